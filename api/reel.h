@@ -28,6 +28,7 @@
 #include "reel/graph/trace.h"
 #include "reel/io/idx.h"
 #include "reel/nn/convolution.h"
+#include "reel/nn/embedding.h"
 #include "reel/nn/linear.h"
 #include "reel/nn/loss.h"
 #include "reel/nn/module.h"
@@ -69,4 +70,5 @@
 #include "reel/optim/loss_scaler.h"
 #include "reel/optim/schedule.h"
 #include "reel/optim/sgd.h"
+#include "reel/state.h"
 // IWYU pragma: end_exports

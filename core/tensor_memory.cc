@@ -16,6 +16,14 @@ Tensor share_memory(const Tensor& source, const TensorSpec& spec, uint64_t spec_
   return Tensor(*node);
 }
 
+// The owner of one borrowed buffer.
+struct Loan final : Storage::Owner {
+  explicit Loan(std::shared_ptr<const void> given) : keeper(std::move(given)) {}
+  void reclaim(void* /*data*/, size_t /*bytes*/) noexcept override { delete this; }
+
+  std::shared_ptr<const void> keeper;
+};
+
 }  // namespace
 
 Storage allocate_storage(const TensorSpec& spec) {
@@ -24,6 +32,15 @@ Storage allocate_storage(const TensorSpec& spec) {
   } catch (const OutOfMemory& error) {
     throw OutOfMemory(message("{}, for {}", error.what(), spec));
   }
+}
+
+Tensor borrow_memory(const TensorSpec& spec, const void* data, std::shared_ptr<const void> keeper) {
+  auto* node = new detail::TensorNode(spec, spec.hash());
+  Tensor tensor(*node);
+  node->borrowed = true;
+  if (spec.size() > 0) node->data = const_cast<void*>(data);  // An empty one's may be null, as a placeholder's is.
+  node->storage = Storage(node->data, 0, *new Loan(std::move(keeper)));
+  return tensor;
 }
 
 Tensor make_placeholder(const TensorSpec& spec) {

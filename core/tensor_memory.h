@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string_view>
 
 #include "reel/core/tensor.h"
@@ -22,6 +23,10 @@ inline Tensor allocate(const TensorSpec& spec, uint64_t spec_hash, size_t bytes)
   return tensor;
 }
 inline Tensor allocate(const TensorSpec& spec) { return allocate(spec, spec.hash(), spec.bytes()); }
+
+/// A tensor over someone else's memory, which is aligned to the dtype and which the engine only reads. `keeper` is
+/// released with the last tensor that uses it.
+Tensor borrow_memory(const TensorSpec& spec, const void* data, std::shared_ptr<const void> keeper);
 
 /// A tensor that has a spec but no elements, as a traced function's arguments and results are.
 Tensor make_placeholder(const TensorSpec& spec);
@@ -49,7 +54,8 @@ Tensor make_alias(const Tensor& source);
 /// Whether nothing but this one handle can reach the tensor's memory.
 inline bool is_sole_owner(const Tensor& tensor) {
   const detail::TensorNode& node = tensor.node();
-  return node.is_unique() && (!node.base || node.base->is_unique());
+  const detail::TensorNode& owner = node.base ? *node.base : node;
+  return node.is_unique() && owner.is_unique() && !owner.borrowed;
 }
 
 /// The tensor's values in new memory with the dtype, the device and the dense layout of `spec`. No interceptor sees

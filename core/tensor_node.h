@@ -48,6 +48,7 @@ struct TensorNode {
   void* data = payload;
   TensorNode* base = nullptr;  // Never itself a view, so destruction does not recurse.
   Storage storage;
+  bool borrowed = false;        // The storage is someone else's memory, which is never written.
   InlineVector<Mark, 2> marks;  // These two are written only before the tensor is handed to the user.
   std::shared_ptr<Companion> companions;
   alignas(64) std::byte payload[payload_bytes];

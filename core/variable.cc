@@ -7,6 +7,7 @@
 #include "reel/core/dispatch.h"
 #include "reel/core/fail.h"
 #include "reel/core/interceptor.h"
+#include "reel/core/mode.h"
 #include "reel/core/tensor_memory.h"
 #include "reel/core/variable_lock.h"
 
@@ -18,15 +19,17 @@ struct Variable::Slot {
         trainable(wants_training && is_floating(spec.dtype)),
         value(is_placeholder(initial) ? make_placeholder(spec) : storable(initial)) {}
 
-  // Shares the tensor's buffer if that is row-major, and is not a small part of a large one that it would keep alive.
+  // Shares the tensor's buffer if that is row-major and Reel's own, and is not a small part of a large one that it
+  // would keep alive.
   Tensor storable(const Tensor& tensor) const {
-    const detail::TensorNode* base = tensor.node().base;
-    const bool is_part = base && base->spec.bytes() > spec.bytes();
-    return tensor.spec().same_layout(spec) && !is_part ? make_view(tensor, spec, 0) : copy_as(tensor, spec);
+    const detail::TensorNode& owner = tensor.node().base ? *tensor.node().base : tensor.node();
+    const bool shares = tensor.spec().same_layout(spec) && !owner.borrowed && owner.spec.bytes() <= spec.bytes();
+    return shares ? make_view(tensor, spec, 0) : copy_as(tensor, spec);
   }
 
   TensorSpec spec;  // Only its device ever changes.
   const bool trainable;
+  Mode frozen{"frozen", 0};
   std::recursive_mutex mutex;
   Tensor value;
 };
@@ -39,6 +42,10 @@ Variable::Variable(const Tensor& initial, VariableOptions options)
 const TensorSpec& Variable::spec() const { return slot_->spec; }
 
 bool Variable::trainable() const { return slot_->trainable; }
+
+void Variable::freeze(bool frozen) const { slot_->frozen.set(frozen ? 1 : 0); }
+
+bool Variable::is_frozen() const { return slot_->frozen.get() != 0; }
 
 Tensor Variable::value() const {
   if (Interceptor::any_active()) return Interceptor::Turn()->read(*this);

@@ -5,6 +5,8 @@
 #include <iosfwd>
 #include <memory>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "reel/core/tensor.h"
 
@@ -54,6 +56,10 @@ class Variable {
   int64_t size() const { return spec().size(); }
   bool trainable() const;
 
+  /// Optimizers neither differentiate nor change a frozen Variable. A traced step follows a change with a new graph.
+  void freeze(bool frozen = true) const;
+  bool is_frozen() const;
+
   /// The same for two handles exactly when they refer to the same slot.
   const void* id() const { return slot_.get(); }
 
@@ -65,6 +71,9 @@ class Variable {
   struct Slot;
   std::shared_ptr<Slot> slot_;
 };
+
+/// Variables with their dotted paths, such as "hidden.weight".
+using NamedVariables = std::vector<std::pair<std::string, Variable>>;
 
 /// Runs an op whose first inputs are the values of the distinct `variables`, and whose first outputs are their new
 /// values, as one atomic step. Returns the other outputs. An elementwise op writes in place wherever nothing else holds

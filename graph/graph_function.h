@@ -24,8 +24,6 @@ enum class GraphStage : uint8_t { traced, optimized };
 /// number of threads may call it. `Traced::graph` gives one.
 class GraphFunction {
  public:
-  using NamedVariables = std::vector<std::pair<std::string, Variable>>;
-
   /// The leaves of the results, from the leaves of the arguments.
   std::vector<Tensor> operator()(const std::vector<Tensor>& arguments) const;
 

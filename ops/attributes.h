@@ -119,6 +119,23 @@ struct AttentionAttrs {
   int64_t causal;  ///< Query `i` sees the keys up to `i` only.
 };
 
+// cross_entropy: (logits [examples, classes], i64 labels [examples]) gives each example's loss, in the compute dtype.
+// cross_entropy_backward: (gradient, logits, labels) gives the logits' gradient. Neither has attributes.
+
+/// rnn: (projected, weight, bias, initial, active) gives the state after each step, and `recurrent`.
+/// rnn_backward: (gradient, those five, those two) gives the gradients of `projected`, `recurrent` and `initial`.
+///
+///   projected, recurrent   [steps, batch, gates * hidden]: the gates' terms from the input, and from the last state
+///   weight, bias           [gates * hidden, hidden] and [gates * hidden], which make `recurrent`
+///   a state                [batch, parts * hidden]: the hidden state, and then an LSTM's cell state
+///   active                 bool [steps, batch]. Where it is false, the state stays as it is
+struct RnnAttrs {
+  int64_t is_lstm;  ///< Or else a GRU. The gates are in PyTorch's order.
+
+  int64_t gates() const { return is_lstm ? 4 : 3; }
+  int64_t parts() const { return is_lstm ? 2 : 1; }
+};
+
 /// random_uniform, whose input is the generator's state and whose output is a vector.
 struct RandomAttrs {
   int64_t count;

@@ -33,6 +33,8 @@
                       X(layer_norm_backward)                                                                          \
   /* softmax */       X(softmax) X(softmax_backward) X(log_softmax) X(log_softmax_backward)                           \
   /* attention */     X(attention) X(attention_backward)                                                              \
+  /* loss */          X(cross_entropy) X(cross_entropy_backward)                                                      \
+  /* recurrent */     X(rnn) X(rnn_backward)                                                                          \
   /* random */        X(random_uniform)                                                                               \
   /* update */        X(adamw_update)
 // clang-format on

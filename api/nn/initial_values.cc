@@ -9,11 +9,6 @@
 namespace reel::nn {
 namespace {
 
-TensorSpec checked_spec(std::string_view layer, const Shape& shape, DType dtype) {
-  if (!is_floating(dtype)) fail("{}: the dtype is {}, but must be floating-point", layer, dtype);
-  return TensorSpec::row_major(layer, shape, dtype, default_device());
-}
-
 Variable uniform_for(const TensorSpec& weight, const Shape& shape) {
   const int64_t fan_in = weight.size() == 0 ? 0 : weight.size() / weight.shape[0];
   const double bound = fan_in == 0 ? 0 : 1 / std::sqrt(static_cast<double>(fan_in));
@@ -21,6 +16,11 @@ Variable uniform_for(const TensorSpec& weight, const Shape& shape) {
 }
 
 }  // namespace
+
+TensorSpec checked_spec(std::string_view layer, const Shape& shape, DType dtype) {
+  if (!is_floating(dtype)) fail("{}: the dtype is {}, but must be floating-point", layer, dtype);
+  return TensorSpec::row_major(layer, shape, dtype, default_device());
+}
 
 Variable initial_weight(std::string_view layer, const Shape& shape, DType dtype) {
   return uniform_for(checked_spec(layer, shape, dtype), shape);

@@ -8,6 +8,9 @@
 
 namespace reel::nn {
 
+/// The spec of a parameter on the default device.
+TensorSpec checked_spec(std::string_view layer, const Shape& shape, DType dtype);
+
 /// A weight of shape [out, ...], uniform within 1 / sqrt(fan in), as in PyTorch.
 Variable initial_weight(std::string_view layer, const Shape& shape, DType dtype);
 

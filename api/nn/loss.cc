@@ -5,6 +5,7 @@
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/autocasting.h"
 #include "reel/ops/checks.h"
+#include "reel/ops/manipulation.h"
 #include "reel/ops/primitives.h"
 #include "reel/ops/reduction.h"
 #include "reel/ops/softmax.h"
@@ -35,11 +36,10 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& target, const LossOptio
         "not {}",
         logits.spec(), label_shape, logits.shape(), target.spec());
   }
-  const Tensor log_probabilities = log_softmax(logits, axis);
-  const Tensor labels = expand_dims(target.astype(DType::i64), axis);
-  const Tensor picked =
-      dispatch_one(prim::gather, {&log_probabilities, &labels}, GatherAttrs{.axis = axis, .labels = true});
-  return reduce(-squeeze(picked, axis), options.reduction);
+  const Tensor rows = reshape(moveaxis(logits, axis, -1), {target.size(), logits.shape()[axis]});
+  const Tensor labels = reshape(target.astype(DType::i64), {target.size()});
+  const Tensor losses = reshape(dispatch_one(prim::cross_entropy, {&rows, &labels}), label_shape);
+  return reduce(losses, options.reduction).astype(Autocast::dtype() ? losses.dtype() : logits.dtype());
 }
 
 Tensor mse_loss(const Tensor& prediction, const Tensor& target, const LossOptions& options) {

@@ -11,12 +11,16 @@ void Module::collect(const std::string& prefix, NamedVariables& found) const {
   }
 }
 
-NamedVariables Module::distinct_variables(bool trainable) const {
+NamedVariables Module::state() const {
   NamedVariables all;
   collect("", all);
+  return all;
+}
+
+NamedVariables Module::distinct_variables(bool trainable) const {
   NamedVariables chosen;
   std::unordered_set<const void*> seen;
-  for (const auto& [name, variable] : all) {
+  for (const auto& [name, variable] : state()) {
     if (variable.trainable() == trainable && seen.insert(variable.id()).second) chosen.emplace_back(name, variable);
   }
   return chosen;
@@ -32,10 +36,12 @@ std::vector<Variable> Module::parameters() const {
   return variables;
 }
 
+void Module::freeze(bool frozen) const {
+  for (const Variable& parameter : parameters()) parameter.freeze(frozen);
+}
+
 void Module::to(Device device) const {
-  NamedVariables all;
-  collect("", all);
-  for (const auto& [name, variable] : all) variable.move_to(device);
+  for (const auto& [name, variable] : state()) variable.move_to(device);
 }
 
 void Module::train(bool training) const {

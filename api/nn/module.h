@@ -15,6 +15,7 @@
 
 #include "reel/core/mode.h"
 #include "reel/core/variable.h"
+#include "reel/state.h"
 
 namespace reel::nn {
 
@@ -49,9 +50,6 @@ class Part {
 
 using Parts = std::vector<Part>;
 
-/// Variables with their dotted paths, such as "hidden.weight", in the order in which the parts are named.
-using NamedVariables = std::vector<std::pair<std::string, Variable>>;
-
 /// The base of layers and models. Like a Variable it is a handle: a copy shares the original's Variables and mode.
 class Module {
  public:
@@ -63,12 +61,25 @@ class Module {
   /// The module's own Variables and submodules.
   virtual Parts parts() const { return {}; }
 
-  /// The trainable Variables here and in all submodules. One that is shared appears once.
+  /// The trainable Variables here and in all submodules, frozen or not, in the order in which the parts are named. One
+  /// that is tied to another appears once.
   std::vector<Variable> parameters() const;
   NamedVariables named_parameters() const;
 
   /// The other Variables, such as running statistics.
   NamedVariables named_buffers() const;
+
+  /// Both kinds, each under every name that it has; and their values.
+  NamedVariables state() const;
+  StateDict state_dict() const { return values_of(state()); }
+
+  /// Assigns such values, as `restore` does: a mismatch lists every wrong key, and changes nothing.
+  SkippedKeys load_state_dict(const StateDict& values, const LoadOptions& options = {}) const {
+    return restore(state(), values, options, "load_state_dict");
+  }
+
+  /// Variable::freeze for all parameters.
+  void freeze(bool frozen = true) const;
 
   /// Moves every Variable here and in all submodules. An optimizer's state follows its parameters.
   void to(Device device) const;

@@ -37,7 +37,7 @@ class Loader {
     for (size_t i = 0; i < specs.size(); ++i) {
       closure.variables.emplace_back(in_.elements(specs[i]), VariableOptions{.trainable = trainable[i]});
     }
-    GraphFunction::NamedVariables named;
+    NamedVariables named;
     for (const auto& [name, position] : positions) named.emplace_back(name, closure.variables[position]);
     return GraphFunction(std::make_shared<Function>(std::move(closure)), std::move(named));
   }

@@ -18,8 +18,6 @@
 namespace reel::graph {
 namespace {
 
-using NamedVariables = GraphFunction::NamedVariables;
-
 // Along an axis on which it is broadcast, one position stands for all.
 void write_constant(Encoder& out, const Tensor& tensor) {
   TensorSpec stored = tensor.spec();

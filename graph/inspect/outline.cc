@@ -156,7 +156,7 @@ std::string Line::call(size_t most) const {
   return text + (inputs.size() > most ? ", ...)" : ")");
 }
 
-std::vector<Line> outline(Function& function, GraphStage stage, const GraphFunction::NamedVariables& names) {
+std::vector<Line> outline(Function& function, GraphStage stage, const NamedVariables& names) {
   const Closure& closure = function.closure();
   std::unordered_map<const void*, std::string_view> known;
   for (const auto& [name, variable] : names) known.try_emplace(variable.id(), name);

@@ -38,6 +38,6 @@ struct Line {
 };
 
 /// No text in it holds a control character.
-std::vector<Line> outline(Function& function, GraphStage stage, const GraphFunction::NamedVariables& names);
+std::vector<Line> outline(Function& function, GraphStage stage, const NamedVariables& names);
 
 }  // namespace reel::graph

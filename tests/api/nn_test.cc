@@ -28,7 +28,7 @@ void expect_values(const Tensor& actual, const Shape& shape, const Literal& valu
   expect_close(actual, reshape(tensor(values), shape));
 }
 
-std::string names(const nn::NamedVariables& variables) {
+std::string names(const NamedVariables& variables) {
   std::string text;
   for (const auto& [name, variable] : variables) text += name + to_string(variable.shape()) + " ";
   return text;

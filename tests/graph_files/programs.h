@@ -16,7 +16,7 @@ struct Program {
   std::string name;
   std::function<TensorList(const TensorList&)> run;
   TensorList arguments;
-  GraphFunction::NamedVariables names = {};
+  NamedVariables names = {};
 
   GraphFunction graph() const;
 };

@@ -21,7 +21,7 @@ namespace fs = std::filesystem;
 namespace {
 
 struct Files {
-  GraphFunction reloaded(const GraphFunction& function, const GraphFunction::NamedVariables& names = {}) const {
+  GraphFunction reloaded(const GraphFunction& function, const NamedVariables& names = {}) const {
     function.save(path, names);
     return GraphFunction::load(path);
   }
@@ -78,7 +78,7 @@ struct Training {
                          return optimizer.minimize(
                              [&] { return nn::cross_entropy(model(take(images, batch, 0)), take(labels, batch, 0)); });
                        }).graph(tensor(0));
-  GraphFunction::NamedVariables names = model.named_parameters();
+  NamedVariables names = model.named_parameters();
 };
 
 // Takes five steps at a learning rate of 0.002 in another process, after the shell commands `before`.

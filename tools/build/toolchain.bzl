@@ -4,12 +4,18 @@
 _LIBRARIES = {
     "catch2": (["catch2"], "libCatch2.so.3.16.0", {}),
     "cli11": (["CLI"], None, {}),
+    "crc32c": (["crc32c"], "libcrc32c.so.1", {}),
+    "dlpack": (["dlpack"], None, {}),
     "eigen": (["eigen3/Eigen"], None, {}),
     "fmt": (["fmt"], "libfmt.so.12", {}),
     "highway": (["hwy"], "libhwy.so.1", {"defines": ["HWY_SHARED_DEFINE"]}),
     "indicators": (["indicators"], None, {}),
+    "jpeg": (["turbojpeg.h"], "libturbojpeg.so.0", {}),
     "json": (["nlohmann"], None, {}),
+    "miniz": (["miniz"], "libminiz.so.3", {}),
     "onednn": (["oneapi"], "libdnnl.so.3", {}),
+    "pcre2": (["pcre2.h"], "libpcre2-8.so.0", {"defines": ["PCRE2_CODE_UNIT_WIDTH=8"]}),
+    "png": (["png.h", "pngconf.h", "pnglibconf.h"], "libpng16.so.16", {}),
     "sleef": ([], "libsleef.so.3", {}),
     "spdlog": (["spdlog"], "libspdlog.so.1.17", {
         "defines": ["SPDLOG_COMPILED_LIB", "SPDLOG_FMT_EXTERNAL", "SPDLOG_SHARED_LIB"],

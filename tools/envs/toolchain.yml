@@ -13,6 +13,12 @@ dependencies:
   - fmt=12.1.0
   - spdlog=1.17.0
   - zlib=1.3.2
+  - miniz=3.1.1
+  - libcrc32c=1.1.2
+  - dlpack=1.3
+  - pcre2=10.47
+  - libjpeg-turbo=3.2.0
+  - libpng=1.6.59
   - cli11=2.7.2
   - catch2=3.16.0
   - nlohmann_json=3.12.0

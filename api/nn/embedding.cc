@@ -1,0 +1,45 @@
+#include "reel/nn/embedding.h"
+
+#include "reel/core/dispatch.h"
+#include "reel/core/fail.h"
+#include "reel/nn/initial_values.h"
+#include "reel/ops/attributes.h"
+#include "reel/ops/comparison.h"
+#include "reel/ops/creation.h"
+#include "reel/ops/primitives.h"
+#include "reel/ops/random.h"
+#include "reel/ops/view.h"
+
+namespace reel::nn {
+namespace {
+
+std::optional<int64_t> resolve_row(std::optional<int64_t> row, int64_t rows) {
+  if (row && (*row < -rows || *row >= rows)) fail("Embedding: padding_idx is {}, but there are {} rows", *row, rows);
+  return row && *row < 0 ? *row + rows : row;
+}
+
+Variable initial_table(const Shape& shape, const EmbeddingOptions& options) {
+  const Tensor values = random::normal(checked_spec("Embedding", shape, options.dtype).shape, options.dtype);
+  const std::optional<int64_t> padding = resolve_row(options.padding_idx, shape[0]);
+  return Variable(padding ? where(expand_dims(arange(shape[0]), 1) == *padding, 0, values) : values);
+}
+
+}  // namespace
+
+Embedding::Embedding(int64_t num_embeddings, int64_t embedding_dim, const EmbeddingOptions& options)
+    : weight(initial_table({num_embeddings, embedding_dim}, options)),
+      padding_row_(resolve_row(options.padding_idx, num_embeddings)) {}
+
+Tensor Embedding::operator()(const Tensor& indices) const {
+  if (!is_integer(indices.dtype())) fail("Embedding: the input is {}, but must be integers", indices.spec());
+  const int64_t width = weight.shape()[1];
+  const Tensor table = weight, column = reshape(indices.astype(DType::i64), {indices.size(), 1});
+  const Tensor positions = broadcast_to(column, {indices.size(), width});
+  Tensor rows = dispatch_one(prim::gather, {&table, &positions}, GatherAttrs{.axis = 0, .labels = true});
+  if (padding_row_) rows = where(column == *padding_row_, stop_gradient(rows), rows);
+  Shape shape = indices.shape();
+  shape.push_back(width);
+  return reshape(rows, shape);
+}
+
+}  // namespace reel::nn

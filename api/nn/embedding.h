@@ -1,0 +1,29 @@
+// A table of vectors.
+#pragma once
+
+#include <optional>
+
+#include "reel/nn/module.h"
+
+namespace reel::nn {
+
+struct EmbeddingOptions {
+  /// A row that starts as zeros, and gets no gradient. A negative one counts from the end.
+  std::optional<int64_t> padding_idx = {};
+  DType dtype = DType::f32;
+};
+
+/// Replaces each integer by that row of `weight`, which starts standard normal. One outside the table is an error.
+struct Embedding : Module {
+  Embedding(int64_t num_embeddings, int64_t embedding_dim, const EmbeddingOptions& options = {});
+
+  Tensor operator()(const Tensor& indices) const;
+  Parts parts() const override { return {{"weight", weight}}; }
+
+  Variable weight;  ///< [num_embeddings, embedding_dim]
+
+ private:
+  std::optional<int64_t> padding_row_;
+};
+
+}  // namespace reel::nn

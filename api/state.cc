@@ -1,0 +1,83 @@
+#include "reel/state.h"
+
+#include <set>
+#include <unordered_map>
+
+#include "reel/core/fail.h"
+#include "reel/ops/comparison.h"
+#include "reel/ops/reduction.h"
+
+namespace reel {
+namespace {
+
+std::set<std::string> distinct_names(std::string_view caller, const NamedVariables& variables) {
+  std::set<std::string> names;
+  for (const auto& [name, variable] : variables) {
+    if (!names.insert(name).second) fail("{}: two Variables are called '{}'", caller, name);
+  }
+  return names;
+}
+
+bool fits(const Tensor& value, const Variable& variable) {
+  return value.shape() == variable.shape() && is_floating(value.dtype()) == is_floating(variable.dtype()) &&
+         is_integer(value.dtype()) == is_integer(variable.dtype());
+}
+
+Tensor converted(const Tensor& value, const Variable& variable) {
+  return value.astype(variable.dtype()).to(variable.device());
+}
+
+bool agree(const Tensor& a, const Tensor& b) {
+  return all(logical_or(a == b, logical_and(isnan(a), isnan(b)))).item<bool>();
+}
+
+}  // namespace
+
+StateDict values_of(const NamedVariables& variables) {
+  distinct_names("values_of", variables);
+  return {variables.begin(), variables.end()};
+}
+
+SkippedKeys restore(const NamedVariables& variables, const StateDict& values, const LoadOptions& options,
+                    std::string_view caller) {
+  const std::set<std::string> names = distinct_names(caller, variables);
+  std::string faults;
+  std::unordered_map<const void*, const StateDict::value_type*> sources;
+  for (const auto& [name, variable] : variables) {
+    const auto given = values.find(name);
+    if (given == values.end()) continue;
+    const auto& [first_name, first_value] = *sources.emplace(variable.id(), &*given).first->second;
+    if (!fits(given->second, variable)) {
+      faults +=
+          message("\n  misshapen: '{}' is {}, but its Variable is {}", name, given->second.spec(), variable.spec());
+    } else if (first_name != name && fits(first_value, variable) &&
+               !agree(converted(first_value, variable), converted(given->second, variable))) {
+      faults += message("\n  tied: '{}' and '{}' are one Variable, but their values differ", first_name, name);
+    }
+  }
+
+  SkippedKeys skipped;
+  for (const auto& [name, variable] : variables) {
+    if (!sources.contains(variable.id())) skipped.missing.push_back(name);
+  }
+  for (const auto& [name, value] : values) {
+    if (!names.contains(name)) skipped.unexpected.push_back(name);
+  }
+  if (options.strict) {
+    for (const std::string& name : skipped.missing) faults += message("\n  missing: '{}'", name);
+    for (const std::string& name : skipped.unexpected) faults += message("\n  unexpected: '{}'", name);
+  }
+  if (!faults.empty()) fail("{}: the values do not fit, and nothing was changed:{}", caller, faults);
+
+  // Every copy is made before the first write, so that a lack of memory changes nothing either.
+  std::vector<std::pair<Variable, Tensor>> writes;
+  for (const auto& [name, variable] : variables) {
+    if (const auto source = sources.extract(variable.id())) {
+      writes.emplace_back(variable, Variable(converted(source.mapped()->second, variable)).value());
+    }
+  }
+  for (const auto& [variable, value] : writes) variable.assign(value);
+  return skipped;
+}
+
+}  // namespace reel
