@@ -1,0 +1,45 @@
+// The bytes of a file, and errors that name it.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "reel/core/fail.h"
+
+namespace reel::io {
+
+/// The bytes are read-only, are aligned for every dtype, and last as long as `keeper`.
+struct Contents {
+  std::string_view bytes;
+  std::shared_ptr<const void> keeper;
+};
+
+/// Maps a file of more than 64 KiB, and reads a smaller one.
+Contents open_contents(const std::filesystem::path& path);
+
+/// Throws, and says what to do, if the bytes are of a kind that is often given in the place of another.
+void reject_other_formats(std::string_view bytes);
+
+/// Someone else's text as a message quotes it: escaped, and cut short if it is long.
+std::string excerpt(std::string_view text);
+
+/// Calls `action`, and puts `context` before the message of its Error.
+auto in_context(const std::string& context, const auto& action) try {
+  return action();
+} catch (const OutOfMemory& error) {
+  throw OutOfMemory(message("{}: {}", context, error.what()));
+} catch (const Error& error) {
+  fail("{}: {}", context, error.what());
+}
+
+auto reading(std::string_view caller, const std::filesystem::path& path, const auto& action) {
+  return in_context(message("{}: cannot read '{}'", caller, path.string()), action);
+}
+
+auto writing(std::string_view caller, const std::filesystem::path& path, const auto& action) {
+  return in_context(message("{}: cannot save '{}'", caller, path.string()), action);
+}
+
+}  // namespace reel::io
