@@ -31,6 +31,7 @@
 #include "reel/io/safetensors.h"
 #include "reel/nn/convolution.h"
 #include "reel/nn/embedding.h"
+#include "reel/nn/key_value_cache.h"
 #include "reel/nn/linear.h"
 #include "reel/nn/loss.h"
 #include "reel/nn/module.h"

@@ -1,0 +1,135 @@
+// CTC. The states of a target are its labels, with a blank before, between and after them. In each frame an alignment
+// stays in its state, moves to the next, or skips the blank between two labels that differ. All probabilities are
+// logarithms.
+
+#include <cmath>
+#include <tuple>
+
+#include "reel/autograd/custom_gradient.h"
+#include "reel/core/fail.h"
+#include "reel/graph/control_flow.h"
+#include "reel/nn/loss_terms.h"
+#include "reel/ops/checks.h"
+#include "reel/ops/creation.h"
+#include "reel/ops/gather.h"
+#include "reel/ops/index_tensors.h"
+#include "reel/ops/manipulation.h"
+#include "reel/ops/real_functions.h"
+#include "reel/ops/slicing.h"
+#include "reel/ops/special_functions.h"
+#include "reel/ops/view.h"
+
+namespace reel::nn {
+namespace {
+
+Tensor positions(const Tensor& x, int64_t axis) { return arange(x.shape()[axis], DType::i64, x.device()); }
+
+// The logarithm of 1 where `condition` holds, and of 0 elsewhere.
+Tensor certain_where(const Tensor& condition, DType dtype) {
+  return where(condition, zeros({}, dtype, condition.device()), -INFINITY);
+}
+
+// The moves between the states of each target, whose labels are [batch, states].
+class Moves {
+ public:
+  Moves(const Tensor& labels, DType dtype)
+      : margin_(full({labels.shape()[0], 2}, -INFINITY, dtype, labels.device())),
+        skips_(certain_where(labels != roll(labels, 2, 1), dtype)) {}
+
+  // The probability of arriving in each state, from that of being in each.
+  Tensor operator()(const Tensor& present) const {
+    const Tensor padded = concat({margin_, present}, 1);
+    return logaddexp(logaddexp(present, slice(padded, 1, Slice(1, -1))), slice(padded, 1, Slice(0, -2)) + skips_);
+  }
+
+ private:
+  Tensor margin_, skips_;
+};
+
+// For each frame, the probability of all the frames before it and of arriving in each state.
+Tensor arrivals(const Tensor& emissions, const Tensor& labels, const Tensor& first_state) {
+  const Moves move(labels, emissions.dtype());
+  const auto step = [&](const Tensor& present, const Tensor& emitted) {
+    const Tensor arrived = move(present);
+    return std::pair{arrived + emitted, arrived};
+  };
+  return scan(step, certain_where(positions(labels, 1) == first_state, emissions.dtype()), emissions).second;
+}
+
+// [batch, 1], from the arrivals. The last frame is one that is past the end of every input.
+Tensor total(const Tensor& forward, const Tensor& last_state) { return gather(forward[-1], last_state, 1); }
+
+// Its gradient is the share of the alignments that pass through each state. To find that from both ends takes a
+// fraction of the time of differentiating each step.
+Tensor log_likelihood(const Tensor& all_emissions, const Tensor& all_labels, const Tensor& last_states) {
+  const auto value = [](const Tensor& emissions, const Tensor& labels, const Tensor& last) {
+    return total(arrivals(emissions, labels, zeros_like(last)), last);
+  };
+  const auto gradient = [](const Tensor& emissions, const Tensor& labels, const Tensor& last, const Tensor& likelihood,
+                           const Tensor& grad) {
+    const Tensor forward = arrivals(emissions, labels, zeros_like(last));
+    const Tensor backward =
+        arrivals(contiguous(flip(emissions, {0, 2})), flip(labels, 1), labels.shape()[1] - 1 - last);
+    const Tensor impossible = likelihood == -INFINITY;
+    const Tensor shares = exp(forward + emissions + flip(backward, {0, 2}) - where(impossible, 0, likelihood));
+    return std::tuple{shares * where(impossible, 0, grad), Tensor(), Tensor()};
+  };
+  return custom_gradient(value, gradient)(all_emissions, all_labels, last_states);
+}
+
+// Where the host cannot read the lengths, it is the gather that refuses a bad one.
+Tensor checked_lengths(std::string_view role, const Tensor& lengths, int64_t batch, int64_t most, Device device) {
+  if (!is_integer(lengths.dtype()) || lengths.ndim() > 1 || lengths.size() != batch) {
+    fail("ctc_loss: the {} are {}, but must be {} integers", role, lengths.spec(), batch);
+  }
+  const Tensor indices = as_labels(message("ctc_loss, {}", role), lengths, most + 1).to(device);
+  return take(arange(most + 1, DType::i64, device), reshape(indices, {batch, 1}), 0);
+}
+
+// The label of each state. Those after a target's last state do not matter, since no alignment comes back from them.
+Tensor state_labels(const Tensor& targets, const Tensor& lengths, int64_t classes, int64_t blank) {
+  const Tensor used = positions(targets, 1) < lengths;
+  const Tensor blanks = logical_and(used, targets == blank);
+  if (is_on_host(blanks) && any(blanks).item<bool>()) fail("ctc_loss: the targets hold {}, which is the blank", blank);
+  const Tensor labels = as_labels("ctc_loss, targets", where(blanks, classes, where(used, targets, blank)), classes);
+  const Tensor pairs = flatten(stack({full_like(labels, blank), labels}, 2), 1);
+  return pad(pairs, {{0, 0}, {0, 1}}, {.value = blank});
+}
+
+}  // namespace
+
+Tensor ctc_loss(const Tensor& log_probabilities, const Tensor& targets, const Tensor& input_lengths,
+                const Tensor& target_lengths, const CtcLossOptions& options) {
+  require_floating("ctc_loss", log_probabilities.spec());
+  const Shape& shape = log_probabilities.shape();
+  const bool batched = shape.ndim() == 3;
+  if ((!batched && shape.ndim() != 2) || !is_integer(targets.dtype()) || targets.ndim() != shape.ndim() - 1 ||
+      (batched && targets.shape()[0] != shape[1])) {
+    fail(
+        "ctc_loss: the input {} and the targets {} must be [time, batch, classes] and padded integers [batch, longest]",
+        log_probabilities.spec(), targets.spec());
+  }
+  const int64_t time = shape[0], batch = batched ? shape[1] : 1, classes = shape[-1], longest = targets.shape()[-1];
+  if (options.blank < 0 || options.blank >= classes) {
+    fail("ctc_loss: the blank is {}, but there are {} classes", options.blank, classes);
+  }
+  const Device device = log_probabilities.device();
+  const Tensor frames = checked_lengths("input_lengths", input_lengths, batch, time, device);
+  const Tensor lengths = checked_lengths("target_lengths", target_lengths, batch, longest, device);
+  const Tensor padded = reshape(targets.astype(DType::i64).to(device), {batch, longest});
+  const Tensor labels = state_labels(padded, lengths, classes, options.blank), last = 2 * lengths;
+
+  // Past the end of its input, an alignment is in the last state. With one more frame, that holds for all of them.
+  const Tensor scores = pad(reshape(widened(log_probabilities), {time, batch, classes}), {{0, 1}, {0, 0}, {0, 0}});
+  const Tensor emissions =
+      where(reshape(positions(scores, 0), {-1, 1, 1}) < frames, gather(scores, expand_dims(labels, 0), 2),
+            certain_where(positions(labels, 1) == last, scores.dtype()));
+
+  Tensor losses = -log_likelihood(emissions, labels, last);
+  if (options.zero_infinity) losses = where(losses == INFINITY, 0, losses);
+  if (options.reduction == Reduction::mean) losses /= maximum(lengths, 1);
+  return rounded(reduce(reshape(losses, batched ? Shape{batch} : Shape{}), options.reduction),
+                 log_probabilities.dtype());
+}
+
+}  // namespace reel::nn

@@ -1,0 +1,31 @@
+// The first and last steps that the losses share.
+#pragma once
+
+#include "reel/core/autocast.h"
+#include "reel/nn/loss.h"
+#include "reel/ops/arithmetic.h"
+#include "reel/ops/comparison.h"
+#include "reel/ops/reduction.h"
+
+namespace reel::nn {
+
+inline Tensor widened(const Tensor& x) { return x.astype(compute_dtype(x.dtype())); }
+
+/// A result in the dtype of the inputs, unless Autocast keeps it wide.
+inline Tensor rounded(const Tensor& loss, DType dtype) { return Autocast::dtype() ? loss : loss.astype(dtype); }
+
+inline Tensor reduce(const Tensor& losses, Reduction reduction) {
+  switch (reduction) {
+    case Reduction::mean: return mean(losses);
+    case Reduction::sum: return sum(losses);
+    case Reduction::batchmean: return losses.ndim() == 0 ? losses : sum(losses) / losses.shape()[0];
+    default: return losses;
+  }
+}
+
+/// The product, in which 0 times infinity is 0.
+inline Tensor weighted_log(const Tensor& weight, const Tensor& logarithm) {
+  return weight * where(logical_and(weight == 0, isinf(logarithm)), 0, logarithm);
+}
+
+}  // namespace reel::nn

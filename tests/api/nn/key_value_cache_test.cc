@@ -1,0 +1,108 @@
+// The cache against attention over whole sequences, which the table of ops checks against PyTorch.
+#include "reel/nn/key_value_cache.h"
+
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/generators/catch_generators.hpp>
+#include <cmath>
+
+#include "reel/core/memory.h"
+#include "reel/graph/trace.h"
+#include "reel/ops/arithmetic.h"
+#include "reel/ops/attention.h"
+#include "reel/ops/comparison.h"
+#include "reel/ops/creation.h"
+#include "reel/ops/random.h"
+#include "reel/ops/slicing.h"
+#include "tests/support/expect.h"
+
+namespace reel::testing {
+namespace {
+
+Tensor span(const Tensor& x, int64_t first, int64_t end) { return slice(x, 2, Slice(first, end)); }
+
+// One step of decoding, eager or traced.
+struct Step {
+  Step(const nn::KeyValueCache& cache, bool traced, const nn::CachedAttentionOptions& options = {})
+      : eager([=](const Tensor& q, const Tensor& k, const Tensor& v) {
+          cache.append(k, v);
+          return cache.attend(q, options);
+        }),
+        graph(trace(eager)),
+        is_traced(traced) {}
+
+  Tensor operator()(const Tensor& q, const Tensor& k, const Tensor& v) const {
+    return is_traced ? graph(q, k, v) : eager(q, k, v);
+  }
+
+  std::function<Tensor(const Tensor&, const Tensor&, const Tensor&)> eager;
+  Traced<decltype(eager)> graph;
+  bool is_traced;
+};
+
+TEST_CASE("decoding with a cache equals causal attention over the whole sequence") {
+  const bool traced = GENERATE(false, true);
+  const int masking = GENERATE(0, 1, 2);
+  const Tensor q = random::normal({2, 3, 7, 4}), k = random::normal({2, 3, 7, 4}), v = random::normal({2, 3, 7, 5});
+  const Tensor bias = random::normal({2, 1, 1, 9}), mask = masking == 0 ? Tensor() : masking == 1 ? bias > -0.5 : bias;
+  const Tensor expected = scaled_dot_product_attention(
+      q, k, v, {.mask = masking == 0 ? mask : slice(mask, 3, Slice(0, 7)), .causal = true, .scale = 0.3});
+
+  const nn::KeyValueCache cache(2, 3, 9, 4, {.value_features = 5});
+  const Step step(cache, traced, {.mask = mask, .scale = 0.3});
+  for (int round = 0; round < 2; ++round) {
+    for (const auto& [first, end] : {std::pair{0, 2}, {2, 3}, {3, 4}, {4, 6}, {6, 7}}) {
+      expect_equal(cache.length(), tensor(first));
+      expect_close(step(span(q, first, end), span(k, first, end), span(v, first, end)), span(expected, first, end));
+    }
+    expect_close(cache.attend(q, {.causal = false}), scaled_dot_product_attention(q, k, v));
+    cache.append(full({2, 3, 2, 4}, NAN), full({2, 3, 2, 5}, NAN));  // These must not outlive the reset.
+    cache.reset();
+  }
+  CHECK(step.graph.trace_count() == (traced ? 2 : 0));
+}
+
+TEST_CASE("a cache is written in place") {
+  const bool traced = GENERATE(false, true);
+  const nn::KeyValueCache cache(2, 2, 512, 64);
+  const Step step(cache, traced);
+  const Tensor x = ones({2, 2, 1, 64});
+  const size_t before = memory::stats().bytes_in_use;
+  memory::reset_peak();
+  for (int i = 0; i < 3; ++i) expect_close(step(x, x, x), x);
+  // A GPU's attention has working memory of its own.
+  if (x.device() == Device::cpu()) CHECK(memory::stats().peak_bytes_in_use - before < cache.keys.spec().bytes() / 4);
+}
+
+TEST_CASE("a full cache refuses more, and keeps what it holds") {
+  const bool traced = GENERATE(false, true);
+  const nn::KeyValueCache cache(1, 1, 3, 2);
+  const Step step(cache, traced);
+  const Tensor x = ones({1, 1, 2, 2});
+  const bool on_cpu = x.device() == Device::cpu();
+  step(x, x, x);
+  expect_error([&] { step(x, x * 2, x * 2); }, {on_cpu && !traced ? "capacity of 3" : "index 3 is out of range"});
+  expect_equal(span(cache.values, 0, 2), x);
+  if (!on_cpu) return;
+  expect_equal(span(cache.keys, 2, 3), zeros({1, 1, 1, 2}));
+  expect_equal(cache.length(), tensor(2));
+}
+
+TEST_CASE("a cache may be narrower than what it is given") {
+  const nn::KeyValueCache cache(1, 1, 2, 2, {.dtype = DType::bf16});
+  const Tensor x = full({1, 1, 1, 2}, 1 + 0x1p-10);
+  expect_equal(Step(cache, false)(x, x, x), ones({1, 1, 1, 2}));
+}
+
+TEST_CASE("a cache refuses what does not fit") {
+  const nn::KeyValueCache cache(2, 1, 4, 3);
+  const Tensor x = ones({2, 1, 1, 3});
+  expect_error([&] { cache.append(ones({1, 1, 1, 3}), x); }, {"KeyValueCache", "keys", "[2, 1, positions, 3]"});
+  expect_error([&] { cache.append(x, ones({2, 1, 2, 3})); }, {"KeyValueCache", "as many positions"});
+  expect_error([&] { cache.attend(ones({2, 1, 5, 3})); }, {"KeyValueCache", "5 queries"});
+  expect_error([&] { cache.attend(x, {.mask = ones({2}), .causal = false}); }, {"mask", "[2, 1, 1, 4]"});
+  expect_error([] { nn::KeyValueCache(1, 1, -1, 2); }, {"KeyValueCache", "-1"});
+  expect_equal(cache.length(), tensor(0));
+}
+
+}  // namespace
+}  // namespace reel::testing
