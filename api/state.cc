@@ -5,6 +5,7 @@
 
 #include "reel/core/fail.h"
 #include "reel/ops/comparison.h"
+#include "reel/ops/dtype_info.h"
 #include "reel/ops/reduction.h"
 
 namespace reel {
@@ -19,12 +20,19 @@ std::set<std::string> distinct_names(std::string_view caller, const NamedVariabl
 }
 
 bool fits(const Tensor& value, const Variable& variable) {
-  return value.shape() == variable.shape() && is_floating(value.dtype()) == is_floating(variable.dtype()) &&
+  return value.defined() && value.shape() == variable.shape() &&
+         is_floating(value.dtype()) == is_floating(variable.dtype()) &&
          is_integer(value.dtype()) == is_integer(variable.dtype());
 }
 
 Tensor converted(const Tensor& value, const Variable& variable) {
   return value.astype(variable.dtype()).to(variable.device());
+}
+
+// A conversion between integers wraps.
+bool overflows(const Tensor& value, DType dtype) {
+  return is_integer(dtype) && !can_cast(value.dtype(), dtype) &&
+         any(value.astype(dtype).astype(DType::i64) != value.astype(DType::i64)).item<bool>();
 }
 
 bool agree(const Tensor& a, const Tensor& b) {
@@ -47,9 +55,13 @@ SkippedKeys restore(const NamedVariables& variables, const StateDict& values, co
     const auto given = values.find(name);
     if (given == values.end()) continue;
     const auto& [first_name, first_value] = *sources.emplace(variable.id(), &*given).first->second;
-    if (!fits(given->second, variable)) {
+    if (!given->second.defined()) {
+      faults += message("\n  undefined: '{}' has no value", name);
+    } else if (!fits(given->second, variable)) {
       faults +=
           message("\n  misshapen: '{}' is {}, but its Variable is {}", name, given->second.spec(), variable.spec());
+    } else if (overflows(given->second, variable.dtype())) {
+      faults += message("\n  out of range: '{}' holds a value that {} cannot", name, variable.dtype());
     } else if (first_name != name && fits(first_value, variable) &&
                !agree(converted(first_value, variable), converted(given->second, variable))) {
       faults += message("\n  tied: '{}' and '{}' are one Variable, but their values differ", first_name, name);

@@ -1,34 +1,80 @@
-// The convolution layer.
+// Convolution layers, over sequences, images and volumes. They are initialised as PyTorch's are.
 #pragma once
 
 #include <optional>
 
 #include "reel/nn/module.h"
-#include "reel/ops/convolution.h"
+#include "reel/nn/sizes.h"
+#include "reel/ops/manipulation.h"
 
 namespace reel::nn {
 
-struct Conv2dLayerOptions {
-  Size2d stride = 1;
-  Size2d padding = 0;
-  Size2d dilation = 1;
+template <int Rank>
+struct ConvLayerOptions {
+  SizeNd<Rank> stride = 1;
+  SizeNd<Rank> padding = 0;
+  SizeNd<Rank> dilation = 1;
+  int64_t groups = 1;
+  bool bias = true;
+  PadMode padding_mode = PadMode::constant;  ///< PyTorch's "zeros"; its "replicate" is `edge`.
+  DType dtype = DType::f32;
+};
+
+/// `conv1d`, `conv2d` or `conv3d` with its own weight and bias.
+template <int Rank>
+struct Conv : Module {
+  Conv(int64_t in_channels, int64_t out_channels, SizeNd<Rank> kernel_size, const ConvLayerOptions<Rank>& options = {});
+
+  Tensor operator()(const Tensor& x) const;
+  Parts parts() const override { return {{"weight", weight}, {"bias", bias}}; }
+
+  Variable weight;  ///< [out_channels, in_channels / groups, kernel...]
+  std::optional<Variable> bias;
+
+ private:
+  ConvLayerOptions<Rank> options_;
+};
+
+using Conv1d = Conv<1>;
+using Conv2d = Conv<2>;
+using Conv3d = Conv<3>;
+
+template <int Rank>
+struct ConvTransposeLayerOptions {
+  SizeNd<Rank> stride = 1;
+  SizeNd<Rank> padding = 0;
+  SizeNd<Rank> output_padding = 0;
+  SizeNd<Rank> dilation = 1;
   int64_t groups = 1;
   bool bias = true;
   DType dtype = DType::f32;
 };
 
-/// `conv2d` with its own weight and bias, initialised as PyTorch's are.
-struct Conv2d : Module {
-  Conv2d(int64_t in_channels, int64_t out_channels, Size2d kernel_size, const Conv2dLayerOptions& options = {});
+/// `conv_transpose1d`, `conv_transpose2d` or `conv_transpose3d` with its own weight and bias.
+template <int Rank>
+struct ConvTranspose : Module {
+  ConvTranspose(int64_t in_channels, int64_t out_channels, SizeNd<Rank> kernel_size,
+                const ConvTransposeLayerOptions<Rank>& options = {});
 
   Tensor operator()(const Tensor& x) const;
   Parts parts() const override { return {{"weight", weight}, {"bias", bias}}; }
 
-  Variable weight;  ///< [out_channels, in_channels / groups, height, width]
+  Variable weight;  ///< [in_channels, out_channels / groups, kernel...]
   std::optional<Variable> bias;
 
  private:
-  Conv2dOptions options_;
+  ConvTransposeLayerOptions<Rank> options_;
 };
+
+using ConvTranspose1d = ConvTranspose<1>;
+using ConvTranspose2d = ConvTranspose<2>;
+using ConvTranspose3d = ConvTranspose<3>;
+
+extern template struct Conv<1>;
+extern template struct Conv<2>;
+extern template struct Conv<3>;
+extern template struct ConvTranspose<1>;
+extern template struct ConvTranspose<2>;
+extern template struct ConvTranspose<3>;
 
 }  // namespace reel::nn

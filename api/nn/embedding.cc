@@ -1,12 +1,11 @@
 #include "reel/nn/embedding.h"
 
-#include "reel/core/dispatch.h"
 #include "reel/core/fail.h"
 #include "reel/nn/initial_values.h"
-#include "reel/ops/attributes.h"
 #include "reel/ops/comparison.h"
 #include "reel/ops/creation.h"
-#include "reel/ops/primitives.h"
+#include "reel/ops/gather.h"
+#include "reel/ops/index_tensors.h"
 #include "reel/ops/random.h"
 #include "reel/ops/view.h"
 
@@ -32,14 +31,9 @@ Embedding::Embedding(int64_t num_embeddings, int64_t embedding_dim, const Embedd
 
 Tensor Embedding::operator()(const Tensor& indices) const {
   if (!is_integer(indices.dtype())) fail("Embedding: the input is {}, but must be integers", indices.spec());
-  const int64_t width = weight.shape()[1];
-  const Tensor table = weight, column = reshape(indices.astype(DType::i64), {indices.size(), 1});
-  const Tensor positions = broadcast_to(column, {indices.size(), width});
-  Tensor rows = dispatch_one(prim::gather, {&table, &positions}, GatherAttrs{.axis = 0, .labels = true});
-  if (padding_row_) rows = where(column == *padding_row_, stop_gradient(rows), rows);
-  Shape shape = indices.shape();
-  shape.push_back(width);
-  return reshape(rows, shape);
+  const Tensor rows = take(weight, as_labels("Embedding", indices, weight.shape()[0]), 0);
+  if (!padding_row_) return rows;
+  return where(expand_dims(indices.astype(DType::i64), -1) == *padding_row_, stop_gradient(rows), rows);
 }
 
 }  // namespace reel::nn

@@ -26,9 +26,9 @@ Variable initial_weight(std::string_view layer, const Shape& shape, DType dtype)
   return uniform_for(checked_spec(layer, shape, dtype), shape);
 }
 
-std::optional<Variable> initial_bias(const Variable& weight, bool wanted) {
+std::optional<Variable> initial_bias(const Variable& weight, bool wanted, std::optional<int64_t> size) {
   if (!wanted) return std::nullopt;
-  return uniform_for(weight.spec(), {weight.shape()[0]});
+  return uniform_for(weight.spec(), {size.value_or(weight.shape()[0])});
 }
 
 Variable initial_constant(std::string_view layer, const Shape& shape, double value, DType dtype,

@@ -37,7 +37,7 @@ struct BasicBlock : nn::Module {
         bn1(channels),
         bn2(channels),
         downsample(in, channels, stride) {
-    bn2.weight.assign(zeros({channels}));  // So that a new block passes its input on.
+    bn2.weight->assign(zeros({channels}));  // So that a new block passes its input on.
   }
   nn::Parts parts() const override {
     return {{"conv1", conv1}, {"bn1", bn1}, {"conv2", conv2}, {"bn2", bn2}, {"downsample", downsample}};
@@ -60,7 +60,7 @@ struct Bottleneck : nn::Module {
         bn2(channels),
         bn3(expansion * channels),
         downsample(in, expansion * channels, stride) {
-    bn3.weight.assign(zeros({expansion * channels}));
+    bn3.weight->assign(zeros({expansion * channels}));
   }
   nn::Parts parts() const override {
     return {{"conv1", conv1}, {"bn1", bn1}, {"conv2", conv2},          {"bn2", bn2},

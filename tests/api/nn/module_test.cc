@@ -137,9 +137,9 @@ TEST_CASE("BatchNorm2d tracks statistics in training, and uses them in evaluatio
   layer(wave({2, 2, 1, 2}, 2) * 3);
   layer.eval();
   expect_values(layer(wave({1, 2, 1, 2})), {1, 2, 1, 2}, {0.37173359, 0.67940904, 0.32573809, 0.10824571});
-  expect_values(layer.running_mean, {2}, {0.22676711, 0.00801508});
-  expect_values(layer.running_var, {2}, {1.32306985, 2.57761750});
-  expect_equal(layer.num_batches_tracked, tensor(2));
+  expect_values(*layer.running_mean, {2}, {0.22676711, 0.00801508});
+  expect_values(*layer.running_var, {2}, {1.32306985, 2.57761750});
+  expect_equal(*layer.num_batches_tracked, tensor(2));
 }
 
 TEST_CASE("a bad input leaves the statistics of BatchNorm2d as they were") {
@@ -147,9 +147,9 @@ TEST_CASE("a bad input leaves the statistics of BatchNorm2d as they were") {
   expect_error([&] { layer(ones({4, 3, 2, 2})); }, {"[4, 3, 2, 2]"});
   expect_error([&] { layer(ones({4, 2})); }, {"BatchNorm2d", "[4, 2]"});
   expect_error([&] { layer(ones({1, 2, 1, 1})); }, {"[1, 2, 1, 1]"});  // One value has no variance.
-  expect_equal(layer.running_mean, zeros({2}));
-  expect_equal(layer.running_var, ones({2}));
-  expect_equal(layer.num_batches_tracked, tensor(0));
+  expect_equal(*layer.running_mean, zeros({2}));
+  expect_equal(*layer.running_var, ones({2}));
+  expect_equal(*layer.num_batches_tracked, tensor(0));
 }
 
 TEST_CASE("LayerNorm normalises the last axis, or several") {

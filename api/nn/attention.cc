@@ -1,0 +1,200 @@
+#include "reel/nn/attention.h"
+
+#include <array>
+#include <cmath>
+
+#include "reel/core/autocast.h"
+#include "reel/core/fail.h"
+#include "reel/nn/init.h"
+#include "reel/nn/initial_values.h"
+#include "reel/ops/arithmetic.h"
+#include "reel/ops/attention.h"
+#include "reel/ops/comparison.h"
+#include "reel/ops/creation.h"
+#include "reel/ops/manipulation.h"
+#include "reel/ops/matmul.h"
+#include "reel/ops/random.h"
+#include "reel/ops/reduction.h"
+#include "reel/ops/softmax.h"
+#include "reel/ops/view.h"
+
+namespace reel::nn {
+namespace {
+
+constexpr std::string_view caller = "MultiheadAttention";
+
+int64_t checked_width(int64_t embed_dim, int64_t num_heads, const MultiheadAttentionOptions& options) {
+  if (embed_dim < 1 || num_heads < 1 || embed_dim % num_heads != 0) {
+    fail("{}: cannot split {} features into {} heads", caller, embed_dim, num_heads);
+  }
+  if (!(options.dropout >= 0 && options.dropout <= 1)) {
+    fail("{}: the dropout is {}, but must be from 0 to 1", caller, options.dropout);
+  }
+  return checked_spec(caller, {embed_dim, embed_dim}, options.dtype).shape[0];
+}
+
+bool is_same(const Tensor& a, const Tensor& b) { return &a.node() == &b.node(); }
+
+// Both are masks of scaled_dot_product_attention, or undefined.
+Tensor both(const Tensor& a, const Tensor& b) {
+  if (!a.defined() || !b.defined()) return a.defined() ? a : b;
+  if (is_floating(a.dtype())) return is_floating(b.dtype()) ? a + b : where(b, a, -INFINITY);
+  return is_floating(b.dtype()) ? both(b, a) : logical_and(a, b);
+}
+
+// One mask for scaled_dot_product_attention, for `queries` that are split into heads.
+Tensor combined(const AttentionMasks& masks, const Tensor& queries, int64_t keys) {
+  const int64_t batch = queries.shape()[0], heads = queries.shape()[1], count = queries.shape()[2];
+  const auto convert = [](std::string_view role, const Tensor& mask, const Shape& usual, const Shape& other) {
+    if (is_integer(mask.dtype()) || (mask.shape() != usual && mask.shape() != other)) {
+      fail("{}: the {} is {}, but must be bool or floating-point, and {}{}", caller, role, mask.spec(), usual,
+           other.ndim() > usual.ndim() ? message(" or {}", other) : "");
+    }
+    return is_floating(mask.dtype()) ? mask : !mask;
+  };
+  Tensor pairs = masks.attn_mask, padding = masks.key_padding_mask;
+  if (pairs.defined()) {
+    pairs = convert("attn_mask", pairs, {count, keys}, {batch * heads, count, keys});
+    if (pairs.ndim() == 3) pairs = reshape(pairs, {batch, heads, count, keys});
+  }
+  if (padding.defined()) {
+    padding = convert("key_padding_mask", padding, {batch, keys}, batch == 1 ? Shape{keys} : Shape{batch, keys});
+    padding = reshape(padding, {batch, 1, 1, keys});
+  }
+  return both(pairs, padding);
+}
+
+}  // namespace
+
+// [batch, heads, positions, features], and the sequence that the queries come from.
+struct MultiheadAttention::Heads {
+  Heads(Tensor sequence, Tensor projected, const ProjectedMemory& memory)
+      : query(std::move(sequence)), queries(std::move(projected)), keys(memory.keys), values(memory.values) {
+    const Shape& q = queries.shape();
+    if (keys.ndim() != 4 || keys.shape() != Shape{q[0], q[1], keys.shape()[2], q[3]} ||
+        values.shape() != keys.shape()) {
+      fail("{}: as [batch, heads, positions, features], the queries {}, the keys {} and the values {} do not agree",
+           caller, queries.spec(), keys.spec(), values.spec());
+    }
+  }
+
+  Tensor query, queries, keys, values;
+};
+
+MultiheadAttention::MultiheadAttention(int64_t embed_dim, int64_t num_heads, const MultiheadAttentionOptions& options)
+    : out_proj(checked_width(embed_dim, num_heads, options), embed_dim, {.bias = options.bias, .dtype = options.dtype}),
+      width_(embed_dim),
+      heads_(num_heads),
+      options_(options) {
+  const auto xavier = [&](int64_t rows, int64_t columns) {
+    const Variable weight = initial_constant(caller, {rows, columns}, 0, options.dtype);
+    init::xavier_uniform(weight);
+    return weight;
+  };
+  const int64_t key_width = options.kdim.value_or(width_), value_width = options.vdim.value_or(width_);
+  if (key_width == width_ && value_width == width_) {
+    in_proj_weight = xavier(3 * width_, width_);
+  } else {
+    q_proj_weight = xavier(width_, width_);
+    k_proj_weight = xavier(width_, key_width);
+    v_proj_weight = xavier(width_, value_width);
+  }
+  if (!options.bias) return;
+  in_proj_bias = initial_constant(caller, {3 * width_}, 0, options.dtype);
+  init::zeros(*out_proj.bias);
+}
+
+Parts MultiheadAttention::parts() const {
+  return {{"in_proj_weight", in_proj_weight}, {"q_proj_weight", q_proj_weight}, {"k_proj_weight", k_proj_weight},
+          {"v_proj_weight", v_proj_weight},   {"in_proj_bias", in_proj_bias},   {"out_proj", out_proj}};
+}
+
+// Of the queries (0), the keys (1) and the values (2), `count` from `first` on. They are views of one product.
+std::vector<Tensor> MultiheadAttention::projections(const Tensor& x, int64_t first, int64_t count) const {
+  const auto rows = [&](const Tensor& all) {
+    return count == 3 || !all.defined() ? all : all[Slice(first * width_, (first + count) * width_)];
+  };
+  const std::array separate{&q_proj_weight, &k_proj_weight, &v_proj_weight};
+  const Tensor weight = in_proj_weight ? rows(*in_proj_weight) : value_if_any(*separate[first]);
+  if ((x.ndim() != 2 && x.ndim() != 3) || x.shape()[-1] != weight.shape()[1]) {
+    fail("{}: the {} is {}, but must be [{}, {}]", caller, std::array{"query", "key", "value"}[first], x.spec(),
+         options_.batch_first ? "batch, positions" : "positions, batch", weight.shape()[1]);
+  }
+  const bool batch_first = options_.batch_first || x.ndim() == 2;
+  const Tensor y = linear(x, weight, rows(value_if_any(in_proj_bias)));
+  const Shape shape{x.ndim() == 2 ? 1 : x.shape()[0], x.shape()[-2], count * heads_, width_ / heads_};
+  const Tensor heads = transpose(reshape(y, shape), batch_first ? Shape{0, 2, 1, 3} : Shape{1, 2, 0, 3});
+  return count == 1 ? std::vector{heads} : split(heads, count, 1);
+}
+
+ProjectedMemory MultiheadAttention::project(const Tensor& key, const Tensor& value) const {
+  if (!in_proj_weight || !is_same(key, value)) return {projections(key, 1, 1)[0], projections(value, 2, 1)[0]};
+  const std::vector<Tensor> pair = projections(key, 1, 2);
+  return {pair[0], pair[1]};
+}
+
+MultiheadAttention::Heads MultiheadAttention::heads_of(const Tensor& query, const Tensor& key,
+                                                       const Tensor& value) const {
+  if (!in_proj_weight || !is_same(query, key) || !is_same(key, value)) {
+    return {query, projections(query, 0, 1)[0], project(key, value)};
+  }
+  const std::vector<Tensor> all = projections(query, 0, 3);
+  return {query, all[0], {all[1], all[2]}};
+}
+
+// The heads' results as a sequence that is laid out as `query` is.
+Tensor MultiheadAttention::merged(const Tensor& mixed, const Tensor& query) const {
+  const bool batch_first = options_.batch_first || query.ndim() == 2;
+  return out_proj(reshape(transpose(mixed, batch_first ? Shape{0, 2, 1, 3} : Shape{2, 0, 1, 3}), query.shape()));
+}
+
+Tensor MultiheadAttention::attend(const Heads& heads, const AttentionMasks& masks) const {
+  const AttentionOptions options{.mask = combined(masks, heads.queries, heads.keys.shape()[2]),
+                                 .causal = masks.is_causal,
+                                 .dropout = dropout_now()};
+  return merged(scaled_dot_product_attention(heads.queries, heads.keys, heads.values, options), heads.query);
+}
+
+Tensor MultiheadAttention::operator()(const Tensor& x, const AttentionMasks& masks) const {
+  return attend(heads_of(x, x, x), masks);
+}
+
+Tensor MultiheadAttention::operator()(const Tensor& query, const Tensor& key, const Tensor& value,
+                                      const AttentionMasks& masks) const {
+  return attend(heads_of(query, key, value), masks);
+}
+
+Tensor MultiheadAttention::operator()(const Tensor& query, const ProjectedMemory& memory,
+                                      const AttentionMasks& masks) const {
+  return attend({query, projections(query, 0, 1)[0], memory}, masks);
+}
+
+Tensor MultiheadAttention::operator()(const Tensor& x, const KeyValueCache& cache, const AttentionMasks& masks) const {
+  const Heads heads = heads_of(x, x, x);
+  const Tensor mask = combined(masks, heads.queries, cache.capacity());
+  cache.append(heads.keys, heads.values);
+  return merged(cache.attend(heads.queries, {.mask = mask, .dropout = dropout_now()}), x);
+}
+
+KeyValueCache MultiheadAttention::make_cache(int64_t batch, int64_t capacity) const {
+  const DType dtype = options_.dtype == DType::f64 ? DType::f64 : Autocast::dtype().value_or(options_.dtype);
+  return {batch, heads_, capacity, width_ / heads_, {.dtype = dtype, .device = out_proj.weight.device()}};
+}
+
+AttentionResult MultiheadAttention::with_weights(const Tensor& query, const Tensor& key, const Tensor& value,
+                                                 const AttentionMasks& masks) const {
+  const Heads heads = heads_of(query, key, value);
+  const double scale = std::sqrt(static_cast<double>(heads_) / static_cast<double>(width_));
+  Tensor scores = matmul(heads.queries * scale, matrix_transpose(heads.keys));
+  scores = both(scores.astype(compute_dtype(scores.dtype())), combined(masks, heads.queries, scores.shape()[3]));
+  if (masks.is_causal) {
+    const auto positions = [&](int64_t axis) { return arange(scores.shape()[axis], DType::i64, scores.device()); };
+    scores = both(scores, expand_dims(positions(2), 1) >= positions(3));
+  }
+  const Tensor blind = all(scores == -INFINITY, 3, true);
+  const Tensor weights =
+      dropout(where(blind, 0, softmax(where(blind, 0, scores))), dropout_now()).astype(heads.values.dtype());
+  return {merged(matmul(weights, heads.values), query), query.ndim() == 2 ? squeeze(weights, 0) : weights};
+}
+
+}  // namespace reel::nn

@@ -1,0 +1,84 @@
+// Multi-head attention, with the names, layouts and masks of PyTorch's.
+#pragma once
+
+#include <optional>
+#include <tuple>
+
+#include "reel/nn/key_value_cache.h"
+#include "reel/nn/linear.h"
+
+namespace reel::nn {
+
+struct MultiheadAttentionOptions {
+  double dropout = 0;  ///< Of the weights, in training mode.
+  bool bias = true;
+  std::optional<int64_t> kdim = {};  ///< The features of the keys, and of the values: `embed_dim` if left out.
+  std::optional<int64_t> vdim = {};
+  bool batch_first = false;  ///< Sequences are [batch, positions, features], and not [positions, batch, features].
+  DType dtype = DType::f32;
+};
+
+/// A bool mask **hides** the keys where it is true, which is the opposite of `scaled_dot_product_attention`'s. A
+/// floating-point one is added to the scores. With a cache, there are as many keys as its capacity.
+struct AttentionMasks {
+  Tensor attn_mask = {};         ///< [queries, keys] or [batch * heads, queries, keys]
+  Tensor key_padding_mask = {};  ///< [batch, keys]
+  bool is_causal = false;        ///< Query `i` sees the keys up to `i` only. It needs no `attn_mask`.
+};
+
+/// Keys and values after their projection: [batch, heads, positions, features].
+struct ProjectedMemory {
+  Tensor keys;
+  Tensor values;
+  auto fields() { return std::tie(keys, values); }
+};
+
+struct AttentionResult {
+  Tensor output;
+  Tensor weights;  ///< [batch, heads, queries, keys]. PyTorch by default gives their mean over the heads.
+  auto fields() { return std::tie(output, weights); }
+};
+
+/// The batch axis of the sequences may be left out. A query that sees no key takes zeros from every head.
+class MultiheadAttention : public Module {
+ public:
+  MultiheadAttention(int64_t embed_dim, int64_t num_heads, const MultiheadAttentionOptions& options = {});
+
+  /// Self-attention, which takes one projection; and attention over another sequence.
+  Tensor operator()(const Tensor& x, const AttentionMasks& masks = {}) const;
+  Tensor operator()(const Tensor& query, const Tensor& key, const Tensor& value,
+                    const AttentionMasks& masks = {}) const;
+
+  /// The same with the weights, which it has to hold in memory.
+  AttentionResult with_weights(const Tensor& query, const Tensor& key, const Tensor& value,
+                               const AttentionMasks& masks = {}) const;
+
+  /// Causal self-attention for the positions that follow those in the cache, to which it appends them.
+  Tensor operator()(const Tensor& x, const KeyValueCache& cache, const AttentionMasks& masks = {}) const;
+  KeyValueCache make_cache(int64_t batch, int64_t capacity) const;
+
+  /// Attention over a sequence that is projected once for many calls.
+  Tensor operator()(const Tensor& query, const ProjectedMemory& memory, const AttentionMasks& masks = {}) const;
+  ProjectedMemory project(const Tensor& key, const Tensor& value) const;
+
+  Parts parts() const override;
+
+  /// [3 * embed_dim, embed_dim], for queries, keys and values. If `kdim` or `vdim` differs there are three instead.
+  std::optional<Variable> in_proj_weight;
+  std::optional<Variable> q_proj_weight, k_proj_weight, v_proj_weight;
+  std::optional<Variable> in_proj_bias;  ///< [3 * embed_dim]
+  Linear out_proj;
+
+ private:
+  struct Heads;
+  Heads heads_of(const Tensor& query, const Tensor& key, const Tensor& value) const;
+  std::vector<Tensor> projections(const Tensor& x, int64_t first, int64_t count) const;
+  Tensor attend(const Heads& heads, const AttentionMasks& masks) const;
+  Tensor merged(const Tensor& mixed, const Tensor& query) const;
+  double dropout_now() const { return options_.dropout > 0 && is_training() ? options_.dropout : 0; }
+
+  int64_t width_, heads_;
+  MultiheadAttentionOptions options_;
+};
+
+}  // namespace reel::nn

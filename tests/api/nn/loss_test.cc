@@ -1,0 +1,165 @@
+// The losses against PyTorch's, and at their extremes. The table of ops has the plain cross_entropy and mse_loss.
+#include "reel/nn/loss.h"
+
+#include <catch2/catch_test_macros.hpp>
+#include <cmath>
+
+#include "reel/autograd/check_gradients.h"
+#include "reel/autograd/gradient_tape.h"
+#include "reel/graph/trace.h"
+#include "reel/ops/arithmetic.h"
+#include "reel/ops/creation.h"
+#include "reel/ops/random.h"
+#include "reel/ops/slicing.h"
+#include "reel/ops/softmax.h"
+#include "reel/ops/view.h"
+#include "tests/api/nn/reference.h"
+#include "tests/support/expect.h"
+
+namespace reel::testing {
+namespace {
+
+using namespace nn;
+
+void expect_loss(const std::string& name, const std::function<Tensor(Arguments, Reduction)>& loss) {
+  expect_like_pytorch(name, Module(), [&](Arguments x) {
+    return concat(
+        {flatten(loss(x, Reduction::none)), flatten(loss(x, Reduction::mean)), flatten(loss(x, Reduction::sum))});
+  });
+}
+
+// Eagerly and traced.
+void expect_value_and_gradient(const Forward& loss, Arguments x, const Tensor& value, const Tensor& gradient) {
+  const auto eager = [&](Arguments given) {
+    GradientTape tape;
+    tape.watch(given[0]);
+    const Tensor result = loss(given);
+    return std::pair{result, tape.gradient(result, given[0])};
+  };
+  for (const auto& [actual, slope] : {eager(x), trace(eager)(x)}) {
+    expect_close(actual, value);
+    expect_close(slope, gradient, Tolerance{.relative = 1e-5});  // A zero is exact.
+  }
+}
+
+TEST_CASE("losses over classes match PyTorch") {
+  expect_loss("cross_entropy/ignored", [](Arguments x, Reduction r) { return cross_entropy(x[0], x[1], {r}); });
+  expect_loss("cross_entropy/weighted", [](Arguments x, Reduction r) { return cross_entropy(x[0], x[1], {r, x[2]}); });
+  expect_loss("cross_entropy/smoothed", [](Arguments x, Reduction r) {
+    return cross_entropy(x[0], x[1], {.reduction = r, .label_smoothing = 0.2});
+  });
+  expect_loss("cross_entropy/all",
+              [](Arguments x, Reduction r) { return cross_entropy(x[0], x[1], {r, x[2], 3, 0.2}); });
+  expect_loss("cross_entropy/shares", [](Arguments x, Reduction r) {
+    return cross_entropy(x[0], x[1], {.reduction = r, .weight = x[2], .label_smoothing = 0.2});
+  });
+  expect_loss("nll_loss", [](Arguments x, Reduction r) { return nll_loss(x[0], x[1], {r, x[2], 0}); });
+}
+
+TEST_CASE("elementwise losses match PyTorch") {
+  expect_loss("l1_loss", [](Arguments x, Reduction r) { return l1_loss(x[0], x[1], {r}); });
+  expect_loss("smooth_l1_loss", [](Arguments x, Reduction r) { return smooth_l1_loss(x[0], x[1], {r, 0.5}); });
+  expect_loss("smooth_l1_loss/0", [](Arguments x, Reduction r) { return smooth_l1_loss(x[0], x[1], {r, 0}); });
+  expect_loss("huber_loss", [](Arguments x, Reduction r) { return huber_loss(x[0], x[1], {r, 2}); });
+  expect_loss("bce", [](Arguments x, Reduction r) { return binary_cross_entropy(x[0], x[1], {r, x[2]}); });
+  expect_loss("bce/extreme", [](Arguments x, Reduction r) { return binary_cross_entropy(x[0], x[1], {r}); });
+  expect_loss("logits",
+              [](Arguments x, Reduction r) { return binary_cross_entropy_with_logits(x[0], x[1], {r, x[2], x[3]}); });
+  expect_loss("logits/extreme",
+              [](Arguments x, Reduction r) { return binary_cross_entropy_with_logits(x[0], x[1], {r}); });
+  expect_loss("kl_div", [](Arguments x, Reduction r) { return kl_div(x[0], x[1], {r}); });
+  expect_loss("kl_div/log", [](Arguments x, Reduction r) { return kl_div(x[0], x[1], {r, true}); });
+  expect_like_pytorch("kl_div/batchmean", Module(),
+                      [](Arguments x) { return kl_div(x[0], x[1], {Reduction::batchmean}); });
+}
+
+TEST_CASE("an ignored example has exactly no loss and no gradient") {
+  const Tensor logits = tensor({{1.0, 1.0}, {-INFINITY, 3.0}});
+  for (const double smoothing : {0.0, 0.5}) {
+    const auto mean_loss = [&](Arguments x) { return cross_entropy(x[0], x[1], {.label_smoothing = smoothing}); };
+    const double slope = (1 - smoothing) / 2;
+    expect_value_and_gradient(mean_loss, {logits, tensor({0, -100})}, tensor(std::log(2)),
+                              tensor({{-slope, slope}, {0.0, 0.0}}));
+    expect_value_and_gradient(mean_loss, {logits, tensor({-100, -100})}, tensor(NAN), zeros({2, 2}));
+  }
+}
+
+TEST_CASE("losses stay finite where an infinity has no weight, or a square would overflow") {
+  const Tensor certain = tensor({0.0, -INFINITY}), first = tensor({1.0, 0.0}), zero = tensor(0.0);
+  expect_value_and_gradient([](Arguments x) { return cross_entropy(x[0], x[1]); }, {certain, first}, zero, zeros({2}));
+  expect_value_and_gradient([](Arguments x) { return kl_div(x[0], x[1]); }, {certain, first}, zero, -first / 2);
+  expect_equal(kl_div(certain, certain, {.log_target = true}), zero);
+  expect_value_and_gradient([](Arguments x) { return binary_cross_entropy_with_logits(x[0], x[1]); },
+                            {tensor({INFINITY, -INFINITY}), first}, zero, zeros({2}));
+  expect_close(binary_cross_entropy_with_logits(tensor(30.0), tensor(1.0)), tensor(std::exp(-30)), Tolerance{1e-5});
+  expect_value_and_gradient([](Arguments x) { return huber_loss(x[0], x[1]); }, {tensor(1e30), zero}, tensor(1e30),
+                            tensor(1.0));
+  const Tensor half = tensor({300, 0, 0, 0}, DType::f16);
+  expect_close(mse_loss(half, zeros_like(half)), tensor(22500, DType::f16));
+}
+
+TEST_CASE("losses refuse bad arguments") {
+  const Tensor x = ones({2, 3}), labels = tensor({0, 1});
+  expect_error([&] { cross_entropy(x, labels, {.weight = ones({2})}); }, {"cross_entropy", "weight", "[3]"});
+  expect_error([&] { cross_entropy(x, labels, {.label_smoothing = 2}); }, {"label_smoothing"});
+  expect_error([&] { cross_entropy(x, x, {.ignore_index = 0}); }, {"ignore_index"});
+  expect_error([&] { cross_entropy(x, tensor({0, -100}), {.ignore_index = 0}); }, {"-100", "out of range"});
+  expect_error([&] { nll_loss(x, tensor({0, -1})); }, {"out of range"});
+  expect_error([&] { nll_loss(x, x); }, {"nll_loss", "[2]"});
+  expect_error([&] { l1_loss(x, ones({3})); }, {"l1_loss", "f32[3]"});
+  expect_error([&] { smooth_l1_loss(x, x, {.beta = -1}); }, {"beta"});
+  expect_error([&] { huber_loss(x, x, {.delta = 0}); }, {"delta"});
+  expect_error([&] { binary_cross_entropy_with_logits(x, x, {.pos_weight = ones({2})}); }, {"pos_weight", "[2, 3]"});
+  const Tensor on_cpu = x.to(Device::cpu());
+  expect_error([&] { binary_cross_entropy(on_cpu * 2, on_cpu); }, {"input holds 2", "with_logits"});
+  const auto traced = trace([](const Tensor& p, const Tensor& target) { return binary_cross_entropy(p, target); });
+  for (const Tensor& loss : {traced(x * 2, x), traced(-x, x * 0), traced(x / 2, x * 2)})
+    expect_equal(loss, tensor(NAN));
+}
+
+TEST_CASE("ctc_loss matches PyTorch") {
+  expect_loss("ctc", [](Arguments x, Reduction r) {
+    return ctc_loss(log_softmax(x[0]), x[1], x[2], x[3], {.reduction = r, .zero_infinity = true});
+  });
+  expect_loss("ctc/unbatched",
+              [](Arguments x, Reduction r) { return ctc_loss(log_softmax(x[0]), x[1], x[2], x[3], {r, 2}); });
+}
+
+TEST_CASE("ctc_loss has the true derivatives for log-probabilities that are not normalised") {
+  check_gradients([](const Tensor& x) { return ctc_loss(x, tensor({{1, 1}, {2, 0}}), tensor({4, 3}), tensor({2, 1})); },
+                  random::normal({4, 2, 3}, DType::f64), {.order = 2});
+}
+
+TEST_CASE("ctc_loss takes impossible classes and targets, and reads no padding") {
+  const auto losses = [](Arguments x) { return ctc_loss(x[0], x[1], x[2], x[3], {Reduction::none}); };
+  // The one alignment of the first target is label 1, then the blank. The second target has none.
+  const Tensor frames = tensor({{{-INFINITY, -1.0}}, {{-2.0, -INFINITY}}, {{NAN, NAN}}});
+  expect_value_and_gradient(
+      losses, {broadcast_to(frames, {3, 2, 2}), tensor({{1, -7}, {1, 1}}), tensor({2, 2}), tensor({1, 2})},
+      tensor({3.0, INFINITY}), tensor({{{0, -1}, {0, 0}}, {{-1, 0}, {0, 0}}, {{0, 0}, {0, 0}}}, DType::f32));
+  expect_value_and_gradient(losses, {full({2, 2, 1}, -1.0), zeros({2, 0}, DType::i64), tensor({2, 0}), tensor({0, 0})},
+                            tensor({2.0, 0.0}), tensor({{{-1.0}, {0.0}}, {{-1.0}, {0.0}}}));
+}
+
+TEST_CASE("ctc_loss refuses bad lengths and labels, also when traced") {
+  const Tensor x = zeros({3, 1, 4});
+  const auto eager = [&](Arguments given) { return ctc_loss(x, given[0], given[1], given[2]); };
+  const auto traced = trace(eager);
+  const auto expect_refusal = [&](int label, int frames, int length, std::string_view cause) {
+    const std::vector<Tensor> given{tensor({{1, label}}), tensor({frames}), tensor({length})};
+    expect_error([&] { eager(given); }, {x.device() == Device::cpu() ? cause : "out of range"});
+    expect_error([&] { traced(given); }, {"out of range"});
+  };
+  for (const int bad : {-1, 4}) {
+    expect_refusal(bad, 3, 2, "targets");
+    expect_refusal(2, bad, 2, "input_lengths");
+    expect_refusal(2, 3, bad, "target_lengths");
+  }
+  expect_refusal(0, 3, 2, "the blank");
+  expect_error([&] { eager({tensor({1, 2}), tensor({3}), tensor({2})}); }, {"ctc_loss", "padded"});
+  expect_error([&] { eager({tensor({{1}}), tensor({3.0}), tensor({1})}); }, {"input_lengths", "f32[1]"});
+  expect_error([&] { ctc_loss(x, tensor({{1}}), tensor({3}), tensor({1}), {.blank = 4}); }, {"blank is 4"});
+}
+
+}  // namespace
+}  // namespace reel::testing
