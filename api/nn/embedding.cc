@@ -31,7 +31,7 @@ Embedding::Embedding(int64_t num_embeddings, int64_t embedding_dim, const Embedd
 
 Tensor Embedding::operator()(const Tensor& indices) const {
   if (!is_integer(indices.dtype())) fail("Embedding: the input is {}, but must be integers", indices.spec());
-  const Tensor rows = take(weight, as_labels("Embedding", indices, weight.shape()[0]), 0);
+  Tensor rows = take(weight, as_labels("Embedding", indices, weight.shape()[0]), 0);
   if (!padding_row_) return rows;
   return where(expand_dims(indices.astype(DType::i64), -1) == *padding_row_, stop_gradient(rows), rows);
 }

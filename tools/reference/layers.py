@@ -11,6 +11,7 @@ Run it with `$(tools/environment pytorch)/bin/python`. For a case called NAME, a
 The gradients are those of the output's product with cos(0), cos(1) and so on.
 """
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -145,7 +146,7 @@ def attention() -> Iterator[Case]:
     )
 
 
-def loss(name: str, function: Callable[..., Tensor], inputs: Sequence[Tensor], *constants: Tensor, **fixed: Any) -> Case:
+def loss(name: str, function: Callable[..., Tensor], inputs: list[Tensor], *constants: Tensor, **fixed: Any) -> Case:
     """The output is the losses, then their mean and their sum."""
 
     def call(_: nn.Module, *arguments: Tensor) -> Tensor:
@@ -168,7 +169,9 @@ def losses() -> Iterator[Case]:
     yield loss("cross_entropy/weighted", entropy, [randn(2, 4, 3)], labels, weight)
     yield loss("cross_entropy/smoothed", entropy, [randn(4)], tensor(1), label_smoothing=0.2)
     yield loss("cross_entropy/all", entropy, [randn(2, 4, 3)], labels, weight, ignore_index=3, label_smoothing=0.2)
-    yield loss("cross_entropy/shares", entropy, [randn(2, 4, 3), randn(2, 4, 3).softmax(1)], weight, label_smoothing=0.2)
+    yield loss(
+        "cross_entropy/shares", entropy, [randn(2, 4, 3), randn(2, 4, 3).softmax(1)], weight, label_smoothing=0.2
+    )
     yield loss("nll_loss", F.nll_loss, [randn(2, 4, 3)], labels, weight, ignore_index=0)
 
     def pair() -> list[Tensor]:
@@ -224,6 +227,7 @@ def records(case: Case) -> Iterator[tuple[str, Tensor]]:
 
 def main() -> None:
     torch.set_num_threads(1)
+    warnings.filterwarnings("ignore", "reduction: 'mean' divides")
     FOLDER.mkdir(exist_ok=True)
     for family in (layers, attention, losses):
         torch.manual_seed(0)

@@ -61,16 +61,22 @@ TEST_CASE("decoding with a cache equals causal attention over the whole sequence
   CHECK(step.graph.trace_count() == (traced ? 2 : 0));
 }
 
-TEST_CASE("a cache is written in place") {
+TEST_CASE("a cache is written in place", "[cpu]") {
   const bool traced = GENERATE(false, true);
   const nn::KeyValueCache cache(2, 2, 512, 64);
   const Step step(cache, traced);
   const Tensor x = ones({2, 2, 1, 64});
-  const size_t before = memory::stats().bytes_in_use;
-  memory::reset_peak();
-  for (int i = 0; i < 3; ++i) expect_close(step(x, x, x), x);
-  // A GPU's attention has working memory of its own.
-  if (x.device() == Device::cpu()) CHECK(memory::stats().peak_bytes_in_use - before < cache.keys.spec().bytes() / 4);
+  const auto peak_of_steps = [&] {
+    const size_t before = memory::stats().bytes_in_use;
+    memory::reset_peak();
+    for (int i = 0; i < 3; ++i) expect_close(step(x, x, x), x);
+    return memory::stats().peak_bytes_in_use - before;
+  };
+  CHECK(peak_of_steps() < cache.keys.spec().bytes() / 4);
+
+  const Tensor held = cache.keys;  // This forces a copy, which the measure must show.
+  CHECK(peak_of_steps() >= cache.keys.spec().bytes());
+  expect_equal(span(held, 3, 4), zeros_like(x));
 }
 
 TEST_CASE("a full cache refuses more, and keeps what it holds") {

@@ -6,6 +6,9 @@
 
 #include "reel/autograd/check_gradients.h"
 #include "reel/autograd/gradient_tape.h"
+#include "reel/autograd/gradients.h"
+#include "reel/autograd/vmap.h"
+#include "reel/core/autocast.h"
 #include "reel/graph/trace.h"
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/creation.h"
@@ -96,6 +99,43 @@ TEST_CASE("losses stay finite where an infinity has no weight, or a square would
                             tensor(1.0));
   const Tensor half = tensor({300, 0, 0, 0}, DType::f16);
   expect_close(mse_loss(half, zeros_like(half)), tensor(22500, DType::f16));
+}
+
+TEST_CASE("losses keep a narrow dtype, unless autocast widens them") {
+  const auto expect_dtype = [](DType dtype) {
+    const Tensor x = full({2, 3}, 0.5, DType::bf16), labels = tensor({1, -100});
+    for (const Tensor& loss :
+         {cross_entropy(x, labels, {.weight = ones({3}), .label_smoothing = 0.1}), cross_entropy(x, x),
+          nll_loss(x, labels), mse_loss(x, x), huber_loss(x, x), binary_cross_entropy(x, x), kl_div(x, x),
+          binary_cross_entropy_with_logits(x, x), ctc_loss(x, tensor({1}), tensor(2), tensor(1))}) {
+      CHECK(loss.dtype() == dtype);
+    }
+  };
+  expect_dtype(DType::bf16);
+  const Autocast autocast;
+  expect_dtype(DType::f32);
+}
+
+TEST_CASE("losses take an empty batch") {
+  const Tensor none = zeros({0}, DType::i64);
+  const auto entropy = [](Arguments x) { return cross_entropy(x[0], x[1]); };
+  expect_value_and_gradient(entropy, {zeros({0, 3}), none}, tensor(NAN), zeros({0, 3}));
+  expect_value_and_gradient(entropy, {zeros({2, 3, 0}), reshape(none, {2, 0})}, tensor(NAN), zeros({2, 3, 0}));
+  expect_value_and_gradient([](Arguments x) { return ctc_loss(x[0], x[1], x[2], x[2], {Reduction::sum}); },
+                            {zeros({2, 0, 3}), reshape(none, {0, 2}), none}, tensor(0.0), zeros({2, 0, 3}));
+}
+
+TEST_CASE("under vmap, each example's loss has the gradient that it has in the batch") {
+  const Tensor x = random::normal({2, 4, 3}), targets = tensor({{1, 1}, {2, 0}});
+  const Tensor frames = tensor({4, 3}), lengths = tensor({2, 1}), labels = tensor({{0, 2, -100, 1}, {-100, 1, 1, 0}});
+  const auto ctc = grad([](const Tensor& scores, const Tensor& target, const Tensor& time, const Tensor& length) {
+    return ctc_loss(scores, target, time, length, {Reduction::sum});
+  });
+  const auto entropy =
+      grad([](const Tensor& scores, const Tensor& label) { return cross_entropy(scores, label, {Reduction::sum}); });
+  expect_close(vmap(ctc)(x, targets, frames, lengths),
+               swapaxes(ctc(swapaxes(x, 0, 1), targets, frames, lengths), 0, 1));
+  expect_close(vmap(entropy)(x, labels), swapaxes(entropy(swapaxes(x, 1, 2), labels), 1, 2));
 }
 
 TEST_CASE("losses refuse bad arguments") {
