@@ -39,6 +39,7 @@
 #include "reel/nn/loss.h"
 #include "reel/nn/module.h"
 #include "reel/nn/normalization.h"
+#include "reel/nn/recurrent.h"
 #include "reel/nn/sequential.h"
 #include "reel/nn/stateless.h"
 #include "reel/nn/summary.h"

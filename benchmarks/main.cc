@@ -34,10 +34,13 @@ void print_line(const std::string& line) {
 }
 
 std::vector<Workload> chosen_workloads(const Options& options) {
-  if (options.workloads.empty()) return {workloads().begin(), workloads().end()};
   std::vector<Workload> chosen;
-  chosen.reserve(options.workloads.size());
+  chosen.reserve(workloads().size());
   for (const std::string& name : options.workloads) chosen.push_back(find_workload(name));
+  if (!chosen.empty()) return chosen;
+  for (const Workload& workload : workloads()) {
+    if (!workload.is_for_gpus || options.device == "cuda" || options.list) chosen.push_back(workload);
+  }
   return chosen;
 }
 
@@ -46,7 +49,7 @@ Job set_up(const Workload& workload, const Options& options) {
   if (options.device == "cuda") set_default_device(Device::cuda());
   set_tf32(true);  // As the peers do. The CPU ignores it.
   random::seed(1);
-  return workload.set_up(options.mode == "traced" ? Execution::traced : Execution::eager);
+  return workload.set_up({options.mode == "traced" ? Execution::traced : Execution::eager, options.batch});
 }
 
 void measure_here(const Workload& workload, const Options& options) {

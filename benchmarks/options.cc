@@ -8,7 +8,8 @@ namespace reel::bench {
 namespace {
 
 void declare(CLI::App& app, Options& options) {
-  app.add_option("WORKLOAD", options.workloads, "What to run (default: everything in --list)")->option_text("...");
+  app.add_option("WORKLOAD", options.workloads, "What to run (default: all in --list that suit the device)")
+      ->option_text("...");
   app.add_flag("--list", options.list, "Describe the workloads");
   app.add_flag("--devices", options.devices, "List the devices, instruction sets and library versions");
   app.add_option("--device", options.device, "cpu (the default), or cuda, where TF32 is allowed")
@@ -19,6 +20,9 @@ void declare(CLI::App& app, Options& options) {
       ->option_text("NAME");
   app.add_option("--threads", options.threads, "CPU threads (default: OMP_NUM_THREADS, or every core)")
       ->check(CLI::Range(1, 1024))
+      ->option_text("N");
+  app.add_option("--batch", options.batch, "Examples in a step, in place of each workload's own number")
+      ->check(CLI::Range(int64_t{1}, int64_t{1'000'000'000}))
       ->option_text("N");
   CLI::Option* seconds = app.add_option("--seconds", options.budget.seconds)
                              ->description("How long to time each workload, after a warm-up (default: 1)")

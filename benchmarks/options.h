@@ -14,6 +14,7 @@ struct Options {
   std::string device = "cpu";
   std::string mode = "eager";
   std::optional<int> threads;
+  std::optional<int64_t> batch;
   Budget budget;
   bool json = false;
   bool list = false;

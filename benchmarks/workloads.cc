@@ -6,7 +6,10 @@
 #include <stdexcept>
 
 #include "examples/models/cnn.h"
+#include "examples/models/gpt.h"
 #include "examples/models/mlp.h"
+#include "examples/models/resnet.h"
+#include "examples/models/word_model.h"
 
 namespace reel::bench {
 namespace {
@@ -25,17 +28,17 @@ Run repeated(Step step, const Inputs&... inputs) {
 
 // A step takes its inputs as arguments: if it captured them, a trace could fold all its work into a constant.
 template <class Step, class... Inputs>
-Run steps_of(Execution execution, const Step& step, const Inputs&... inputs) {
-  return execution == Execution::traced ? repeated(trace(step), inputs...) : repeated(step, inputs...);
+Run steps_of(const Settings& settings, const Step& step, const Inputs&... inputs) {
+  return settings.execution == Execution::traced ? repeated(trace(step), inputs...) : repeated(step, inputs...);
 }
 
-Job add16(Execution execution) {
+Job add16(const Settings& settings) {
   const auto step = [](const Tensor& a, const Tensor& b) { return a + b; };
   const Tensor a = random::normal({16}), b = random::normal({16});
-  return {.state = [=] { return State{{"a", a}, {"b", b}}; }, .run = steps_of(execution, step, a, b)};
+  return {.state = [=] { return State{{"a", a}, {"b", b}}; }, .run = steps_of(settings, step, a, b)};
 }
 
-Job chain(Execution execution) {
+Job chain(const Settings& settings) {
   const auto step = [](Tensor x, const Tensor& w, const Tensor& b) {
     GradientTape tape;
     tape.watch(w);
@@ -45,7 +48,7 @@ Job chain(Execution execution) {
   };
   // With w near 1 and b near 0, the gradient crosses all the links without becoming subnormal, which is slow.
   const Tensor x = random::normal({16}), w = random::uniform({16}, 0.9, 1.1), b = random::uniform({16}, -0.05, 0.05);
-  return {.state = [=] { return State{{"x", x}, {"w", w}, {"b", b}}; }, .run = steps_of(execution, step, x, w, b)};
+  return {.state = [=] { return State{{"x", x}, {"w", w}, {"b", b}}; }, .run = steps_of(settings, step, x, w, b)};
 }
 
 // The non-centred eight-schools model. Each row of q is a chain's mu, log tau and eight etas.
@@ -63,7 +66,7 @@ struct EightSchools {
 };
 
 // Every step starts from the same q and p, since nothing here rejects a trajectory that diverges.
-Job hmc(Execution execution) {
+Job hmc(const Settings& settings) {
   const auto step = [model = EightSchools()](Tensor q, Tensor p) {
     for (int leap = 0; leap < 10; ++leap) {
       GradientTape tape;
@@ -74,8 +77,8 @@ Job hmc(Execution execution) {
     }
     return std::pair{q, p};
   };
-  const Tensor q = random::normal({64, 10}), p = random::normal({64, 10});
-  return {.state = [=] { return State{{"q", q}, {"p", p}}; }, .run = steps_of(execution, step, q, p)};
+  const Tensor q = random::normal({settings.batch.value_or(64), 10}), p = random::normal(q.shape());
+  return {.state = [=] { return State{{"q", q}, {"p", p}}; }, .run = steps_of(settings, step, q, p)};
 }
 
 std::function<State()> classifier_state(const nn::Module& model, const Tensor& inputs, const Tensor& labels) {
@@ -87,30 +90,71 @@ std::function<State()> classifier_state(const nn::Module& model, const Tensor& i
 }
 
 // A step is forward, backward and the AdamW update, on one batch of random inputs and labels.
-template <class Model>
-Job train_classifier(Execution execution, const Shape& input_shape) {
-  const Model model;
+Job train(const Settings& settings, const nn::Module& model, const std::function<Tensor(const Tensor&)>& logits_of,
+          const Tensor& inputs, const Tensor& labels, std::optional<DType> precision = {}) {
   optim::AdamW optimizer(model.parameters(), {.learning_rate = 1e-4});
-  const auto step = [=](const Tensor& inputs, const Tensor& labels) mutable {
-    return optimizer.minimize([&] { return nn::cross_entropy(model(inputs), labels); });
+  const auto step = [=](const Tensor& x, const Tensor& targets) mutable {
+    return optimizer.minimize([&] {
+      const Autocast scope(precision);
+      return nn::cross_entropy(flatten(logits_of(x), 0, -2), targets);
+    });
   };
-  const Tensor inputs = random::normal(input_shape), labels = random::integers({input_shape[0]}, 0, 10);
-  return {.state = classifier_state(model, inputs, labels), .run = steps_of(execution, step, inputs, labels)};
+  return {.state = classifier_state(model, inputs, labels), .run = steps_of(settings, step, inputs, labels)};
 }
 
-Job mlp(Execution execution) { return train_classifier<examples::Mlp>(execution, {128, 784}); }
+// bf16 only costs time on the CPU.
+std::optional<DType> mixed_precision() {
+  return default_device() == Device::cpu() ? std::nullopt : std::optional(DType::bf16);
+}
 
-Job cnn(Execution execution) { return train_classifier<examples::Cnn>(execution, {64, 1, 28, 28}); }
+Job mlp(const Settings& settings) {
+  const examples::Mlp model;
+  const Tensor inputs = random::normal({settings.batch.value_or(128), 784});
+  return train(settings, model, model, inputs, random::integers({inputs.shape()[0]}, 0, 10));
+}
 
-Job per_example(Execution execution) {
+Job cnn(const Settings& settings) {
+  const examples::Cnn model;
+  const Tensor images = random::normal({settings.batch.value_or(64), 1, 28, 28});
+  return train(settings, model, model, images, random::integers({images.shape()[0]}, 0, 10));
+}
+
+Job lstm(const Settings& settings) {
+  const examples::WordModel model({.vocabulary = 10000, .width = 200, .layers = 2});
+  const auto logits_of = [=](const Tensor& tokens) { return model(tokens).output; };
+  const Tensor tokens = random::integers({20, settings.batch.value_or(20)}, 0, 10000);
+  return train(settings, model, logits_of, tokens, random::integers({tokens.size()}, 0, 10000));
+}
+
+Job train_gpt(const Settings& settings, const examples::GptConfig& config, int64_t batch,
+              std::optional<DType> precision = {}) {
+  const examples::Gpt model(config);
+  const Tensor tokens = random::integers({settings.batch.value_or(batch), config.context}, 0, config.vocabulary);
+  return train(settings, model, model, tokens, random::integers({tokens.size()}, 0, config.vocabulary), precision);
+}
+
+Job gpt_small(const Settings& settings) {
+  return train_gpt(settings, {.vocabulary = 256, .context = 128, .width = 128, .heads = 4, .layers = 4}, 8);
+}
+
+Job gpt2(const Settings& settings) { return train_gpt(settings, {.vocabulary = 50304}, 16, mixed_precision()); }
+
+Job resnet50(const Settings& settings) {
+  const examples::ResNet model = examples::resnet50();
+  const Tensor images = moveaxis(random::normal({settings.batch.value_or(256), 224, 224, 3}), -1, 1);
+  return train(settings, model, model, images, random::integers({images.shape()[0]}, 0, 1000), mixed_precision());
+}
+
+Job per_example(const Settings& settings) {
   const examples::Mlp model;
   const auto loss = [=](const std::vector<Variable>&, const Tensor& input, const Tensor& label) {
     return nn::cross_entropy(model(input), label);
   };
   const auto step = vmap(value_and_grad(loss), {.in_axes = {std::nullopt, 0, 0}});
-  const Tensor inputs = random::normal({64, 784}), labels = random::integers({64}, 0, 10);
+  const Tensor inputs = random::normal({settings.batch.value_or(64), 784});
+  const Tensor labels = random::integers({inputs.shape()[0]}, 0, 10);
   return {.state = classifier_state(model, inputs, labels),
-          .run = steps_of(execution, step, model.parameters(), inputs, labels)};
+          .run = steps_of(settings, step, model.parameters(), inputs, labels)};
 }
 
 constexpr Workload table[] = {
@@ -119,8 +163,12 @@ constexpr Workload table[] = {
     {"hmc", "10 leapfrog steps of Hamiltonian Monte Carlo on the eight-schools model, for 64 chains", hmc},
     {"mlp", "an AdamW step of a 784-512-512-10 perceptron, on a batch of 128", mlp},
     {"cnn", "an AdamW step of a two-stage convolutional network, on 64 images of 28x28", cnn},
+    {"lstm", "an AdamW step of a two-layer LSTM over 10,000 words, on 20 sequences of 20", lstm},
+    {"gpt-small", "an AdamW step of a GPT with 4 layers of width 128, on 8 sequences of 128", gpt_small},
     {"per-example", "the loss and the gradients of each of 64 examples for the perceptron of mlp, by vmap",
      per_example},
+    {"gpt2", "for a GPU: an AdamW step of GPT-2 in mixed precision, on 16 sequences of 1024", gpt2, true},
+    {"resnet50", "for a GPU: an AdamW step of ResNet-50 in mixed precision, on 256 images of 224x224", resnet50, true},
 };
 
 }  // namespace

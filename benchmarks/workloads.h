@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -26,10 +27,16 @@ struct Job {
 /// How a job takes a step: op by op, or by replaying the graph that its first step traces and compiles.
 enum class Execution : uint8_t { eager, traced };
 
+struct Settings {
+  Execution execution;
+  std::optional<int64_t> batch;  ///< In place of the workload's own, if it has one.
+};
+
 struct Workload {
   std::string_view name;
   std::string_view description;
-  Job (*set_up)(Execution);
+  Job (*set_up)(const Settings&);
+  bool is_for_gpus = false;  ///< It is so large that the CPU runs it only when it is named.
 };
 
 std::span<const Workload> workloads();

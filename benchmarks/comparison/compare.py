@@ -18,10 +18,11 @@ MODES = ["eager", "traced"]
 
 def parse_arguments() -> tuple[list[str], Settings]:
     parser = argparse.ArgumentParser(prog="benchmarks/compare", description=__doc__)
-    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=f"{', '.join(WORKLOADS)} (default: all)")
+    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=f"{', '.join(WORKLOADS)} (default: all that suit the device)")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="cuda uses python3's PyTorch and JAX")
     parser.add_argument("--mode", choices=MODES, help="how Reel runs (default: both)")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)), help="default: every core")
+    parser.add_argument("--batch", type=int, help="in place of each workload's own number of examples")
     parser.add_argument("--rounds", type=int, default=FEWEST_ROUNDS, help="default, and least: %(default)s")
     parser.add_argument("--seconds", type=float, default=1, help="for each side in each round (default: %(default)s)")
     arguments = parser.parse_args()
@@ -29,15 +30,16 @@ def parse_arguments() -> tuple[list[str], Settings]:
     for name in arguments.workloads:
         if name not in known:
             parser.error(f"there is no workload called '{name}' on {arguments.device}; there are {', '.join(known)}")
-    if arguments.threads < 1:
-        parser.error("--threads must be at least 1")
+    if arguments.threads < 1 or (arguments.batch is not None and arguments.batch < 1):
+        parser.error("--threads and --batch must be at least 1")
     if arguments.rounds < FEWEST_ROUNDS:
         parser.error(f"--rounds must be at least {FEWEST_ROUNDS}")
     if not 0 < arguments.seconds < math.inf:
         parser.error("--seconds must be a finite number above 0")
     modes = [arguments.mode] if arguments.mode else MODES
-    return arguments.workloads or known, Settings(
-        modes, arguments.threads, arguments.rounds, arguments.seconds, arguments.device
+    suitable = [name for name in known if arguments.device == "cuda" or not WORKLOADS[name].is_for_gpus]
+    return arguments.workloads or suitable, Settings(
+        modes, arguments.threads, arguments.rounds, arguments.seconds, arguments.device, arguments.batch
     )
 
 

@@ -16,8 +16,8 @@ from peers import WORKLOADS, Peer
 from programs import ComparisonError, output_of, reel_bench
 
 # Sums of f32 values differ by their order. The absolute bound is for results that happen to lie near 0.
-# On a GPU both sides round the factors of products to TF32's 11 bits.
-RELATIVE_TOLERANCE = {"cpu": 1e-4, "cuda": 2**-9}
+# On a GPU both sides round the factors of products to TF32's 11 bits, or in mixed precision to bf16's 8.
+RELATIVE_TOLERANCE = {"f32": 1e-4, "tf32": 2**-9, "bf16": 2**-6}
 ABSOLUTE_TOLERANCE = 1e-6
 
 
@@ -28,9 +28,14 @@ class Settings:
     rounds: int
     seconds: float
     device: str
+    batch: int | None
+
+    def precision(self, workload: str) -> str:
+        return "f32" if self.device == "cpu" else "bf16" if WORKLOADS[workload].is_for_gpus else "tf32"
 
     def reel_options(self, mode: str) -> list[str]:
-        return [f"--mode={mode}", f"--threads={self.threads}", f"--device={self.device}"]
+        batch = [f"--batch={self.batch}"] if self.batch else []
+        return [f"--mode={mode}", f"--threads={self.threads}", f"--device={self.device}", *batch]
 
 
 @dataclass(frozen=True)
@@ -66,11 +71,11 @@ class Comparison:
         return [ours["step_ms"] / theirs["step_ms"] for ours, theirs in pairs]
 
 
-def require_agreement(label: str, ours: Sequence[float], theirs: Sequence[float], device: str) -> None:
+def require_agreement(label: str, ours: Sequence[float], theirs: Sequence[float], precision: str) -> None:
     if len(ours) != len(theirs):
         raise ComparisonError(f"{label} is not the same work: it gives {len(theirs)} results, and Reel {len(ours)}")
     for index, (our, their) in enumerate(zip(ours, theirs, strict=True)):
-        if not math.isclose(our, their, rel_tol=RELATIVE_TOLERANCE[device], abs_tol=ABSOLUTE_TOLERANCE):
+        if not math.isclose(our, their, rel_tol=RELATIVE_TOLERANCE[precision], abs_tol=ABSOLUTE_TOLERANCE):
             raise ComparisonError(f"{label} is not the same work: its result {index} is {their}, and Reel's is {our}")
     largest = max(abs(our - their) for our, their in zip(ours, theirs, strict=True))
     print(f"{label}: five steps agree with Reel's; the largest difference is {largest:.1e}", file=sys.stderr)
@@ -98,7 +103,7 @@ def proven_peer_side(peer: Peer, folder: Path, expected: Sequence[float], settin
     """Starts the peer from the export in `folder`, which is named after the workload."""
     with start_peer([*peer.command(), folder.name, folder, str(settings.threads)]) as process:
         first = process.receive()
-        require_agreement(f"{folder.name} on {peer.name}", expected, first["results"], settings.device)
+        require_agreement(f"{folder.name} on {peer.name}", expected, first["results"], settings.precision(folder.name))
 
         def measure() -> dict[str, float]:
             return {"first_step_ms": first["first_step_ms"], **process.measure(settings.seconds)}
@@ -123,7 +128,7 @@ def compare_workload(workload: str, settings: Settings) -> Comparison:
         expected = export(workload, "eager", scratch, settings)
         if traced:
             require_agreement(
-                f"{workload} traced", expected, export(workload, "traced", scratch, settings), settings.device
+                f"{workload} traced", expected, export(workload, "traced", scratch, settings), settings.precision(workload)
             )
         peers = []
         for peer in WORKLOADS[workload].peers_on(settings.device):

@@ -44,8 +44,8 @@ def _ratio_row(comparison: Comparison, reel: Side) -> list[str]:
     ]
 
 
-def _side_row(workload: str, side: Side, gemm_gflops: float) -> list[str]:
-    flops = WORKLOADS[workload].flops
+def _side_row(workload: str, side: Side, settings: Settings, gemm_gflops: float) -> list[str]:
+    flops = 0 if settings.batch else WORKLOADS[workload].flops
     return [
         workload,
         side.name,
@@ -78,12 +78,13 @@ def _own_versions() -> list[str]:
 
 def report(comparisons: list[Comparison], settings: Settings, gemm_gflops: float) -> str:
     ratios = [_ratio_row(each, reel) for each in comparisons for reel in each.reel]
-    sides = [_side_row(each.workload, side, gemm_gflops) for each in comparisons for side in each.reel + each.peers]
+    sides = [_side_row(each.workload, side, settings, gemm_gflops) for each in comparisons for side in each.reel + each.peers]
     peer_versions = {peer.version for each in comparisons for peer in each.peers}
     versions = [*_own_versions(), *sorted(peer_versions)]
     hardware = (
         _processor() if settings.device == "cpu" else "; ".join(output_of([*reel_bench(), "--devices"]).splitlines())
     )
+    batch = f" --batch {settings.batch}" if settings.batch else ""
     return f"""
 {_table(RATIO_HEADINGS, ratios)}
 
@@ -95,4 +96,4 @@ def report(comparisons: list[Comparison], settings: Settings, gemm_gflops: float
 
 - Hardware: {hardware}; 2048^3 f32 GEMM at {gemm_gflops:.0f} GFLOP/s
 - Versions: {", ".join(versions)}
-- Settings: --threads {settings.threads} --rounds {settings.rounds} --seconds {settings.seconds:g}"""
+- Settings: --threads {settings.threads} --rounds {settings.rounds} --seconds {settings.seconds:g}{batch}"""

@@ -1,29 +1,19 @@
 """The workloads on JAX, each step as one jitted function, as comparison/peers.py describes."""
 
 import os
-from collections.abc import Callable
 from pathlib import Path
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from definitions import BETAS, EPS, LEAP_SIZE, LEAPS, LEARNING_RATE, SIGMA, WEIGHT_DECAY, Y
-from protocol import Step, command_line, read_array, serve
-
-# By the names that Reel's models use.
-Arrays = dict[str, jax.Array]
+from jax_models import CLASSIFIERS, Arrays, load_model
+from protocol import Step, command_line, find_inputs, read_array, serve
 
 # AdamW's mean and variance for each parameter.
 Moments = dict[str, tuple[jax.Array, jax.Array]]
 
 # The parameters, the running statistics, the moments, and the number of steps taken.
 State = tuple[Arrays, Arrays, Moments, jax.Array]
-
-# Gives the logits, and the new running statistics, from the parameters, the old statistics and the inputs.
-Model = Callable[[Arrays, Arrays, jax.Array], tuple[jax.Array, Arrays]]
-
-NORM_EPS = 1e-5
-NORM_MOMENTUM = 0.1
 
 
 def log_density(q: jax.Array) -> jax.Array:
@@ -41,60 +31,8 @@ def hmc_step(folder: Path, unroll: bool) -> Step:
         return q + LEAP_SIZE * p, p
 
     trajectory = jax.jit(lambda q, p: jax.lax.fori_loop(0, LEAPS, leap, (q, p), unroll=unroll))
-    start = [jax.device_put(read_array(folder / name).reshape(64, 10)) for name in ("q.f32", "p.f32")]
+    start = [jax.device_put(read_array(folder / name).reshape(-1, 10)) for name in ("q.f32", "p.f32")]
     return lambda: trajectory(*start)
-
-
-def linear(parameters: Arrays, name: str, x: jax.Array) -> jax.Array:
-    return x @ parameters[f"{name}.weight"] + parameters[f"{name}.bias"]
-
-
-def mlp(parameters: Arrays, statistics: Arrays, x: jax.Array) -> tuple[jax.Array, Arrays]:
-    x = jax.nn.relu(linear(parameters, "hidden1", x))
-    x = jax.nn.relu(linear(parameters, "hidden2", x))
-    return linear(parameters, "head", x), statistics
-
-
-def cnn(parameters: Arrays, statistics: Arrays, x: jax.Array) -> tuple[jax.Array, Arrays]:
-    """Channels-last, which is the layout of XLA's CPU convolutions."""
-    updated = {}
-    for conv, norm in ("conv1", "norm1"), ("conv2", "norm2"):
-        layouts = ("NHWC", "HWIO", "NHWC")
-        x = jax.lax.conv_general_dilated(x, parameters[f"{conv}.weight"], (1, 1), "SAME", dimension_numbers=layouts)
-        x += parameters[f"{conv}.bias"]
-
-        batch, height, width, channels = x.shape
-        count = batch * height * width
-        mean, variance = x.mean((0, 1, 2)), x.var((0, 1, 2))
-        observed = jnp.stack([mean, variance * count / (count - 1)])
-        updated[norm] = (1 - NORM_MOMENTUM) * statistics[norm] + NORM_MOMENTUM * observed
-        scale = jax.lax.rsqrt(variance + NORM_EPS) * parameters[f"{norm}.weight"]
-        x = jax.nn.relu((x - mean) * scale + parameters[f"{norm}.bias"])
-
-        x = x.reshape(batch, height // 2, 2, width // 2, 2, channels).max((2, 4))
-    x = jax.nn.relu(linear(parameters, "hidden", x.transpose(0, 3, 1, 2).reshape(len(x), -1)))
-    return linear(parameters, "head", x), updated
-
-
-# Each has the model, and the shape of its input. With one channel, channels-last moves no element.
-CLASSIFIERS: dict[str, tuple[Model, tuple[int, ...]]] = {"mlp": (mlp, (128, 784)), "cnn": (cnn, (64, 28, 28, 1))}
-
-
-def load_model(folder: Path) -> tuple[Arrays, Arrays]:
-    """The parameters, in JAX's usual layouts; and each batch norm's running mean and variance."""
-    parameters: dict[str, np.ndarray] = {}
-    statistics: dict[str, np.ndarray] = {}
-    for path in folder.glob("*.bias.f32"):
-        layer = path.name.removesuffix(".bias.f32")
-        bias, weight = read_array(path), read_array(folder / f"{layer}.weight.f32")
-        if layer.startswith("norm"):
-            statistics[layer] = np.stack([np.zeros_like(bias), np.ones_like(bias)])
-        elif layer.startswith("conv"):
-            weight = weight.reshape(len(bias), -1, 3, 3).transpose(2, 3, 1, 0)
-        else:
-            weight = weight.reshape(len(bias), -1).T
-        parameters |= {f"{layer}.weight": weight, f"{layer}.bias": bias}
-    return jax.device_put(parameters), jax.device_put(statistics)
 
 
 def adamw(parameters: Arrays, gradients: Arrays, moments: Moments, count: jax.Array) -> tuple[Arrays, Moments]:
@@ -126,7 +64,7 @@ def training_step(workload: str, folder: Path) -> Step:
     parameters, statistics = load_model(folder)
     moments = {name: (jnp.zeros_like(each), jnp.zeros_like(each)) for name, each in parameters.items()}
     state = parameters, statistics, moments, jnp.zeros((), jnp.float32)
-    batch = jax.device_put((read_array(folder / "inputs.f32").reshape(input_shape), read_array(folder / "labels.i64")))
+    batch = jax.device_put((read_array(find_inputs(folder)).reshape(input_shape), read_array(folder / "labels.i64")))
     jitted = jax.jit(advance, donate_argnums=0)
 
     def step() -> tuple[jax.Array]:

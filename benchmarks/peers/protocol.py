@@ -29,6 +29,11 @@ def read_array(path: Path) -> np.ndarray:
     return np.fromfile(path, {".f32": np.float32, ".i64": np.int64}[path.suffix])
 
 
+def find_inputs(folder: Path) -> Path:
+    """The file of a model's inputs, which are numbers or tokens."""
+    return next(folder.glob("inputs.*"))
+
+
 def sampled(elements: Any) -> Any:
     """The elements of a result that `reel-bench --export` writes."""
     return elements[:: len(elements) // 4096 | 1]

@@ -1,49 +1,20 @@
 """The workloads on PyTorch, eager or under torch.compile, as comparison/peers.py describes."""
 
-from collections import OrderedDict
+import contextlib
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import torch
 import torch._dynamo  # The first optimizer would import it, and so add its code to the workload's memory.
 from definitions import BETAS, EPS, LEAP_SIZE, LEAPS, LEARNING_RATE, SIGMA, WEIGHT_DECAY, Y
-from protocol import Step, command_line, read_array, serve
+from protocol import Step, command_line, find_inputs, read_array, serve
+from pytorch_models import CLASSIFIERS
 from torch import nn
 
 WARM_UP_STEPS = 3
 
-
-def mlp() -> tuple[nn.Module, tuple[int, ...]]:
-    layers = OrderedDict(
-        hidden1=nn.Linear(784, 512),
-        relu1=nn.ReLU(inplace=True),
-        hidden2=nn.Linear(512, 512),
-        relu2=nn.ReLU(inplace=True),
-        head=nn.Linear(512, 10),
-    )
-    return nn.Sequential(layers), (784,)
-
-
-def cnn() -> tuple[nn.Module, tuple[int, ...]]:
-    layers = OrderedDict(
-        conv1=nn.Conv2d(1, 32, 3, padding=1),
-        norm1=nn.BatchNorm2d(32),
-        relu1=nn.ReLU(inplace=True),
-        pool1=nn.MaxPool2d(2),
-        conv2=nn.Conv2d(32, 64, 3, padding=1),
-        norm2=nn.BatchNorm2d(64),
-        relu2=nn.ReLU(inplace=True),
-        pool2=nn.MaxPool2d(2),
-        flatten=nn.Flatten(),
-        hidden=nn.Linear(3136, 128),
-        relu3=nn.ReLU(inplace=True),
-        head=nn.Linear(128, 10),
-    )
-    return nn.Sequential(layers), (1, 28, 28)
-
-
-# Each gives the model, with the names of Reel's, and the shape of one input.
-CLASSIFIERS = {"mlp": mlp, "cnn": cnn}
+# Gives the loss of a model on its batch.
+Loss = Callable[[], torch.Tensor]
 
 
 def load(path: Path) -> torch.Tensor:
@@ -74,7 +45,7 @@ def hmc_step(folder: Path, compiled: bool) -> Step:
         return q, p
 
     run = compile_whole(trajectory) if compiled else trajectory
-    start = [load(folder / name).view(64, 10) for name in ("q.f32", "p.f32")]
+    start = [load(folder / name).view(-1, 10) for name in ("q.f32", "p.f32")]
     return lambda: run(*start)
 
 
@@ -95,12 +66,11 @@ def traceable_adamw(parameters: list[torch.Tensor]) -> Callable[[Iterable[torch.
     return update
 
 
-def compiled_training_step(model: nn.Module, inputs: torch.Tensor, labels: torch.Tensor) -> Step:
-    parameters = list(model.parameters())
+def compiled_training_step(parameters: list[torch.Tensor], compute_loss: Loss) -> Step:
     update = traceable_adamw(parameters)
 
     def step() -> tuple[torch.Tensor]:
-        loss = nn.functional.cross_entropy(model(inputs), labels)
+        loss = compute_loss()
         gradients = torch.autograd.grad(loss, parameters)
         with torch.no_grad():
             update(gradients)
@@ -109,12 +79,12 @@ def compiled_training_step(model: nn.Module, inputs: torch.Tensor, labels: torch
     return compile_whole(step)
 
 
-def eager_training_step(model: nn.Module, inputs: torch.Tensor, labels: torch.Tensor) -> Step:
-    optimizer = torch.optim.AdamW(model.parameters(), lr=LEARNING_RATE, fused=True, capturable=inputs.is_cuda)
+def eager_training_step(parameters: list[torch.Tensor], compute_loss: Loss) -> Step:
+    optimizer = torch.optim.AdamW(parameters, lr=LEARNING_RATE, fused=True, capturable=parameters[0].is_cuda)
 
     def step() -> tuple[torch.Tensor]:
         optimizer.zero_grad()
-        loss = nn.functional.cross_entropy(model(inputs), labels)
+        loss = compute_loss()
         loss.backward()
         optimizer.step()
         return (loss,)
@@ -124,11 +94,11 @@ def eager_training_step(model: nn.Module, inputs: torch.Tensor, labels: torch.Te
 
 def load_classifier(name: str, folder: Path) -> tuple[nn.Module, torch.Tensor, torch.Tensor]:
     """The model, the inputs and the labels."""
-    model, input_shape = CLASSIFIERS[name]()
+    model = CLASSIFIERS[name].make()
     with torch.no_grad():
         for key, parameter in model.named_parameters():
             parameter.copy_(load(folder / f"{key}.f32").view_as(parameter))
-    return model, load(folder / "inputs.f32").view(-1, *input_shape).clone(), load(folder / "labels.i64")
+    return model, load(find_inputs(folder)).view(CLASSIFIERS[name].input_shape).clone(), load(folder / "labels.i64")
 
 
 def per_example_step(folder: Path, compiled: bool) -> Step:
@@ -145,12 +115,21 @@ def per_example_step(folder: Path, compiled: bool) -> Step:
     return compile_whole(step) if compiled else step
 
 
-def training_step(workload: str, folder: Path, compiled: bool, channels_last: bool) -> Step:
+def training_step(workload: str, folder: Path, compiled: bool, in_parts: bool, channels_last: bool) -> Step:
     model, inputs, labels = load_classifier(workload, folder)
     if channels_last:
         model.to(memory_format=torch.channels_last)
         inputs = inputs.to(memory_format=torch.channels_last)
-    return (compiled_training_step if compiled else eager_training_step)(model, inputs, labels)
+    mixed = CLASSIFIERS[workload].mixed_precision and inputs.is_cuda
+
+    def compute_loss() -> torch.Tensor:
+        with torch.autocast("cuda", torch.bfloat16) if mixed else contextlib.nullcontext():
+            return nn.functional.cross_entropy(model(inputs).flatten(0, -2), labels)
+
+    parameters = list(model.parameters())
+    if compiled:
+        return compiled_training_step(parameters, compute_loss)
+    return eager_training_step(parameters, torch.compile(compute_loss, dynamic=False) if in_parts else compute_loss)
 
 
 def compile_whole(function: Callable[..., Iterable[torch.Tensor]]) -> Callable[..., Iterable[torch.Tensor]]:
@@ -186,7 +165,8 @@ def in_cuda_graph(step: Step) -> Step:
 
 def main() -> None:
     parser = command_line(["hmc", "per-example", *CLASSIFIERS])
-    parser.add_argument("--compile", action="store_true")
+    parser.add_argument("--compile", action="store_true", help="the whole step as one graph")
+    parser.add_argument("--compile-loss", action="store_true", help="only the loss, around what cannot be traced")
     parser.add_argument("--channels-last", action="store_true")
     parser.add_argument("--cuda-graph", action="store_true")
     arguments = parser.parse_args()
@@ -199,7 +179,8 @@ def main() -> None:
             elif arguments.workload == "per-example":
                 step = per_example_step(arguments.folder, arguments.compile)
             else:
-                step = training_step(arguments.workload, arguments.folder, arguments.compile, arguments.channels_last)
+                options = arguments.compile, arguments.compile_loss, arguments.channels_last
+                step = training_step(arguments.workload, arguments.folder, *options)
         return in_cuda_graph(step) if arguments.cuda_graph else step
 
     torch.set_num_threads(arguments.threads)

@@ -48,6 +48,8 @@ constexpr KernelEntry kernel_table[] = {
     {.op = &prim::softmax_backward, .general = prepare_softmax},
     {.op = &prim::log_softmax, .general = prepare_softmax},
     {.op = &prim::log_softmax_backward, .general = prepare_softmax},
+    {.op = &prim::cross_entropy, .general = prepare_cross_entropy},
+    {.op = &prim::cross_entropy_backward, .general = prepare_cross_entropy},
     {.op = &prim::random_uniform, .general = prepare_random_uniform},
     {.op = &prim::adamw_update, .general = prepare_adamw_update},
     {.op = &prim::matmul, .onednn = prepare_matmul, .general = prepare_eigen_matmul},
@@ -65,6 +67,8 @@ constexpr KernelEntry kernel_table[] = {
     {.op = &prim::layer_norm_backward, .onednn = prepare_norm_backward},
     {.op = &prim::attention, .onednn = prepare_attention},
     {.op = &prim::attention_backward, .onednn = prepare_attention},
+    {.op = &prim::rnn, .onednn = prepare_rnn},
+    {.op = &prim::rnn_backward, .onednn = prepare_rnn},
     {.op = &fused::loop, .general = prepare_fused_loop},
     {.op = &fused::matmul_add, .onednn = prepare_matmul},
     {.op = &fused::conv2d_add, .onednn = prepare_convolution},
@@ -78,7 +82,7 @@ KernelEntry find_entry(const Op& op) {
   return {.op = &op, .general = op.elementwise ? prepare_elementwise : nullptr};
 }
 
-// The only bools that these ops take are attention's mask.
+// The only bools that these ops take are the masks of attention and rnn.
 bool suits_onednn(const TensorSpec& spec) {
   return (spec.dtype == DType::f32 || spec.dtype == DType::boolean) && spec.size() > 0;
 }

@@ -35,7 +35,9 @@ class IndexedAxis {
 
   void throw_if_failed(std::string_view caller) const {
     if (!failed_) return;
-    if (attrs_.labels) fail("cross_entropy: label {} is out of range for {} classes", bad_index_.load(), size_);
+    if (attrs_.labels) {
+      fail("{}: label {} is out of range for {} classes or embeddings", caller, bad_index_.load(), size_);
+    }
     fail("{}: index {} is out of range for axis {} of {}, which has size {}", caller, bad_index_.load(), attrs_.axis,
          indexed_, size_);
   }

@@ -32,6 +32,7 @@ Kernel prepare_adamw_update(Gpu& gpu, KernelRequest& request);
 Kernel prepare_reduction(Gpu& gpu, KernelRequest& request);
 Kernel prepare_softmax(Gpu& gpu, KernelRequest& request);
 Kernel prepare_softmax_backward(Gpu& gpu, KernelRequest& request);
+Kernel prepare_cross_entropy(Gpu& gpu, KernelRequest& request);
 Kernel prepare_gather(Gpu& gpu, KernelRequest& request);
 Kernel prepare_scatter(Gpu& gpu, KernelRequest& request);
 Kernel prepare_scatter_add(Gpu& gpu, KernelRequest& request);
@@ -50,6 +51,7 @@ Kernel prepare_source(Gpu& gpu, KernelRequest& request, const std::string& sourc
 // On NVIDIA's libraries, in cublas/, cudnn/ and cusolver/.
 Kernel prepare_linalg(Gpu& gpu, KernelRequest& request);  ///< For every op of ops/linalg/.
 Kernel prepare_matmul(Gpu& gpu, KernelRequest& request);
+Kernel prepare_rnn(Gpu& gpu, KernelRequest& request);
 Kernel prepare_convolution(Gpu& gpu, KernelRequest& request);
 Kernel prepare_attention(Gpu& gpu, KernelRequest& request);
 

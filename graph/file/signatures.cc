@@ -45,6 +45,7 @@ std::vector<Signature> make_table() {
   const Fields max_pool = window_fields(PoolAttrs{}, {});
   const Fields avg_pool = window_fields(PoolAttrs{}, {REEL_FIELD(flag, PoolAttrs, count_include_pad)});
   const Fields norm{{REEL_FIELD(real, NormAttrs, eps)}, NormAttrs{}};
+  const Fields rnn{{REEL_FIELD(flag, RnnAttrs, is_lstm)}, RnnAttrs{}};
   const Fields attention{{REEL_FIELD(real, AttentionAttrs, scale), REEL_FIELD(flag, AttentionAttrs, causal)},
                          AttentionAttrs{}};
   const Fields random{{REEL_FIELD(integer, RandomAttrs, count), REEL_FIELD(dtype, RandomAttrs, dtype)}, RandomAttrs{}};
@@ -167,6 +168,10 @@ std::vector<Signature> make_table() {
       {&prim::log_softmax_backward, 2, check::softmax, axis},
       {&prim::attention, {3, 4}, nullptr, attention},
       {&prim::attention_backward, {6, 7}, nullptr, attention},
+      {&prim::cross_entropy, 2},
+      {&prim::cross_entropy_backward, 3},
+      {&prim::rnn, 5, nullptr, rnn},
+      {&prim::rnn_backward, 8, nullptr, rnn},
       {&prim::random_uniform, 1, check::random_uniform, random},
       {&prim::adamw_update, 7, check::adamw_update, adamw},
       {&overwrite_op, 2},

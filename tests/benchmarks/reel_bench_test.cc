@@ -23,7 +23,8 @@ using Catch::Matchers::WithinRel;
 
 namespace {
 
-const std::vector<std::string> all_workloads = {"add16", "chain", "hmc", "mlp", "cnn", "per-example"};
+const std::vector<std::string> cpu_workloads = {"add16", "chain", "hmc",       "mlp",
+                                                "cnn",   "lstm",  "gpt-small", "per-example"};
 
 struct Outcome {
   int status = 0;
@@ -97,12 +98,14 @@ Point eight_schools_gradient(const Point& q) {
 TEST_CASE("--help names every option") {
   const std::string help = succeed("--help").output;
   for (const char* option :
-       {"--list", "--device", "--mode", "--threads", "--seconds", "--steps", "--json", "--export"}) {
+       {"--list", "--device", "--mode", "--threads", "--batch", "--seconds", "--steps", "--json", "--export"}) {
     CHECK_THAT(help, ContainsSubstring(option));
   }
 }
 
 TEST_CASE("--list has a line for each workload") {
+  std::vector<std::string> all_workloads = cpu_workloads;
+  all_workloads.insert(all_workloads.end(), {"gpt2", "resnet50"});
   const std::vector<std::string> lines = succeed("--list").lines;
   REQUIRE(lines.size() == all_workloads.size());
   for (size_t i = 0; i < lines.size(); ++i) CHECK_THAT(lines[i], StartsWith(all_workloads[i] + " "));
@@ -111,12 +114,12 @@ TEST_CASE("--list has a line for each workload") {
 TEST_CASE("--json gives one object for each workload") {
   const std::string mode = GENERATE("eager", "traced");
   const auto objects = reports("--device cpu --threads 3 --steps 1 --mode " + mode);
-  REQUIRE(objects.size() == all_workloads.size());
+  REQUIRE(objects.size() == cpu_workloads.size());
   for (size_t i = 0; i < objects.size(); ++i) {
     const nlohmann::json& report = objects[i];
     INFO(report.dump());
     CHECK(report.size() == 8);
-    CHECK(report.at("workload").get<std::string>() == all_workloads[i]);
+    CHECK(report.at("workload").get<std::string>() == cpu_workloads[i]);
     CHECK(report.at("device").get<std::string>() == "cpu");
     CHECK(report.at("mode").get<std::string>() == mode);
     CHECK(figure(report, "threads") == 3);
@@ -141,15 +144,22 @@ TEST_CASE("a workload's peak memory does not include that of the one before") {
 }
 
 TEST_CASE("--steps takes that many steps after the first, and they train the model") {
-  const std::string workload = GENERATE("mlp", "cnn");
+  const auto [workload, classes] =
+      GENERATE(table<std::string, double>({{"mlp", 10}, {"cnn", 10}, {"lstm", 10000}, {"gpt-small", 256}}));
   const std::string mode = GENERATE("eager", "traced");
   CAPTURE(workload, mode);
   const auto losses = read<double>(exported(workload, mode) / "results.f64");
   REQUIRE(losses.size() == 5);
-  // An untrained model finds the ten classes about equally likely.
-  CHECK_THAT(losses[0], WithinAbs(std::log(10.0), 0.2));
+  // An untrained model finds the classes about equally likely.
+  CHECK_THAT(losses[0], WithinAbs(std::log(classes), 0.2));
   CHECK(losses[4] < losses[0]);
   CHECK_THAT(figure(reports(workload + " --steps 4 --mode " + mode).at(0), "loss"), WithinRel(losses[4], 1e-6));
+}
+
+TEST_CASE("--batch sets the number of examples, so that the CPU can run a workload that is meant for a GPU") {
+  CHECK(read<int64_t>(exported("lstm", "eager --batch 3") / "inputs.i64").size() == size_t{20} * 3);
+  const double loss = figure(reports("resnet50 --batch 1 --steps 1").at(0), "loss");
+  CHECK((loss > 0 && loss < std::log(1000.0) + 1));
 }
 
 TEST_CASE("the chain's exported results follow from its exported inputs") {
@@ -201,7 +211,7 @@ TEST_CASE("each step of hmc follows the eight-schools model from the same start"
 }
 
 TEST_CASE("a traced training step gives the losses of the eager one") {
-  const std::string workload = GENERATE("mlp", "cnn");
+  const std::string workload = GENERATE("mlp", "cnn", "lstm", "gpt-small");
   CAPTURE(workload);
   const auto eager = read<double>(exported(workload, "eager") / "results.f64");
   const auto traced = read<double>(exported(workload, "traced") / "results.f64");
@@ -235,6 +245,7 @@ TEST_CASE("a bad command line gets one line that says what is wrong, and nothing
       {"--threads 0", "--threads"},
       {"--threads many", "--threads"},
       {"--threads ''", "--threads"},
+      {"--batch 0", "--batch"},
       {"--seconds 0", "--seconds"},
       {"--seconds nan", "--seconds"},
       {"--seconds inf", "--seconds"},

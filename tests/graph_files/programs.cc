@@ -203,6 +203,12 @@ std::vector<Program> programs() {
             scaled_dot_product_attention(in[0], in[1], in[1], {.mask = in[2]})};
   };
   all.push_back({"attention", with_gradients(attention), {wave({2, 3, 2}), wave({2, 4, 2}, 1), wave({3, 4}, 2)}});
+  const nn::LSTM lstm(2, 3);
+  const nn::GRU gru(3, 4, {.bidirectional = true});
+  const auto recurrent = [=](const TensorList& in) -> TensorList {
+    return {nn::cross_entropy(gru(lstm(in[0]).output).output[0], tensor({7, 0}))};
+  };
+  all.push_back({"recurrent layers", with_gradients(recurrent), {wave({3, 2, 2})}});
   all.push_back({"functions", functions, {wave({2, 3}), wave({3}, 1)}});
   all.push_back({"selections", with_gradients(selections), {wave({2, 3})}});
   all.push_back({"linear algebra", with_gradients(linear_algebra), {wave({3, 2}), wave({2}, 1)}});

@@ -9,6 +9,7 @@ import composite_table
 import indexing_table
 import linalg_table
 import philox
+import recurrent_table
 import special_table
 import torch
 from polygamma import polygamma_table
@@ -16,7 +17,7 @@ from promotion import promotion_table
 from samples import samples_of
 
 FOLDER = Path(__file__).resolve().parents[2] / "tests" / "ops" / "reference"
-TABLES = (basic_table, special_table, indexing_table, linalg_table, composite_table)
+TABLES = (basic_table, special_table, indexing_table, linalg_table, composite_table, recurrent_table)
 FAMILIES = {family: rows for table in TABLES for family, rows in table.FAMILIES.items()}
 
 

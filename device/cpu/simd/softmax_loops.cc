@@ -32,21 +32,35 @@ HWY_INLINE hn::TFromD<D> row_sum(D d, int64_t width, const auto& term) {
   return static_cast<hn::TFromD<D>>(total);
 }
 
+// A row's largest element, and the sum of the exponentials of the distances from it.
+template <class T>
+struct Exponentials {
+  T peak, total;
+};
+
+// With `Stores`, each exponential also goes to `y`.
+template <bool Stores, class T>
+HWY_INLINE Exponentials<T> exponentials(const T* x, int64_t width, T* y = nullptr) {
+  constexpr T nothing = -std::numeric_limits<T>::infinity();
+  const hn::ScalableTag<T> d;
+  auto peak = hn::Set(d, nothing);  // It may miss a NaN, which then reaches the sum.
+  for_each_vector(d, 0, width, [&](auto lanes) HWY_ATTR { peak = hn::Max(peak, lanes.load(x, nothing)); });
+  peak = hn::MaxOfLanes(d, peak);
+  return {hn::GetLane(peak), row_sum(d, width, [&](auto lanes) HWY_ATTR {
+            const auto weight = exp(lanes.load(x, nothing) - peak);
+            if constexpr (Stores) lanes.store(weight, y);
+            return weight;
+          })};
+}
+
 template <class T, bool Log>
 HWY_FLATTEN void forward(const Buffers& buffers, int64_t width, int64_t begin, int64_t end) {
-  constexpr T nothing = -std::numeric_limits<T>::infinity();
   const hn::ScalableTag<T> d;
   for (int64_t row = begin; row < end; ++row) {
     const T* x = buffers.input<T>(0) + row * width;
     T* y = buffers.output<T>(0) + row * width;
-    auto peak = hn::Set(d, nothing);  // It may miss a NaN, which then reaches the sum.
-    for_each_vector(d, 0, width, [&](auto lanes) HWY_ATTR { peak = hn::Max(peak, lanes.load(x, nothing)); });
-    peak = hn::MaxOfLanes(d, peak);
-    const T total = row_sum(d, width, [&](auto lanes) HWY_ATTR {
-      const auto weight = exp(lanes.load(x, nothing) - peak);
-      if constexpr (!Log) lanes.store(weight, y);
-      return weight;
-    });
+    const auto [largest, total] = exponentials<!Log>(x, width, y);
+    const auto peak = hn::Set(d, largest);
     const auto scale = hn::Set(d, Log ? std::log(total) : 1 / total);
     for_each_vector(d, 0, width, [&](auto lanes) HWY_ATTR {
       lanes.store(Log ? lanes.load(x) - peak - scale : lanes.load(y) * scale, y);
@@ -71,10 +85,36 @@ HWY_FLATTEN void backward(const Buffers& buffers, int64_t width, int64_t begin, 
   }
 }
 
+template <class T>
+HWY_FLATTEN void cross_entropy(const Buffers& buffers, int64_t width, int64_t begin, int64_t end) {
+  for (int64_t row = begin; row < end; ++row) {
+    const T* x = buffers.input<T>(0) + row * width;
+    const auto [peak, total] = exponentials<false>(x, width);
+    buffers.output<T>(0)[row] = peak - x[buffers.input<int64_t>(1)[row]] + std::log(total);
+  }
+}
+
+template <class T>
+HWY_FLATTEN void cross_entropy_backward(const Buffers& buffers, int64_t width, int64_t begin, int64_t end) {
+  const hn::ScalableTag<T> d;
+  for (int64_t row = begin; row < end; ++row) {
+    const T grad = buffers.input<T>(0)[row];
+    T* dx = buffers.output<T>(0) + row * width;
+    const T total = exponentials<true>(buffers.input<T>(1) + row * width, width, dx).total;
+    const int64_t label = buffers.input<int64_t>(2)[row];
+    const T at_label = grad * (dx[label] / total - 1);
+    const auto scale = hn::Set(d, grad / total);
+    for_each_vector(d, 0, width, [&](auto lanes) HWY_ATTR { lanes.store(lanes.load(dx) * scale, dx); });
+    dx[label] = at_label;
+  }
+}
+
 }  // namespace
 
 SoftmaxLoop find_softmax_loop(const Op& op, DType dtype) {
   return with_float_type(dtype, [&]<class T>(T) {
+    if (&op == &prim::cross_entropy) return &cross_entropy<T>;
+    if (&op == &prim::cross_entropy_backward) return &cross_entropy_backward<T>;
     if (&op == &prim::softmax) return &forward<T, false>;
     if (&op == &prim::log_softmax) return &forward<T, true>;
     return &op == &prim::softmax_backward ? &backward<T, false> : &backward<T, true>;

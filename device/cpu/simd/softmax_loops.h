@@ -1,4 +1,4 @@
-// The loops of softmax, log-softmax and their backward ops.
+// The loops of softmax, log-softmax, cross-entropy and their backward ops.
 #pragma once
 
 #include <cstdint>
@@ -7,7 +7,7 @@
 
 namespace reel::cpu {
 
-/// Computes the rows from `begin` to `end`. In every buffer, a row is `width` contiguous f32 or f64 elements.
+/// Computes the rows from `begin` to `end`. A row is `width` contiguous f32 or f64 elements, and labels are in range.
 using SoftmaxLoop = void (*)(const Buffers& buffers, int64_t width, int64_t begin, int64_t end);
 SoftmaxLoop softmax_loop(const Op& op, DType dtype);
 

@@ -15,7 +15,7 @@ std::string resolve(Gpu& gpu, Loop& loop, GatherAttrs attrs, const TensorSpec& i
   loop.include("indexing.cuh");
   const std::array words{loop.number(attrs.axis), loop.number(indexed.shape[attrs.axis]), loop.fault(gpu)};
   return message("const i64 place = resolve_index(index, {}, {}, {}, FaultKind::{});\n", words[0], words[1], words[2],
-                 attrs.labels ? "label" : kind);
+                 attrs.labels ? "gather_label" : kind);
 }
 
 // The first input in the output's place, unless it is there already.

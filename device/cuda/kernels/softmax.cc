@@ -1,4 +1,5 @@
-// Softmax, log-softmax and their backward ops. Each passes over a row twice: for its totals, and for its results.
+// Softmax, log-softmax, cross-entropy and their backward ops. Each passes over a row for its totals, and once more if
+// it has a result for each element.
 
 #include "reel/core/fail.h"
 #include "reel/device/cuda/jit/loop.h"
@@ -36,6 +37,39 @@ Kernel prepare_softmax_backward(Gpu& gpu, KernelRequest& request) {
             .totals = {{"row", message("Sum<{}>", wide_name(y.dtype))}},
             .step = logarithm ? "row.add(grad);" : "row.add(grad * y);",
             .after = logarithm ? "dx = grad - formula::exp(y) * row.value;" : "dx = y * (grad - row.value);"});
+}
+
+Kernel prepare_cross_entropy(Gpu& gpu, KernelRequest& request) {
+  const bool backward = &request.op == &prim::cross_entropy_backward;
+  const size_t logits = backward ? 1 : 0;
+  const TensorSpec& x = request.inputs[logits];
+  if (x.size() == 0) return {};
+  const AxisSet classes = only_axis(1);
+  const auto column = [&](const TensorSpec& spec) { return with_reduced_axes(spec, x.shape, classes); };
+  Loop loop(request.op.name, x.shape, x.axis_order());
+  loop.include("indexing.cuh");
+  loop.read("x", input(logits), x);
+  loop.read("label", input(logits + 1), column(request.inputs[logits + 1]));
+  loop.coordinate("number", 1);
+  const std::array words{loop.number(x.shape[1]), loop.fault(gpu)};
+  Loop::Reduction reduction{
+      .axes = classes,
+      .totals = {{"row", message("Exponentials<{}>", wide_name(x.dtype))}},
+      .step = "row.add(x);",
+      .finish = message("resolve_index(label, 1, {}, {}, FaultKind::label);\n", words[0], words[1])};
+  if (backward) {
+    request.outputs[0].lay_out(x.axis_order());
+    loop.read("grad", input(0), column(request.inputs[0]));
+    loop.write("dx", output(0), request.outputs[0]);
+    reduction.finish += "const auto scale = 1 / row.total();";
+    reduction.after = "dx = grad * (formula::exp(x - row.largest) * scale - (number == label));";
+  } else {
+    loop.write("loss", output(0), column(request.outputs[0]));
+    reduction.totals.emplace_back("picked", message("Sum<{}>", wide_name(x.dtype)));
+    reduction.step += " if (number == label) picked.add(x);";
+    reduction.finish += "loss = row.largest - picked.value + formula::log(row.total());";
+  }
+  return loop.reduce(gpu, reduction);
 }
 
 }  // namespace reel::cuda

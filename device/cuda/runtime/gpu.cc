@@ -34,6 +34,8 @@ std::string describe(const Fault& fault) {
   switch (fault.kind) {
     case FaultKind::label:
       return message("cross_entropy: label {} is out of range for {} classes", fault.index, fault.size);
+    case FaultKind::gather_label:
+      return message("gather: label {} is out of range for {} classes or embeddings", fault.index, fault.size);
     case FaultKind::floor_divide: return "floor_divide: integer division by zero";
     case FaultKind::remainder: return "remainder: integer division by zero";
     case FaultKind::power: return "pow: an integer cannot be raised to a negative power; convert it with astype";

@@ -10,6 +10,7 @@ enum class FaultKind : long long {
   scatter_add_index,
   scatter_max_index,
   label,
+  gather_label,
   floor_divide,
   remainder,
   power,

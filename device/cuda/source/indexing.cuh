@@ -7,7 +7,8 @@ namespace reel::cuda {
 
 /// An index counted from the start of an axis of `size`, or -1, with a report, if it is out of range.
 __device__ inline i64 resolve_index(i64 index, i64 axis, i64 size, Fault* fault, FaultKind kind) {
-  if (index < size && index >= (kind == FaultKind::label ? 0 : -size)) return index < 0 ? index + size : index;
+  const bool is_label = kind == FaultKind::label || kind == FaultKind::gather_label;
+  if (index < size && index >= (is_label ? 0 : -size)) return index < 0 ? index + size : index;
   report(fault, kind, index, axis, size);
   return -1;
 }

@@ -42,5 +42,6 @@ std::span<const Row> special_rows();
 std::span<const Row> indexing_rows();
 std::span<const Row> linalg_rows();
 std::span<const Row> composite_rows();
+std::span<const Row> recurrent_rows();
 
 }  // namespace reel::testing

@@ -1,0 +1,114 @@
+// Recurrent layers, with PyTorch's parameters and layouts.
+//
+//   nn::LSTM lstm(32, 64, {.num_layers = 2});
+//   auto [outputs, state] = lstm(x);  // [steps, batch, 32] gives [steps, batch, 64]
+#pragma once
+
+#include <optional>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "reel/nn/module.h"
+
+namespace reel::nn {
+
+struct RecurrentOptions {
+  int64_t num_layers = 1;
+  bool bias = true;
+  bool batch_first = false;  ///< Whether the input and the output, but not the state, are [batch, steps, features].
+  double dropout = 0;        ///< Between the layers, in training.
+  bool bidirectional = false;
+  DType dtype = DType::f32;
+};
+
+struct RecurrentCellOptions {
+  bool bias = true;
+  DType dtype = DType::f32;
+};
+
+/// The parameters of one layer in one direction.
+struct RecurrentWeights {
+  Variable weight_ih;  ///< [gates * hidden_size, inputs]
+  Variable weight_hh;  ///< [gates * hidden_size, hidden_size]
+  std::optional<Variable> bias_ih;
+  std::optional<Variable> bias_hh;
+};
+
+struct LSTMState {
+  Tensor hidden, cell;
+  auto fields() { return std::tie(hidden, cell); }
+};
+
+template <class State>
+struct RecurrentResult {
+  Tensor output;  ///< The last layer's hidden state at each step, with the two directions side by side.
+  State state;    ///< After each sequence's last step.
+  auto fields() { return std::tie(output, state); }
+};
+
+/// What the four layers below share.
+class Recurrent : public Module {
+ public:
+  Parts parts() const override;
+
+  std::vector<RecurrentWeights> weights;  ///< Layer by layer, and the forward direction first.
+
+ protected:
+  struct Kind {
+    const char* name;
+    bool is_lstm;
+    bool is_cell;
+  };
+  Recurrent(Kind kind, int64_t input_size, int64_t hidden_size, const RecurrentOptions& options);
+
+  /// A state is one tensor here, with an LSTM's two parts side by side.
+  Tensor joined(const LSTMState& state) const;
+  Tensor zero_part(int64_t batch) const;
+  RecurrentResult<Tensor> run(const Tensor& x, const Tensor& state, const Tensor& lengths) const;
+  Tensor run_one_step(const Tensor& x, const Tensor& state) const;
+
+ private:
+  RecurrentResult<Tensor> run_layers(Tensor x, const Tensor& state, const Tensor& lengths) const;
+  Tensor checked_state(const Tensor& state, Shape shape) const;
+  int64_t directions() const { return options_.bidirectional ? 2 : 1; }
+
+  Kind kind_;
+  int64_t hidden_size_;
+  RecurrentOptions options_;
+};
+
+/// Runs over `x`, which is [steps, batch, input_size], or [steps, input_size] for one sequence. Each tensor of a state
+/// is [num_layers * directions, batch, hidden_size], and is zeros if left out.
+///
+/// `lengths` holds an integer from 0 to `steps` for each sequence. What lies beyond it is not read, the output there is
+/// zero, and the backward direction starts at the sequence's own end: as with PyTorch's packed sequences.
+struct LSTM : Recurrent {
+  LSTM(int64_t input_size, int64_t hidden_size, const RecurrentOptions& options = {});
+
+  RecurrentResult<LSTMState> operator()(const Tensor& x, const LSTMState& state = {}, const Tensor& lengths = {}) const;
+  LSTMState zero_state(int64_t batch) const { return {zero_part(batch), zero_part(batch)}; }
+};
+
+/// The same with gated recurrent units, whose state is one tensor.
+struct GRU : Recurrent {
+  GRU(int64_t input_size, int64_t hidden_size, const RecurrentOptions& options = {});
+
+  RecurrentResult<Tensor> operator()(const Tensor& x, const Tensor& state = {}, const Tensor& lengths = {}) const;
+  Tensor zero_state(int64_t batch) const { return zero_part(batch); }
+};
+
+/// One step: [batch, input_size] and a state of [batch, hidden_size] give the next state.
+struct LSTMCell : Recurrent {
+  LSTMCell(int64_t input_size, int64_t hidden_size, const RecurrentCellOptions& options = {});
+
+  LSTMState operator()(const Tensor& x, const LSTMState& state = {}) const;
+};
+
+struct GRUCell : Recurrent {
+  GRUCell(int64_t input_size, int64_t hidden_size, const RecurrentCellOptions& options = {});
+
+  Tensor operator()(const Tensor& x, const Tensor& state = {}) const { return run_one_step(x, state); }
+};
+
+}  // namespace reel::nn

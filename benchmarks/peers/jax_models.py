@@ -1,0 +1,119 @@
+"""The workloads' models in JAX, with the parameter names of those in examples/models/."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from definitions import GPT_SMALL, LSTM_STEPS, LSTM_WIDTH
+from protocol import read_array
+
+Arrays = dict[str, jax.Array]
+
+# Gives the logits, and the new running statistics, from the parameters, the old statistics and the inputs.
+Model = Callable[[Arrays, Arrays, jax.Array], tuple[jax.Array, Arrays]]
+
+NORM_EPS = 1e-5
+NORM_MOMENTUM = 0.1
+
+
+def linear(parameters: Arrays, name: str, x: jax.Array) -> jax.Array:
+    return x @ parameters[f"{name}.weight"] + parameters[f"{name}.bias"]
+
+
+def mlp(parameters: Arrays, statistics: Arrays, x: jax.Array) -> tuple[jax.Array, Arrays]:
+    x = jax.nn.relu(linear(parameters, "hidden1", x))
+    x = jax.nn.relu(linear(parameters, "hidden2", x))
+    return linear(parameters, "head", x), statistics
+
+
+def cnn(parameters: Arrays, statistics: Arrays, x: jax.Array) -> tuple[jax.Array, Arrays]:
+    """Channels-last, which is the layout of XLA's CPU convolutions."""
+    updated = {}
+    for conv, norm in ("conv1", "norm1"), ("conv2", "norm2"):
+        layouts = ("NHWC", "HWIO", "NHWC")
+        x = jax.lax.conv_general_dilated(x, parameters[f"{conv}.weight"], (1, 1), "SAME", dimension_numbers=layouts)
+        x += parameters[f"{conv}.bias"]
+
+        batch, height, width, channels = x.shape
+        count = batch * height * width
+        mean, variance = x.mean((0, 1, 2)), x.var((0, 1, 2))
+        observed = jnp.stack([mean, variance * count / (count - 1)])
+        updated[norm] = (1 - NORM_MOMENTUM) * statistics[norm] + NORM_MOMENTUM * observed
+        scale = jax.lax.rsqrt(variance + NORM_EPS) * parameters[f"{norm}.weight"]
+        x = jax.nn.relu((x - mean) * scale + parameters[f"{norm}.bias"])
+
+        x = x.reshape(batch, height // 2, 2, width // 2, 2, channels).max((2, 4))
+    x = jax.nn.relu(linear(parameters, "hidden", x.transpose(0, 3, 1, 2).reshape(len(x), -1)))
+    return linear(parameters, "head", x), updated
+
+
+def lstm_layer(parameters: Arrays, layer: int, x: jax.Array) -> jax.Array:
+    weight_ih, weight_hh, bias_ih, bias_hh = (
+        parameters[f"lstm.{name}_l{layer}"] for name in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
+    )
+
+    def step(state: tuple[jax.Array, jax.Array], projected: jax.Array) -> tuple[tuple[jax.Array, jax.Array], jax.Array]:
+        enter, forget, candidate, leave = jnp.split(projected + state[0] @ weight_hh, 4, axis=-1)
+        cell = jax.nn.sigmoid(forget) * state[1] + jax.nn.sigmoid(enter) * jnp.tanh(candidate)
+        hidden = jax.nn.sigmoid(leave) * jnp.tanh(cell)
+        return (hidden, cell), hidden
+
+    return jax.lax.scan(step, (jnp.zeros_like(x[0]),) * 2, x @ weight_ih + (bias_ih + bias_hh))[1]
+
+
+def lstm(parameters: Arrays, statistics: Arrays, tokens: jax.Array) -> tuple[jax.Array, Arrays]:
+    x = lstm_layer(parameters, 1, lstm_layer(parameters, 0, parameters["embedding.weight"][tokens]))
+    return linear(parameters, "head", x.reshape(tokens.size, -1)), statistics
+
+
+def layer_norm(parameters: Arrays, name: str, x: jax.Array) -> jax.Array:
+    return jax.nn.standardize(x, epsilon=NORM_EPS) * parameters[f"{name}.weight"] + parameters[f"{name}.bias"]
+
+
+def gpt_small(parameters: Arrays, statistics: Arrays, tokens: jax.Array) -> tuple[jax.Array, Arrays]:
+    x = (parameters["wte.weight"][tokens] + parameters["wpe.weight"]).reshape(tokens.size, -1)
+    for block in (f"h.{layer}" for layer in range(GPT_SMALL.layers)):
+        packed = linear(parameters, f"{block}.attn.c_attn", layer_norm(parameters, f"{block}.ln_1", x))
+        heads = jnp.split(packed.reshape(*tokens.shape, 3 * GPT_SMALL.heads, -1), 3, axis=2)
+        attended = jax.nn.dot_product_attention(*heads, is_causal=True)
+        x += linear(parameters, f"{block}.attn.c_proj", attended.reshape(x.shape))
+        widened = linear(parameters, f"{block}.mlp.c_fc", layer_norm(parameters, f"{block}.ln_2", x))
+        x += linear(parameters, f"{block}.mlp.c_proj", jax.nn.gelu(widened))
+    return layer_norm(parameters, "ln_f", x) @ parameters["wte.weight"].T, statistics
+
+
+# Each has the model, and the shape of its input. With one channel, channels-last moves no element.
+CLASSIFIERS: dict[str, tuple[Model, tuple[int, ...]]] = {
+    "mlp": (mlp, (-1, 784)),
+    "cnn": (cnn, (-1, 28, 28, 1)),
+    "lstm": (lstm, (LSTM_STEPS, -1)),
+    "gpt-small": (gpt_small, (-1, GPT_SMALL.context)),
+}
+
+TABLE_WIDTHS = {"embedding.weight": LSTM_WIDTH, "wte.weight": GPT_SMALL.width, "wpe.weight": GPT_SMALL.width}
+
+
+def in_usual_layout(name: str, arrays: dict[str, np.ndarray]) -> np.ndarray:
+    """A matrix becomes [inputs, outputs], and a convolution's kernel [height, width, inputs, outputs]."""
+    array = arrays[name]
+    if name in TABLE_WIDTHS:
+        return array.reshape(-1, TABLE_WIDTHS[name])
+    outputs = len(arrays[name.replace("weight", "bias")])
+    if len(array) == outputs:
+        return array
+    if name.startswith("conv"):
+        return array.reshape(outputs, -1, 3, 3).transpose(2, 3, 1, 0)
+    return array.reshape(-1, outputs) if name.startswith("h.") else array.reshape(outputs, -1).T
+
+
+def load_model(folder: Path) -> tuple[Arrays, Arrays]:
+    """The parameters; and each batch norm's running mean and variance."""
+    arrays = {path.stem: read_array(path) for path in folder.glob("*.*.f32")}
+    statistics = {
+        path.name.removesuffix(".bias.f32"): np.stack([np.zeros_like(bias), np.ones_like(bias)])
+        for path in folder.glob("norm*.bias.f32")
+        for bias in [arrays[path.stem]]
+    }
+    return jax.device_put({name: in_usual_layout(name, arrays) for name in arrays}), jax.device_put(statistics)
