@@ -21,7 +21,7 @@ using BatchFunction = std::function<Tensor(const Tensor& images, const Tensor& l
 
 double accuracy(const BatchFunction& count_correct, const LabelledImages& examples) {
   int64_t correct = 0;
-  for (auto [images, labels] : data::Batches({examples.images, examples.labels}, {.shuffle = false})) {
+  for (auto [images, labels] : data::Loader({examples.images, examples.labels}, {.shuffle = false})) {
     correct += count_correct(images, labels).item<int64_t>();
   }
   return static_cast<double>(correct) / static_cast<double>(examples.labels.size());
@@ -29,9 +29,9 @@ double accuracy(const BatchFunction& count_correct, const LabelledImages& exampl
 
 // Returns the accuracy on the test set after the last epoch.
 double train(const Cnn& model, const FashionMnist& dataset, const TrainingOptions& options) {
-  const data::Batches batches({dataset.train.images, dataset.train.labels}, {.batch_size = options.batch_size});
-  const optim::CosineSchedule schedule({.learning_rate = 1e-3, .steps = options.epochs * batches.size()});
+  const data::Loader batches({dataset.train.images, dataset.train.labels}, {.batch_size = options.batch_size});
   optim::AdamW optimizer(model.parameters());
+  optimizer.set_schedule(optim::cosine_decay(options.epochs * batches.size()));
 
   BatchFunction step = [&](const Tensor& images, const Tensor& labels) {
     return optimizer.minimize([&] { return nn::cross_entropy(model(images), labels); });
@@ -46,15 +46,11 @@ double train(const Cnn& model, const FashionMnist& dataset, const TrainingOption
   }
 
   double test_accuracy = 0;
-  int64_t steps = 0;
   for (int64_t epoch = 1; epoch <= options.epochs; ++epoch) {
     const std::string label = fmt::format("epoch {}/{}", epoch, options.epochs);
     Progress progress(label, batches.size());
     model.train();
-    for (auto [images, labels] : batches) {
-      optimizer.set_learning_rate(schedule(steps++));
-      progress.advance(step(images, labels).item<double>());
-    }
+    for (auto [images, labels] : batches) progress.advance(step(images, labels).item<double>());
     const double seconds = progress.seconds();
 
     model.eval();

@@ -39,12 +39,11 @@ void run() {
     return curvature[{0, 0}] + curvature[{1, 1}] + 2 * pi * pi * exact(point);
   };
 
-  optim::AdamW optimizer(model.parameters(), {.weight_decay = 0});
-  const optim::CosineSchedule schedule({.learning_rate = 1e-2, .steps = steps});
+  optim::AdamW optimizer(model.parameters(), {.learning_rate = 1e-2, .weight_decay = 0});
+  optimizer.set_schedule(optim::cosine_decay(steps));
   const auto step = trace(
       [&] { return optimizer.minimize([&] { return mean(square(vmap(residual)(random::uniform({128, 2})))); }); });
   for (int64_t i = 0; i < steps; ++i) {
-    optimizer.set_learning_rate(schedule(i));
     const Tensor loss = step();
     if (i % 500 == 0 || i + 1 == steps)
       fmt::print("step {:4}: mean squared residual {:.1e}\n", i + 1, loss.item<double>());

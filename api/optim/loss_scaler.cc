@@ -35,6 +35,7 @@ Tensor LossScaler::minimize(Optimizer& optimizer, const std::function<Tensor()>&
   // x * 0 is 0 for a finite x and otherwise NaN, so one sum, which fuses with the division, tells for a whole gradient.
   Tensor spoilt = zeros_like(scale);
   for (Tensor& gradient : found.gradients) {
+    if (!gradient.defined()) continue;
     gradient = (gradient / scale).astype(gradient.dtype());
     spoilt += sum(gradient * 0).astype(DType::f32);
   }

@@ -27,6 +27,9 @@ class LossScaler {
 
   double scale() const;
 
+  /// "scale" and "growth_tracker".
+  NamedVariables state() const { return {{"scale", scale_}, {"growth_tracker", good_steps_}}; }
+
  private:
   LossScalerOptions options_;
   Variable scale_;

@@ -1,39 +1,97 @@
 #include "reel/optim/optimizer.h"
 
+#include <algorithm>
 #include <cmath>
+#include <optional>
 #include <unordered_set>
 
 #include "reel/autograd/gradient_tape.h"
 #include "reel/core/fail.h"
 #include "reel/core/interceptor.h"
+#include "reel/core/mode.h"
+#include "reel/graph/control_flow.h"
 #include "reel/ops/arithmetic.h"
+#include "reel/ops/comparison.h"
 #include "reel/ops/creation.h"
 
 namespace reel::optim {
-namespace {
 
-Device first_device(const std::vector<Variable>& parameters) {
-  return parameters.empty() ? Device::cpu() : parameters[0].device();
-}
+struct Optimizer::Shared {
+  struct GroupState {
+    size_t begin, end;  // Among the parameters.
+    Variable rate;
+  };
+  struct Accumulation {
+    int64_t batches;
+    Variable count;
+    std::vector<Variable> sums;
+  };
+  struct Settings {
+    std::optional<Schedule> schedule;
+    std::optional<Accumulation> accumulation;
+    std::vector<GradientTransform> transforms;
+    std::vector<std::function<void()>> hooks;
+  };
 
-}  // namespace
+  // A graph that has read the settings is replayed only until they change.
+  const Settings& read_settings() const {
+    version.get();
+    return settings;
+  }
+  Settings& change_settings() {
+    const Interceptor::Bypass bypass;
+    version.set(version.get() + 1);
+    return settings;
+  }
+
+  const GroupState& group(size_t position) const {
+    if (position >= groups.size()) fail("{}: there is no group {}, but only {}", name, position, groups.size());
+    return groups[position];
+  }
+
+  Device device() const { return parameters[0].device(); }
+
+  std::string name;
+  std::vector<Variable> parameters;
+  Variable step;
+  Variable parameter_steps;  // They fall behind `step` while a parameter is frozen.
+  std::vector<GroupState> groups = {};
+  NamedVariables state = {{"step", step}, {"parameter_steps", parameter_steps}};
+  Settings settings = {};
+  Mode version{"the optimizer's settings", 0};
+};
 
 Optimizer::Optimizer(std::string_view name, std::vector<Variable> parameters, double learning_rate)
-    : name_(name),
-      parameters_(std::move(parameters)),
-      learning_rate_(tensor(learning_rate, DType::f64, first_device(parameters_)), {.trainable = false}),
-      step_count_(tensor(0, DType::i64, first_device(parameters_))) {
-  if (parameters_.empty()) fail("{}: there are no parameters; does the model name them in parts()?", name_);
+    : Optimizer(name, std::vector{Group<double>{std::move(parameters), learning_rate}}) {}
+
+Optimizer::Optimizer(std::string_view name, const std::vector<Group<double>>& groups) {
+  std::vector<Variable> all;
   std::unordered_set<const void*> seen;
-  for (const Variable& parameter : parameters_) {
-    if (!is_floating(parameter.dtype())) {
-      fail("{}: parameter {} ({}) is not floating-point", name_, seen.size(), parameter.spec());
-    }
-    if (!seen.insert(parameter.id()).second) {
-      fail("{}: parameter {} ({}) is listed twice", name_, seen.size(), parameter.spec());
+  for (const auto& group : groups) {
+    for (const Variable& parameter : group.parameters) {
+      if (!is_floating(parameter.dtype())) {
+        fail("{}: parameter {} ({}) is not floating-point", name, all.size(), parameter.spec());
+      }
+      if (!seen.insert(parameter.id()).second) {
+        fail("{}: parameter {} ({}) is listed twice", name, all.size(), parameter.spec());
+      }
+      all.push_back(parameter);
     }
   }
-  require_in_range("learning_rate", learning_rate, 0, INFINITY);
+  if (all.empty()) fail("{}: there are no parameters; does the model name them in parts()?", name);
+
+  const Device device = all[0].device();
+  const Variable parameter_steps(zeros({std::ssize(all)}, DType::f64, device), {.trainable = false});
+  shared_ = std::make_shared<Shared>(
+      Shared{std::string(name), std::move(all), Variable(tensor(0, DType::i64, device)), parameter_steps});
+  size_t begin = 0;
+  for (const auto& [members, rate] : groups) {
+    require_in_range("learning_rate", rate, 0, INFINITY);
+    const Variable variable =
+        make_state(message("param_groups.{}.lr", group_count()), tensor(rate, DType::f64, device));
+    shared_->groups.push_back({begin, begin + members.size(), variable});
+    begin += members.size();
+  }
 }
 
 Tensor Optimizer::minimize(const std::function<Tensor()>& compute_loss) {
@@ -44,71 +102,209 @@ Tensor Optimizer::minimize(const std::function<Tensor()>& compute_loss) {
 
 Optimizer::LossAndGradients Optimizer::loss_and_gradients(const std::function<Tensor()>& compute_loss,
                                                           const Tensor& factor) const {
+  std::vector<Variable> sources;
+  sources.reserve(parameters().size());
+  for (const Variable& parameter : parameters()) {
+    if (!parameter.is_frozen()) sources.push_back(parameter);
+  }
+  if (sources.empty()) {
+    fail("minimize: the loss depends on none of the optimizer's Variables, since all are frozen; unfreeze some");
+  }
   GradientTape tape({.watch_variables = false});
-  tape.watch(parameters_);
+  tape.watch(sources);
   Tensor loss = compute_loss();
   if (loss.size() != 1) {
     fail("minimize: the loss is {}, but must have one element; reduce it with mean or sum", loss.spec());
   }
   if (!tape.tracks(loss)) {
-    fail("minimize: the loss depends on none of the optimizer's Variables; compute it from them inside the callable");
+    fail("minimize: the loss depends on none of the optimizer's Variables{}; compute it from them inside the callable",
+         sources.size() < parameters().size() ? " that are not frozen" : "");
   }
-  return {loss, tape.gradient(factor.defined() ? loss * factor : loss, parameters_)};
+  Gradients found = tape.gradient(factor.defined() ? loss * factor : loss, sources);
+  if (sources.size() == parameters().size()) return {std::move(loss), std::move(found)};
+
+  Gradients gradients(parameters().size());
+  for (size_t i = 0, next = 0; next < sources.size(); ++i) {
+    if (parameters()[i].id() == sources[next].id()) gradients[i] = std::move(found[next++]);
+  }
+  return {std::move(loss), std::move(gradients)};
 }
 
-void Optimizer::apply_gradients(const std::vector<Tensor>& gradients) {
-  if (gradients.size() != parameters_.size()) {
-    fail("apply_gradients: there are {} gradients for {} parameters", gradients.size(), parameters_.size());
-  }
-  for (size_t i = 0; i < gradients.size(); ++i) {
-    if (gradients[i].shape() != parameters_[i].shape() || gradients[i].dtype() != parameters_[i].dtype()) {
-      fail("apply_gradients: gradient {} is {}, but its parameter is {}", i, gradients[i].spec(),
-           parameters_[i].spec());
-    }
-    if (gradients[i].device() != first_device(parameters_) || parameters_[i].device() != first_device(parameters_)) {
-      fail("apply_gradients: parameter {} is on {} and its gradient on {}, but the first parameter is on {}", i,
-           parameters_[i].device(), gradients[i].device(), first_device(parameters_));
-    }
-  }
+void Optimizer::apply_gradients(const Gradients& gradients) {
+  check("apply_gradients", gradients);
   follow_parameters();
-  const Tensor step = step_count_ + 1;
-  update(gradients, learning_rate_, step);
-  step_count_.assign(step);
+  if (accumulates()) return accumulate(gradients);
+  descend(gradients);
+}
+
+void Optimizer::check(std::string_view caller, const Gradients& gradients) const {
+  if (gradients.size() != parameters().size()) {
+    fail("{}: there are {} gradients for {} parameters", caller, gradients.size(), parameters().size());
+  }
+  const Device device = shared_->device();
+  for (size_t i = 0; i < gradients.size(); ++i) {
+    const Variable& parameter = parameters()[i];
+    const Tensor& gradient = gradients[i];
+    if (parameter.is_frozen()) continue;
+    if (!gradient.defined()) fail("{}: gradient {} is undefined, but its parameter is not frozen", caller, i);
+    if (gradient.shape() != parameter.shape() || gradient.dtype() != parameter.dtype()) {
+      fail("{}: gradient {} is {}, but its parameter is {}", caller, i, gradient.spec(), parameter.spec());
+    }
+    if (gradient.device() != device || parameter.device() != device) {
+      fail("{}: parameter {} is on {} and its gradient on {}, but the first parameter is on {}", caller, i,
+           parameter.device(), gradient.device(), device);
+    }
+  }
+}
+
+bool Optimizer::accumulates() const { return shared_->read_settings().accumulation.has_value(); }
+
+void Optimizer::accumulate(const Gradients& gradients) {
+  const Shared::Accumulation& so_far = *shared_->settings.accumulation;
+  const Tensor count = so_far.count + 1;
+  const auto finish = [&] {
+    Gradients means(gradients.size());
+    for (size_t i = 0; i < gradients.size(); ++i) {
+      if (parameters()[i].is_frozen()) continue;
+      means[i] = ((so_far.sums[i] + gradients[i].astype(so_far.sums[i].dtype())) / count).astype(gradients[i].dtype());
+    }
+    descend(means);
+    // A frozen parameter's too, which may have been frozen since the last step.
+    for (const Variable& total : so_far.sums) total.assign(zeros(total.shape(), total.dtype(), total.device()));
+    so_far.count.assign(zeros_like(count));
+  };
+  const auto add = [&] {
+    for (size_t i = 0; i < gradients.size(); ++i) {
+      if (!parameters()[i].is_frozen()) so_far.sums[i].assign_add(gradients[i].astype(so_far.sums[i].dtype()));
+    }
+    so_far.count.assign(count);
+  };
+  cond(count >= so_far.batches, finish, add);
+}
+
+void Optimizer::descend(const Gradients& gradients) {
+  if (shared_->read_settings().transforms.empty()) return take_step([&](const Step& step) { update(gradients, step); });
+  const Gradients changed = transformed(gradients);
+  take_step([&](const Step& step) { update(changed, step); });
+}
+
+Gradients Optimizer::transformed(Gradients gradients) const {
+  check("minimize", gradients);
+  for (size_t i = 0; i < gradients.size(); ++i) {
+    if (parameters()[i].is_frozen()) gradients[i] = Tensor();
+  }
+  for (const GradientTransform& transform : shared_->read_settings().transforms) {
+    gradients = transform(std::move(gradients));
+    check("a gradient transform", gradients);
+  }
+  return gradients;
+}
+
+void Optimizer::take_step(const std::function<void(const Step&)>& move) {
+  follow_parameters();
+  const Shared& shared = *shared_;
+  const Shared::Settings& settings = shared.read_settings();
+  const Tensor factor = settings.schedule ? (*settings.schedule)(shared.step) : Tensor();
+
+  std::vector<uint8_t> moved(parameters().size());
+  Step step{.counts = shared.parameter_steps + 1};
+  step.positions.reserve(parameters().size());
+  for (step.group = 0; step.group < group_count(); ++step.group) {
+    const auto& [begin, end, rate] = shared.groups[step.group];
+    step.positions.clear();
+    for (size_t i = begin; i < end; ++i) {
+      moved[i] = !parameters()[i].is_frozen();
+      if (moved[i]) step.positions.push_back(i);
+    }
+    if (step.positions.empty()) continue;
+    step.rate = factor.defined() ? rate * factor : rate.value();
+    move(step);
+  }
+
+  const bool all_moved = std::ranges::find(moved, 0) == moved.end();
+  shared.parameter_steps.assign(all_moved ? step.counts
+                                          : shared.parameter_steps + from_vector(moved, {-1}, shared.device()));
+  shared.step.assign(shared.step + 1);
+  for (const auto& hook : settings.hooks) hook();
 }
 
 void Optimizer::follow_parameters() const {
-  const Device device = first_device(parameters_);
-  if (step_count_.device() == device) return;
+  const Device device = shared_->device();
+  if (shared_->step.device() == device) return;
   const Interceptor::Bypass bypass;  // The move happens once, and is no part of a step that is being traced.
-  for (const Variable& slot : slots_) slot.move_to(device);
-  learning_rate_.move_to(device);
-  step_count_.move_to(device);
+  // The step count goes last, so that a move that runs out of memory is taken up again.
+  for (auto entry = shared_->state.rbegin(); entry != shared_->state.rend(); ++entry) entry->second.move_to(device);
 }
 
-double Optimizer::learning_rate() const { return learning_rate_.value().item<double>(); }
+void Optimizer::set_schedule(Schedule schedule) { shared_->change_settings().schedule = std::move(schedule); }
+
+void Optimizer::set_accumulation(int64_t batches) {
+  if (batches < 1) fail("set_accumulation: the number of batches is {}, but must be at least 1", batches);
+  auto& accumulation = shared_->change_settings().accumulation;
+  if (accumulation) {
+    accumulation->batches = batches;
+  } else if (batches > 1) {
+    accumulation = {batches, make_state("accumulated_batches", tensor(0, DType::i64, shared_->step.device())),
+                    make_slots("accumulated_grad")};
+  }
+}
+
+void Optimizer::add_gradient_transform(GradientTransform transform) {
+  if (!transform) fail("add_gradient_transform: the function is empty");
+  shared_->change_settings().transforms.push_back(std::move(transform));
+}
+
+void Optimizer::add_step_hook(std::function<void()> hook) {
+  if (!hook) fail("add_step_hook: the function is empty");
+  shared_->change_settings().hooks.push_back(std::move(hook));
+}
+
+const std::vector<Variable>& Optimizer::parameters() const { return shared_->parameters; }
+
+size_t Optimizer::group_count() const { return shared_->groups.size(); }
+
+const Variable& Optimizer::learning_rate_variable(size_t group) const { return shared_->group(group).rate; }
+
+double Optimizer::learning_rate(size_t group) const { return learning_rate_variable(group).value().item<double>(); }
+
+double Optimizer::scheduled_learning_rate(size_t group) const {
+  const std::optional<Schedule>& schedule = shared_->settings.schedule;
+  return learning_rate(group) * (schedule ? (*schedule)(step_count()) : 1);
+}
 
 void Optimizer::set_learning_rate(double rate) {
-  require_in_range("learning_rate", rate, 0, INFINITY);
-  follow_parameters();
-  learning_rate_.assign(tensor(rate, DType::f64, learning_rate_.device()));
+  for (size_t group = 0; group < group_count(); ++group) set_learning_rate(rate, group);
 }
 
-int64_t Optimizer::step_count() const { return step_count_.value().item<int64_t>(); }
+void Optimizer::set_learning_rate(double rate, size_t group) {
+  require_in_range("learning_rate", rate, 0, INFINITY);
+  follow_parameters();
+  learning_rate_variable(group).assign(tensor(rate, DType::f64, shared_->device()));
+}
 
-std::vector<Variable> Optimizer::make_slots() {
+int64_t Optimizer::step_count() const { return shared_->step.value().item<int64_t>(); }
+
+NamedVariables Optimizer::state() const { return shared_->state; }
+
+std::vector<Variable> Optimizer::make_slots(std::string_view name) {
   std::vector<Variable> slots;
-  slots.reserve(parameters_.size());
-  for (const Variable& parameter : parameters_) {
-    slots.emplace_back(zeros(parameter.shape(), compute_dtype(parameter.dtype()), step_count_.device()),
-                       VariableOptions{.trainable = false});
+  slots.reserve(parameters().size());
+  for (const Variable& parameter : parameters()) {
+    slots.push_back(make_state(message("state.{}.{}", slots.size(), name),
+                               zeros(parameter.shape(), compute_dtype(parameter.dtype()), shared_->step.device())));
   }
-  slots_.insert(slots_.end(), slots.begin(), slots.end());
   return slots;
+}
+
+Variable Optimizer::make_state(std::string name, const Tensor& initial) {
+  const Variable variable(initial.to(shared_->step.device()), {.trainable = false});
+  shared_->state.emplace_back(std::move(name), variable);
+  return variable;
 }
 
 void Optimizer::require_in_range(std::string_view option, double value, double low, double high) const {
   if (std::isnan(value) || value < low || value >= high) {
-    fail("{}: {} is {}, but must be in [{}, {})", name_, option, value, low, high);
+    fail("{}: {} is {}, but must be in [{}, {})", shared_->name, option, value, low, high);
   }
 }
 

@@ -1,17 +1,35 @@
 // What all optimizers share.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
+#include <string>
 #include <string_view>
 #include <vector>
 
 #include "reel/core/variable.h"
+#include "reel/optim/schedule.h"
 
 namespace reel::optim {
 
-/// Updates a fixed list of Variables, which are on one device. Its own state, the learning rate and the step count too,
-/// is in Variables, and moves to that device as a step begins.
+/// Parameters that have options of their own:
+///   optim::AdamW optimizer({{matrices, {.weight_decay = 0.1}}, {biases, {.weight_decay = 0}}});
+template <class Options>
+struct Group {
+  std::vector<Variable> parameters;
+  Options options = {};
+};
+
+/// One gradient for each parameter of an optimizer. That of a frozen parameter is undefined.
+using Gradients = std::vector<Tensor>;
+using GradientTransform = std::function<Gradients(Gradients)>;
+
+/// Updates a fixed list of Variables, which are on one device, and passes over those that are frozen. Its own state is
+/// in Variables, and moves to that device as a step begins. It is a handle: a copy shares the state and the settings.
+///
+/// Gradients are accumulated, then transformed, then applied at the scheduled rate, and then the step hooks run.
 class Optimizer {
  public:
   Optimizer(const Optimizer&) = default;
@@ -19,52 +37,107 @@ class Optimizer {
   virtual ~Optimizer() = default;
 
   /// Computes the loss on a tape of its own, takes one step down its gradient, and returns the loss, which has one
-  /// element. A loss that depends on none of the parameters is an error.
-  Tensor minimize(const std::function<Tensor()>& compute_loss);
+  /// element. A loss that depends on none of the parameters, or only on frozen ones, is an error.
+  virtual Tensor minimize(const std::function<Tensor()>& compute_loss);
 
-  /// The first half of `minimize`: the loss, and for each parameter the gradient of the loss times the 0-d `factor`, if
-  /// that is defined.
+  /// The first half of `minimize`: the loss, and the gradients of the loss times the 0-d `factor`, if that is defined.
   struct LossAndGradients {
     Tensor loss;
-    std::vector<Tensor> gradients;
+    Gradients gradients;
   };
   LossAndGradients loss_and_gradients(const std::function<Tensor()>& compute_loss, const Tensor& factor = {}) const;
 
-  /// Takes one step. There is one gradient for each parameter, of its shape and dtype; if not, nothing changes.
-  void apply_gradients(const std::vector<Tensor>& gradients);
+  /// The second half. Each gradient has its parameter's shape and dtype; if not, nothing changes. That of a frozen
+  /// parameter is ignored.
+  void apply_gradients(const Gradients& gradients);
 
-  const std::vector<Variable>& parameters() const { return parameters_; }
+  // A traced step follows each of the next four settings with a new graph. A checkpoint does not hold them, so make
+  // them before loading one.
 
-  double learning_rate() const;
+  /// Multiplies every group's rate by `schedule(step_count())`, which each step computes on the device.
+  void set_schedule(Schedule schedule);
+
+  /// Takes a step only at every `batches`-th call of `minimize` or `apply_gradients`, with the mean of their gradients.
+  void set_accumulation(int64_t batches);
+
+  /// Passes each step's gradients through `transform`, such as `clip_grad_norm(1.0)`, after those added before.
+  void add_gradient_transform(GradientTransform transform);
+
+  /// Calls `hook` after each step that is taken. Like a transform, it is traced with the step.
+  void add_step_hook(std::function<void()> hook);
+
+  /// Those of all groups, in order.
+  const std::vector<Variable>& parameters() const;
+  size_t group_count() const;
+
+  /// A group's rate as it was set; and times the schedule's factor, as the next step will use it.
+  double learning_rate(size_t group = 0) const;
+  double scheduled_learning_rate(size_t group = 0) const;
+
+  /// Sets the rate of every group; and of one. A traced step needs no new graph for it.
   void set_learning_rate(double rate);
+  void set_learning_rate(double rate, size_t group);
 
-  /// The f64 Variable that holds the rate, to give it a name in a graph file.
-  const Variable& learning_rate_variable() const { return learning_rate_; }
+  /// The f64 Variable that holds a group's rate, to give it a name in a graph file.
+  const Variable& learning_rate_variable(size_t group = 0) const;
 
   /// The number of steps taken.
   int64_t step_count() const;
 
+  /// "step", "parameter_steps", "param_groups.0.lr", "state.0.exp_avg" and so on.
+  NamedVariables state() const;
+
  protected:
-  /// `name` opens error messages, and must outlive the optimizer.
+  /// `name` opens error messages.
   Optimizer(std::string_view name, std::vector<Variable> parameters, double learning_rate);
+  template <class Options>
+  Optimizer(std::string_view name, const std::vector<Group<Options>>& groups) : Optimizer(name, rates_of(groups)) {}
 
-  /// Applies checked gradients. `rate` is f64 and `step`, which counts from 1, is i64; both are 0-d.
-  virtual void update(const std::vector<Tensor>& gradients, const Tensor& rate, const Tensor& step) = 0;
+  /// One group's part in a step.
+  struct Step {
+    size_t group;
+    std::vector<size_t> positions;  ///< Where its parameters that are not frozen stand in `parameters()`.
+    Tensor rate;                    ///< 0-d f64, with the schedule's factor.
+    Tensor counts;                  ///< f64. `counts[i]` is the number of steps of parameter `i`, this one included.
+  };
 
-  /// For each parameter, a Variable of zeros in its shape. For f16 and bf16 parameters they are f32.
-  std::vector<Variable> make_slots();
+  /// Applies the checked `gradients[i]` to `parameters()[i]`, for each `i` in `step.positions`.
+  virtual void update(const Gradients& gradients, const Step& step) = 0;
+
+  /// For each parameter, a Variable of zeros in its shape, which `state()` calls "state.POSITION.`name`". For f16 and
+  /// bf16 parameters they are f32.
+  std::vector<Variable> make_slots(std::string_view name);
+
+  /// Any other Variable of the state.
+  Variable make_state(std::string name, const Tensor& initial);
 
   /// Throws unless `low <= value < high`.
   void require_in_range(std::string_view option, double value, double low, double high) const;
 
+  /// For a subclass that overrides `minimize`: the gradients after the checks and the transforms; and one step, in
+  /// which `move` stands for `update`.
+  Gradients transformed(Gradients gradients) const;
+  void take_step(const std::function<void(const Step&)>& move);
+  bool accumulates() const;
+
  private:
+  struct Shared;
+
+  template <class Options>
+  static std::vector<Group<double>> rates_of(const std::vector<Group<Options>>& groups) {
+    std::vector<Group<double>> rates;
+    rates.reserve(groups.size());
+    for (const auto& [parameters, options] : groups) rates.push_back({parameters, options.learning_rate});
+    return rates;
+  }
+  Optimizer(std::string_view name, const std::vector<Group<double>>& groups);
+
+  void check(std::string_view caller, const Gradients& gradients) const;
+  void accumulate(const Gradients& gradients);
+  void descend(const Gradients& gradients);
   void follow_parameters() const;
 
-  std::string_view name_;
-  std::vector<Variable> parameters_;
-  Variable learning_rate_;
-  Variable step_count_;
-  std::vector<Variable> slots_;
+  std::shared_ptr<Shared> shared_;
 };
 
 }  // namespace reel::optim

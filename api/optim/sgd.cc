@@ -4,28 +4,40 @@
 
 #include "reel/core/fail.h"
 #include "reel/ops/arithmetic.h"
+#include "reel/ops/comparison.h"
+#include "reel/optim/terms.h"
 
 namespace reel::optim {
 
 SGD::SGD(std::vector<Variable> parameters, const SGDOptions& options)
-    : Optimizer("SGD", std::move(parameters), options.learning_rate), options_(options) {
-  require_in_range("momentum", options.momentum, 0, INFINITY);
-  require_in_range("weight_decay", options.weight_decay, 0, INFINITY);
-  if (options.nesterov && options.momentum == 0) fail("SGD: nesterov needs a momentum above 0");
-  if (options.momentum > 0) velocities_ = make_slots();
+    : SGD(one_group(std::move(parameters), options)) {}
+
+SGD::SGD(const std::vector<Group<SGDOptions>>& groups) : Optimizer("SGD", groups), options_(options_of(groups)) {
+  for (const SGDOptions& options : options_) {
+    require_in_range("momentum", options.momentum, 0, INFINITY);
+    require_in_range("dampening", options.dampening, 0, INFINITY);
+    require_in_range("weight_decay", options.weight_decay, 0, INFINITY);
+    if (options.nesterov && (options.momentum == 0 || options.dampening != 0)) {
+      fail("SGD: nesterov needs a momentum above 0, and no dampening");
+    }
+    if (options.momentum > 0 && velocities_.empty()) velocities_ = make_slots("momentum_buffer");
+  }
 }
 
-void SGD::update(const std::vector<Tensor>& gradients, const Tensor& rate, const Tensor& /*step*/) {
-  for (size_t i = 0; i < gradients.size(); ++i) {
+void SGD::update(const Gradients& gradients, const Step& step) {
+  const SGDOptions& options = options_[step.group];
+  for (const size_t i : step.positions) {
     const Variable& parameter = parameters()[i];
-    Tensor direction = gradients[i].astype(compute_dtype(parameter.dtype()));
-    if (options_.weight_decay > 0) direction = options_.weight_decay * parameter + direction;
-    if (options_.momentum > 0) {
+    Tensor direction = with_weight_decay(gradients[i], parameter, options.weight_decay);
+    if (options.momentum > 0) {
       const Variable& velocity = velocities_[i];
-      velocity.assign(options_.momentum * velocity + direction);
-      direction = options_.nesterov ? options_.momentum * velocity + direction : velocity.value();
+      if (options.dampening > 0) {
+        direction = where(element(step.counts, i) == 1, direction, (1 - options.dampening) * direction);
+      }
+      velocity.assign(options.momentum * velocity + direction);
+      direction = options.nesterov ? options.momentum * velocity + direction : velocity.value();
     }
-    parameter.assign_subtract(std::move(direction) * rate);
+    parameter.assign_subtract(std::move(direction) * step.rate);
   }
 }
 

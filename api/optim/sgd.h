@@ -8,6 +8,7 @@ namespace reel::optim {
 struct SGDOptions {
   double learning_rate = 1e-3;
   double momentum = 0;
+  double dampening = 0;     ///< The share of a gradient that is kept out of the momentum, from the second step on.
   double weight_decay = 0;  ///< This multiple of a parameter is added to its gradient.
   bool nesterov = false;
 };
@@ -16,11 +17,12 @@ struct SGDOptions {
 class SGD : public Optimizer {
  public:
   explicit SGD(std::vector<Variable> parameters, const SGDOptions& options = {});
+  explicit SGD(const std::vector<Group<SGDOptions>>& groups);
 
  private:
-  void update(const std::vector<Tensor>& gradients, const Tensor& rate, const Tensor& step) override;
+  void update(const Gradients& gradients, const Step& step) override;
 
-  SGDOptions options_;
+  std::vector<SGDOptions> options_;
   std::vector<Variable> velocities_;
 };
 

@@ -8,7 +8,8 @@
 
 namespace reel::cpu {
 
-int usable_threads() { return omp_in_parallel() ? 1 : thread_count(); }
+// A region of one thread counts too: a data loader's workers open one to keep their ops to themselves.
+int usable_threads() { return omp_get_level() > 0 ? 1 : thread_count(); }
 
 void run_in_parallel(int64_t count, int64_t grain, void (*run)(const void*, int64_t, int64_t), const void* body) {
   const int threads = usable_threads();

@@ -14,16 +14,16 @@ namespace {
 class PlainAdam : public optim::Optimizer {
  public:
   explicit PlainAdam(const State& parameters)
-      : Optimizer("PlainAdam", parameters, 0), first_(make_slots()), second_(make_slots()) {}
+      : Optimizer("PlainAdam", parameters, 0), first_(make_slots("first")), second_(make_slots("second")) {}
 
  private:
-  void update(const List& gradients, const Tensor& rate, const Tensor& step) override {
-    const Tensor t = step.astype(DType::f64);
-    for (size_t i = 0; i < gradients.size(); ++i) {
+  void update(const List& gradients, const Step& step) override {
+    for (const size_t i : step.positions) {
+      const Tensor t = step.counts[i];
       first_[i].assign(0.9 * first_[i] + 0.1 * gradients[i]);
       second_[i].assign(0.999 * second_[i] + 0.001 * square(gradients[i]));
       const Tensor spread = sqrt(second_[i] / (1 - pow(0.999, t))) + 1e-2;
-      parameters()[i].assign_subtract(rate * (first_[i] / (1 - pow(0.9, t))) / spread);
+      parameters()[i].assign_subtract(step.rate * (first_[i] / (1 - pow(0.9, t))) / spread);
     }
   }
 
@@ -63,11 +63,11 @@ List train(std::string_view model_name, std::string_view optimizer_name, DType d
     const List batch{random::normal({rows, 1, 12, 12}, dtype), random::integers({rows}, 0, 10)};
     record.push_back((tracing ? replay(batch) : eager(batch))[0]);
   };
-  const optim::CosineSchedule schedule({.learning_rate = 0.01, .steps = 6});
+  const optim::Schedule schedule = optim::cosine_decay(6);
   for (int epoch = 0; epoch < 2; ++epoch) {
     model.train();
     for (const int64_t rows : {8, 8, 5}) {
-      optimizer->set_learning_rate(schedule(optimizer->step_count()));
+      optimizer->set_learning_rate(0.01 * schedule(optimizer->step_count()));
       run_batch(rows);
     }
     model.eval();

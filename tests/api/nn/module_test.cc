@@ -189,11 +189,10 @@ TEST_CASE("a small CNN follows PyTorch through five steps of AdamW on a cosine s
       nn::Conv2d(4, 6, 3, {.padding = 1}), nn::ReLU(), nn::AvgPool2d(2), nn::Flatten(), nn::Linear(24, 3)));
   const Tensor images = reshape(sin(square(arange(6 * 64, DType::f64))), {6, 1, 8, 8}).astype(DType::f32);
   const Tensor labels = arange(6) % 3;
-  const optim::CosineSchedule schedule({.learning_rate = 0.01, .steps = 5});
-  optim::AdamW optimizer(model.parameters());
+  optim::AdamW optimizer(model.parameters(), {.learning_rate = 0.01});
+  optimizer.set_schedule(optim::cosine_decay(5));
 
   for (const double loss : {1.13953105, 1.07335956, 1.03215610, 1.01112502, 1.00081488}) {
-    optimizer.set_learning_rate(schedule(optimizer.step_count()));
     expect_close(optimizer.minimize([&] { return nn::cross_entropy(model(images), labels); }), tensor(loss));
   }
   model.eval();

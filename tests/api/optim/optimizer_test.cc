@@ -1,4 +1,4 @@
-// Optimizers and schedules. The literals are the results of torch.optim in PyTorch 2.14, in f64.
+// What all optimizers share. The literals are the results of torch.optim in PyTorch 2.14, in f64.
 #include <catch2/catch_test_macros.hpp>
 #include <cmath>
 
@@ -51,6 +51,12 @@ TEST_CASE("half-precision parameters keep their dtype, and their state does not 
     expect_close(w, full({2}, 0.75, dtype));
     optim::SGD({w}, {.learning_rate = 0.25, .momentum = 0.5}).apply_gradients({ones({2}, dtype)});
     expect_close(w, full({2}, 0.5, dtype));
+    // So are the first steps of these three.
+    const optim::Gradients tiny{full({2}, 1e-4, dtype)};
+    optim::Adam({w}, {.learning_rate = 0.125, .amsgrad = true}).apply_gradients(tiny);
+    optim::Adagrad({w}, {.learning_rate = 0.0625}).apply_gradients(tiny);
+    optim::RMSprop({w}, {.learning_rate = 0.0625, .alpha = 0}).apply_gradients(tiny);
+    expect_close(w, full({2}, 0.25, dtype));
   }
 }
 
@@ -118,14 +124,99 @@ TEST_CASE("an optimizer checks its parameters and options") {
   expect_error([&] { optim::AdamW({w}, {.betas = {0.9, 1}}); }, {"AdamW", "betas"});
   expect_error([&] { optim::AdamW({w}, {.eps = -1}); }, {"AdamW", "eps"});
   expect_error([&] { optim::AdamW({w}, {.weight_decay = NAN}); }, {"AdamW", "weight_decay"});
+  expect_error([&] { optim::SGD({w}, {.momentum = 0.9, .dampening = 0.1, .nesterov = true}); }, {"SGD", "dampening"});
+  expect_error([&] { optim::RMSprop({w}, {.alpha = 2}); }, {"RMSprop", "alpha"});
+  expect_error([&] { optim::Adagrad({w}, {.lr_decay = -1}); }, {"Adagrad", "lr_decay"});
+  expect_error([&] { optim::Adam({{{w}, {.eps = 1}}, {{w}, {.eps = 2}}}); }, {"Adam", "listed twice"});
+  expect_error([&] { optim::Adam({{{w}, {.eps = 1}}, {{}, {.eps = -2}}}); }, {"Adam", "eps"});
+  expect_error([&] { optim::SGD({w}).set_accumulation(0); }, {"set_accumulation", "0"});
+  expect_error([] { optim::clip_grad_norm(-1); }, {"clip_grad_norm", "-1"});
+  expect_error([] { optim::clip_grad_value(NAN); }, {"clip_grad_value", "nan"});
+  expect_error([&] { optim::WeightAverage({w}, {.decay = 2}); }, {"WeightAverage", "decay"});
+  expect_error([] { optim::WeightAverage({Variable(arange(2))}); }, {"WeightAverage", "i64[2]"});
 }
 
-TEST_CASE("the cosine schedule follows CosineAnnealingLR, and then stays at its final rate") {
-  const optim::CosineSchedule schedule({.learning_rate = 0.1, .steps = 5, .final_learning_rate = 0.01});
-  std::vector<double> rates;
-  for (const int64_t step : {0, 1, 2, 3, 4, 5, 6, 1000}) rates.push_back(schedule(step));
-  expect_close(from_vector(rates),
-               tensor({0.1, 0.09140576475, 0.06890576475, 0.04109423525, 0.01859423525, 0.01, 0.01, 0.01}, DType::f64),
-               ten_digits);
-  expect_error([] { optim::CosineSchedule({.learning_rate = 0.1}); }, {"CosineSchedule", "steps"});
+TEST_CASE("a frozen parameter has no gradient, and a loss of only frozen ones is an error") {
+  const Variable a(ones({2})), b(ones({3}));
+  optim::SGD optimizer({a, b}, {.learning_rate = 0.5, .weight_decay = 1});
+  a.freeze();
+  const auto [loss, gradients] = optimizer.loss_and_gradients([&] { return sum(a) * sum(b); });
+  CHECK_FALSE(gradients[0].defined());
+  expect_equal(gradients[1], full({3}, 2.0));
+  optimizer.apply_gradients({ones({2}), gradients[1]});
+  expect_equal(concat({a, b}), tensor({1.0, 1.0, -0.5, -0.5, -0.5}));
+
+  expect_error([&] { optimizer.minimize([&] { return sum(a); }); }, {"minimize", "depends on none", "frozen"});
+  b.freeze();
+  expect_error([&] { optimizer.minimize([&] { return sum(b); }); }, {"minimize", "depends on none", "all are frozen"});
+}
+
+TEST_CASE("what was accumulated for a parameter that is then frozen does not reach a later step") {
+  const Variable a(tensor(0.0)), b(tensor(0.0));
+  optim::SGD optimizer({a, b}, {.learning_rate = 1});
+  optimizer.set_accumulation(2);
+  for (int batch = 0; batch < 4; ++batch) {
+    a.freeze(batch == 1);
+    optimizer.minimize([&] { return a + b; });
+  }
+  expect_equal(stack({a, b}), tensor({-1.0, -2.0}));
+}
+
+TEST_CASE("transforms run in order, a copy shares them, and a bad one changes nothing") {
+  const Variable w(zeros({2}));
+  optim::SGD optimizer({w}, {.learning_rate = 1});
+  optim::SGD copy = optimizer;
+  optimizer.add_gradient_transform(optim::clip_grad_value(1));
+  optimizer.add_gradient_transform([](const optim::Gradients& gradients) { return std::vector{gradients[0] * 3}; });
+  copy.apply_gradients({tensor({-5.0, 0.5})});
+  optimizer.add_gradient_transform([](const optim::Gradients&) { return std::vector{ones({3})}; });
+  expect_error([&] { copy.apply_gradients({ones({2})}); }, {"gradient transform", "f32[3]"});
+  expect_equal(w, tensor({3.0, -1.5}));
+  CHECK(optimizer.step_count() == 1);
+}
+
+TEST_CASE("clipping by norm keeps each dtype, and f16 neither overflows nor underflows on the way") {
+  const optim::Gradients gradients{tensor({30000.0}, DType::f16), Tensor(), tensor(-40000.0), zeros({0})};
+  expect_close(optim::global_norm(gradients), tensor(50000.0));
+  const optim::Gradients clipped = optim::clip_grad_norm(gradients, 0.001);
+  expect_close(clipped[0], tensor({0.0006}, DType::f16), Tolerance{.relative = 1e-3});
+  CHECK_FALSE(clipped[1].defined());
+  expect_close(clipped[2], tensor(-0.0008), Tolerance{.relative = 1e-6});
+  expect_equal(optim::clip_grad_norm(gradients, INFINITY)[2], gradients[2]);
+  expect_equal(optim::clip_grad_norm({zeros({2})}, 1)[0], zeros({2}));
+}
+
+TEST_CASE("centered RMSprop stays finite under a steady gradient") {
+  const Variable w(zeros({64}));
+  optim::RMSprop optimizer({w}, {.alpha = 0.5, .centered = true});
+  for (int step = 0; step < 40; ++step) optimizer.apply_gradients({sqrt(arange(64))});
+  CHECK(all(isfinite(w)).item<bool>());
+}
+
+TEST_CASE("the average of a half-precision weight is f32, and survives being swapped in") {
+  const Variable w(ones({}, DType::bf16));
+  const optim::WeightAverage average({w}, {.decay = 1 - 0x1p-12});
+  average.update();
+  w.assign(full({}, 2, DType::bf16));
+  average.update();
+  {
+    const auto averaged = average.swap_in();
+    expect_equal(w, ones({}, DType::bf16));
+  }
+  expect_equal(w, full({}, 2, DType::bf16));
+  expect_equal(average.state()[1].second, tensor(1 + 0x1p-12));
+}
+
+TEST_CASE("an optimizer with settings may be made in a traced function's first call") {
+  const Variable w(tensor(0.0));
+  std::optional<optim::Adagrad> optimizer;
+  const auto step = trace([&] {
+    if (!optimizer) {
+      optimizer.emplace(std::vector{w}, optim::AdagradOptions{.learning_rate = 1, .initial_accumulator_value = 3});
+      optimizer->set_accumulation(2);
+    }
+    return optimizer->minimize([&] { return -w; });
+  });
+  for (int batch = 0; batch < 4; ++batch) step();
+  expect_close(w, tensor(1 / std::sqrt(4.0) + 1 / std::sqrt(5.0)));
 }

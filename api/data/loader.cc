@@ -1,0 +1,197 @@
+#include "reel/data/loader.h"
+
+#include <optional>
+
+#include "reel/core/default_device.h"
+#include "reel/core/fail.h"
+#include "reel/core/interceptor.h"
+#include "reel/data/batch_maker.h"
+#include "reel/data/padding.h"
+#include "reel/data/prefetcher.h"
+#include "reel/ops/creation.h"
+#include "reel/ops/random.h"
+
+namespace reel::data::detail {
+namespace {
+
+Tensor on_host(int64_t number) { return tensor(number, DType::i64, Device::cpu()); }
+
+int64_t number_in(const Variable& variable) { return variable.value().item<int64_t>(); }
+
+void require_eager() {
+  if (Interceptor::any_keeps_ops()) {
+    fail("Loader: it cannot be used in a traced or mapped function; loop outside, and pass each batch as arguments");
+  }
+}
+
+void check(int64_t examples, const LoaderOptions& options) {
+  require_eager();
+  const auto require_within = [](std::string_view name, int64_t value, int64_t low, int64_t high = INT64_MAX) {
+    if (value < low) fail("Loader: {} must be at least {}, not {}", name, low, value);
+    if (value > high) fail("Loader: {} must be at most {}, not {}", name, high, value);
+  };
+  require_within("the number of examples", examples, 0);
+  require_within("batch_size", options.batch_size, 1);
+  require_within("workers", options.workers, 0, 1024);
+  require_within("prefetch", options.prefetch, 1, INT32_MAX);
+  if (options.drop_last && options.pad_last) fail("Loader: drop_last and pad_last are both set; choose one");
+  for (size_t i = 0; i < options.buckets.size(); ++i) {
+    require_within("a bucket", options.buckets[i], 1);
+    if (i > 0 && options.buckets[i] <= options.buckets[i - 1]) {
+      fail("Loader: buckets must rise, but {} follows {}", options.buckets[i], options.buckets[i - 1]);
+    }
+  }
+  const std::vector<int64_t>& lengths = options.group_by_length;
+  if (!lengths.empty() && std::ssize(lengths) != examples) {
+    fail("Loader: group_by_length has {} lengths for {} examples", lengths.size(), examples);
+  }
+  for (const int64_t length : lengths) {
+    require_within("a length in group_by_length", length, 0, int64_t{1} << 62);
+    bucket_for(length, options);
+  }
+}
+
+uint64_t draw_seed() { return random::integers({}, 0, int64_t{1} << 40, DType::i64, Device::cpu()).item<int64_t>(); }
+
+}  // namespace
+
+// The position, and the work that has been done towards the batches after it. Anything may assign to the position, as
+// loading a checkpoint does, so that work is checked against it at each batch.
+class Feed {
+ public:
+  Feed(int64_t examples, BatchMaker make, LoaderOptions options)
+      : seed(on_host(static_cast<int64_t>(options.seed.value_or(0)))),
+        examples_(examples),
+        make_(std::move(make)),
+        options_(std::move(options)) {}
+
+  int64_t size() const { return batch_count(examples_, options_); }
+
+  void require_position(int64_t at_epoch, int64_t at_batch) const {
+    if (at_epoch < 0 || at_batch < 0 || at_batch > size()) {
+      fail("Loader: there is no batch {} of epoch {}, since an epoch has {} batches of {}", at_batch, at_epoch, size(),
+           options_.batch_size);
+    }
+  }
+
+  // No tensors if the epoch has ended.
+  std::vector<Tensor> next() {
+    require_eager();
+    const Interceptor::Bypass bypass;  // A batch is a constant to the caller's tapes, whichever thread makes it.
+    const Pass wanted{number_in(seed), number_in(epoch)};
+    const int64_t number = number_in(batch);
+    require_position(wanted.epoch, number);
+    if (number == size()) {
+      stop();
+      epoch.assign(on_host(wanted.epoch + 1));
+      batch.assign(on_host(0));
+      return {};
+    }
+    std::vector<Tensor> tensors = fetch(wanted, number);
+    // Here and not in a worker, which so leaves a GPU's stream to the training thread.
+    for (Tensor& tensor : tensors) tensor = tensor.to(options_.device.value_or(tensor.device()));
+    batch.assign(on_host(number + 1));
+    return tensors;
+  }
+
+  void stop() { prefetcher_.reset(); }
+
+  const Variable seed, epoch{on_host(0)}, batch{on_host(0)};
+  int64_t loops = 0;  // That have begun.
+
+ private:
+  struct Pass {
+    int64_t seed, epoch;
+    bool operator==(const Pass&) const = default;
+  };
+
+  std::vector<Tensor> fetch(Pass wanted, int64_t number) {
+    if (!order_ || pass_ != wanted) {
+      stop();
+      order_.emplace(examples_, options_, wanted.seed, wanted.epoch);
+      pass_ = wanted;
+    }
+    const auto make = [this](int64_t which, const std::stop_token& token) {
+      return make_(*order_, which, options_, token);
+    };
+    if (options_.workers == 0) return make(number, {});
+    if (!prefetcher_ || prefetcher_->position() != number) {
+      prefetcher_.emplace(make, number, size(), options_.workers, options_.workers * options_.prefetch);
+    }
+    try {
+      return prefetcher_->take();
+    } catch (...) {
+      stop();  // What the function refers to may not survive the exception.
+      throw;
+    }
+  }
+
+  int64_t examples_;
+  BatchMaker make_;
+  LoaderOptions options_;
+  Pass pass_{};
+  std::optional<Order> order_;
+  std::optional<Prefetcher> prefetcher_;  // Last, so that its threads end before all that they use.
+};
+
+LoaderBase::LoaderBase(std::vector<Tensor> tensors, const LoaderOptions& options) {
+  for (const Tensor& tensor : tensors) {
+    if (tensor.ndim() == 0) fail("Loader: cannot cut {} into batches: it has no first axis", tensor.spec());
+    if (tensor.shape()[0] != tensors[0].shape()[0]) {
+      fail("Loader: cannot cut {} and {} into the same batches: their first sizes {} and {} differ", tensors[0].spec(),
+           tensor.spec(), tensors[0].shape()[0], tensor.shape()[0]);
+    }
+  }
+  const int64_t rows = tensors[0].shape()[0];
+  check(rows, options);
+  require_fields(tensors.size(), options);
+  LoaderOptions settled = options;
+  if (!settled.seed && settled.shuffle) settled.seed = draw_seed();
+  feed_ = std::make_shared<Feed>(rows, rows_of(std::move(tensors)), std::move(settled));
+}
+
+LoaderBase::LoaderBase(int64_t count, ExampleFunction example, const LoaderOptions& options) {
+  check(count, options);
+  LoaderOptions settled = options;
+  if (!settled.seed) settled.seed = draw_seed();
+  if (!settled.device) settled.device = default_device();
+  feed_ = std::make_shared<Feed>(count, examples_of(std::move(example)), std::move(settled));
+}
+
+int64_t LoaderBase::size() const { return feed_->size(); }
+
+int64_t LoaderBase::epoch() const { return number_in(feed_->epoch); }
+
+int64_t LoaderBase::batch() const { return number_in(feed_->batch); }
+
+void LoaderBase::seek(int64_t epoch, int64_t batch) const {
+  require_eager();
+  feed_->require_position(epoch, batch);
+  feed_->epoch.assign(on_host(epoch));
+  feed_->batch.assign(on_host(batch));
+}
+
+NamedVariables LoaderBase::state() const {
+  return {{"seed", feed_->seed}, {"epoch", feed_->epoch}, {"batch", feed_->batch}};
+}
+
+std::vector<Tensor> LoaderBase::next_of_any_epoch() const {
+  if (size() == 0) fail("Loader: there is no next batch, since an epoch has none");
+  std::vector<Tensor> tensors = feed_->next();
+  if (tensors.empty()) tensors = feed_->next();
+  return tensors;
+}
+
+LoaderBase::Loop::Loop(const LoaderBase& loader) : feed_(loader.feed_), number_(++feed_->loops) {}
+
+LoaderBase::Loop::~Loop() {
+  if (number_ == feed_->loops) feed_->stop();
+}
+
+std::vector<Tensor> LoaderBase::Loop::next() const {
+  // The inner of two loops ends the epoch, so the outer would never end.
+  if (number_ != feed_->loops) fail("Loader: another loop has moved its position; give each loop its own Loader");
+  return feed_->next();
+}
+
+}  // namespace reel::data::detail

@@ -1,0 +1,133 @@
+// Mini-batches of a data set: of tensors in memory, or of the examples that a function gives.
+//
+//   const data::Loader loader({all_images, all_labels}, {.batch_size = 64});
+//   while (loader.epoch() < epochs) {
+//     for (auto [images, labels] : loader) ...
+//   }
+//
+//   const data::Loader pairs(count, [&](int64_t i) { return std::tuple{data::Sequence{tokens[i]}, labels[i]}; });
+//   for (auto [tokens, lengths, labels] : pairs) ...
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "reel/core/variable.h"
+#include "reel/data/example.h"
+#include "reel/data/loader_options.h"
+
+namespace reel::data {
+namespace detail {
+
+class Feed;
+
+/// The part of Loader that does not depend on the number of tensors in a batch.
+class LoaderBase {
+ public:
+  /// The number of batches in an epoch.
+  int64_t size() const;
+
+  /// The position: the number of epochs that have ended, and of batches handed out since.
+  int64_t epoch() const;
+  int64_t batch() const;
+  void seek(int64_t epoch, int64_t batch = 0) const;
+
+  /// "seed", "epoch" and "batch".
+  NamedVariables state() const;
+
+ protected:
+  LoaderBase(std::vector<Tensor> tensors, const LoaderOptions& options);
+  LoaderBase(int64_t count, ExampleFunction example, const LoaderOptions& options);
+
+  /// One loop over the loader. The workers stop with it.
+  class Loop {
+   public:
+    explicit Loop(const LoaderBase& loader);
+    Loop(const Loop&) = delete;
+    Loop& operator=(const Loop&) = delete;
+    ~Loop();
+
+    /// The next batch; or, which ends the epoch, no tensors.
+    std::vector<Tensor> next() const;
+
+   private:
+    std::shared_ptr<Feed> feed_;
+    int64_t number_;
+  };
+
+  std::vector<Tensor> next_of_any_epoch() const;
+
+ private:
+  std::shared_ptr<Feed> feed_;
+};
+
+}  // namespace detail
+
+/// Hands out batches of `N` tensors. It is a handle: a copy shares the position. One thread at a time may use it.
+///
+/// A loop goes on from the position to the end of the epoch. So after a `break`, or after loading a checkpoint that
+/// was saved in the loop's body, the next loop starts with the next batch.
+template <size_t N>
+class Loader : public detail::LoaderBase {
+ public:
+  using Batch = std::array<Tensor, N>;
+
+  /// The examples are the rows of tensors that share their first axis.
+  explicit Loader(const Tensor (&tensors)[N], const LoaderOptions& options = {})
+      : LoaderBase({tensors, tensors + N}, options) {}
+
+  /// The examples are `example(index)` or `example(index, seed)`, for each index below `count`: a Tensor or a Sequence,
+  /// or a tuple, pair or array of them. The seed is a uint64_t that depends only on the loader's seed, the epoch and
+  /// the index. Inside the function, reel::random draws from a stream of that seed, and the default device is the CPU.
+  /// What it throws reaches the caller in place of that batch, and the position stays there.
+  template <class Function>
+  Loader(int64_t count, Function example, const LoaderOptions& options = {})
+      : LoaderBase(count, detail::erased(std::move(example)), options) {
+    static_assert(detail::batch_width<Function> == N, "a batch has one tensor for a Tensor, and two for a Sequence");
+  }
+
+  /// For training by steps and not by epochs: the next batch, from the next epoch if this one has no more.
+  Batch next() const { return as_batch(next_of_any_epoch()); }
+
+  class Iterator {
+   public:
+    using value_type = Batch;
+    using difference_type = int64_t;
+
+    Batch operator*() const { return as_batch(batch_); }
+    Iterator& operator++() {
+      batch_ = loop_->next();
+      return *this;
+    }
+    void operator++(int) { ++*this; }
+    bool operator==(std::default_sentinel_t /*end*/) const { return batch_.empty(); }
+
+   private:
+    friend class Loader;
+    explicit Iterator(const Loader& loader) : loop_(std::make_shared<Loop>(loader)), batch_(loop_->next()) {}
+
+    std::shared_ptr<Loop> loop_;
+    std::vector<Tensor> batch_;
+  };
+
+  Iterator begin() const { return Iterator(*this); }
+  std::default_sentinel_t end() const { return {}; }
+
+ private:
+  static Batch as_batch(const std::vector<Tensor>& tensors) {
+    Batch batch;
+    std::ranges::copy(tensors, batch.begin());
+    return batch;
+  }
+};
+
+template <class Function>
+Loader(int64_t, Function, const LoaderOptions& = {}) -> Loader<detail::batch_width<Function>>;
+
+}  // namespace reel::data

@@ -1,0 +1,29 @@
+// Steps that are divided by the root of the sum of all squared gradients so far.
+#pragma once
+
+#include "reel/optim/optimizer.h"
+
+namespace reel::optim {
+
+struct AdagradOptions {
+  double learning_rate = 1e-2;
+  double lr_decay = 0;      ///< After `n` steps, the rate is divided by `1 + n * lr_decay`.
+  double weight_decay = 0;  ///< This multiple of a parameter is added to its gradient.
+  double initial_accumulator_value = 0;
+  double eps = 1e-10;
+};
+
+/// PyTorch's Adagrad.
+class Adagrad : public Optimizer {
+ public:
+  explicit Adagrad(std::vector<Variable> parameters, const AdagradOptions& options = {});
+  explicit Adagrad(const std::vector<Group<AdagradOptions>>& groups);
+
+ private:
+  void update(const Gradients& gradients, const Step& step) override;
+
+  std::vector<AdagradOptions> options_;
+  std::vector<Variable> sums_;
+};
+
+}  // namespace reel::optim

@@ -1,0 +1,44 @@
+// L-BFGS, a quasi-Newton method for smooth losses that are the same at every evaluation.
+#pragma once
+
+#include <optional>
+
+#include "reel/optim/optimizer.h"
+
+namespace reel::optim {
+
+enum class LineSearch : uint8_t {
+  none,          ///< Each move is the learning rate times the direction.
+  strong_wolfe,  ///< That is only the first guess.
+};
+
+struct LBFGSOptions {
+  double learning_rate = 1;
+  int64_t max_iter = 20;                 ///< The most moves in one step.
+  std::optional<int64_t> max_eval = {};  ///< A step ends after so many evaluations; by default 1.25 times max_iter.
+  double tolerance_grad = 1e-7;          ///< It also ends when no element of the gradient is larger than this,
+  double tolerance_change = 1e-9;        ///< or when the loss or the parameters change by less than this.
+  int64_t history_size = 100;
+  LineSearch line_search = LineSearch::none;
+};
+
+/// PyTorch's LBFGS. It decides on the host how often to evaluate the loss, so a step cannot be traced, and
+/// `apply_gradients`, accumulation and loss scaling are errors. Its history takes memory only as it fills.
+class LBFGS : public Optimizer {
+ public:
+  explicit LBFGS(std::vector<Variable> parameters, const LBFGSOptions& options = {});
+
+  /// Returns the loss before the step. If an evaluation throws, the parameters go back to where they were.
+  Tensor minimize(const std::function<Tensor()>& compute_loss) override;
+
+ private:
+  struct Memory;
+  class Descent;
+
+  void update(const Gradients& gradients, const Step& step) override;
+
+  LBFGSOptions options_;
+  std::shared_ptr<const Memory> memory_;
+};
+
+}  // namespace reel::optim

@@ -1,0 +1,80 @@
+#include "reel/optim/weight_average.h"
+
+#include <cmath>
+
+#include "reel/core/fail.h"
+#include "reel/core/interceptor.h"
+#include "reel/ops/arithmetic.h"
+#include "reel/ops/comparison.h"
+#include "reel/ops/creation.h"
+
+namespace reel::optim {
+
+WeightAverage::WeightAverage(std::vector<Variable> weights, const WeightAverageOptions& options)
+    : options_(options),
+      weights_(std::move(weights)),
+      count_(tensor(0, DType::i64, weights_.empty() ? Device::cpu() : weights_[0].device())) {
+  if (weights_.empty()) fail("WeightAverage: there are no weights; does the model name them in parts()?");
+  if (const double decay = options.decay.value_or(0); std::isnan(decay) || decay < 0 || decay > 1) {
+    fail("WeightAverage: decay is {}, but must be from 0 to 1", decay);
+  }
+  for (const Variable& weight : weights_) {
+    if (!is_floating(weight.dtype())) {
+      fail("WeightAverage: weight {} ({}) is not floating-point", averages_.size(), weight.spec());
+    }
+    averages_.emplace_back(weight.value().astype(compute_dtype(weight.dtype())), VariableOptions{.trainable = false});
+  }
+}
+
+void WeightAverage::update() const {
+  follow_weights();
+  const Tensor count = count_ + 1;
+  const Tensor is_first = count == 1;
+  const Tensor share =
+      options_.decay ? tensor(1 - *options_.decay, DType::f64, count.device()) : 1 / count.astype(DType::f64);
+  for (size_t i = 0; i < weights_.size(); ++i) {
+    const Variable& average = averages_[i];
+    const Tensor weight = weights_[i].value().astype(average.dtype());
+    average.assign(where(is_first, weight, (weight - average) * share.astype(average.dtype()) + average));
+  }
+  count_.assign(count);
+}
+
+void WeightAverage::follow_weights() const {
+  const Device device = weights_[0].device();
+  for (size_t i = 0; i < weights_.size(); ++i) {
+    if (weights_[i].device() != device) {
+      fail("WeightAverage: weight {} is on {}, but the first is on {}", i, weights_[i].device(), device);
+    }
+  }
+  const Interceptor::Bypass bypass;  // The move happens once, and is no part of a step that is being traced.
+  for (const Variable& average : averages_) average.move_to(device);
+  count_.move_to(device);
+}
+
+int64_t WeightAverage::update_count() const { return count_.value().item<int64_t>(); }
+
+void WeightAverage::copy_to_weights() const {
+  follow_weights();
+  // Every conversion comes before the first write, so that a lack of memory changes nothing.
+  std::vector<Tensor> values(weights_.size());
+  for (size_t i = 0; i < weights_.size(); ++i) values[i] = averages_[i].value().astype(weights_[i].dtype());
+  for (size_t i = 0; i < weights_.size(); ++i) weights_[i].assign(values[i]);
+}
+
+WeightAverage::Swap::Swap(const WeightAverage& average)
+    : weights_(average.weights_), values_(weights_.begin(), weights_.end()) {
+  average.copy_to_weights();
+}
+
+WeightAverage::Swap::~Swap() {
+  for (size_t i = 0; i < weights_.size(); ++i) weights_[i].assign(values_[i].to(weights_[i].device()));
+}
+
+NamedVariables WeightAverage::state() const {
+  NamedVariables state{{"n_averaged", count_}};
+  for (size_t i = 0; i < averages_.size(); ++i) state.emplace_back(message("average.{}", i), averages_[i]);
+  return state;
+}
+
+}  // namespace reel::optim
