@@ -1,13 +1,13 @@
 #include "reel/io/file/contents.h"
 
 #include <fcntl.h>
+#include <iconv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <system_error>
-#include <vector>
 
 namespace reel::io {
 namespace {
@@ -73,6 +73,26 @@ std::string excerpt(std::string_view text) {
   constexpr size_t longest = 200;
   const std::string escaped = message("{:?}", text.substr(0, longest));
   return message("'{}{}'", escaped.substr(1, escaped.size() - 2), text.size() > longest ? "..." : "");
+}
+
+std::string excerpts(const std::vector<std::string>& texts) {
+  constexpr size_t most = 30;
+  std::string list;
+  for (size_t i = 0; i < texts.size() && i < most; ++i) list += (i == 0 ? "" : ", ") + excerpt(texts[i]);
+  return "[" + list + (texts.size() > most ? ", ...]" : "]");
+}
+
+std::optional<std::string> to_utf8(std::string_view bytes, const char* encoding) {
+  std::string text(2 * bytes.size(), 0);
+  iconv_t converter = ::iconv_open("UTF-8", encoding);
+  if (reinterpret_cast<intptr_t>(converter) == -1) fail("this system cannot convert text from {}", encoding);
+  char *in = const_cast<char*>(bytes.data()), *out = text.data();
+  size_t in_left = bytes.size(), out_left = text.size();
+  ::iconv(converter, &in, &in_left, &out, &out_left);
+  ::iconv_close(converter);
+  if (in_left > 0) return {};
+  text.resize(text.size() - out_left);
+  return text;
 }
 
 }  // namespace reel::io

@@ -3,8 +3,10 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "reel/core/fail.h"
 
@@ -24,6 +26,12 @@ void reject_other_formats(std::string_view bytes);
 
 /// Someone else's text as a message quotes it: escaped, and cut short if it is long.
 std::string excerpt(std::string_view text);
+
+/// The same for the first few of a list.
+std::string excerpts(const std::vector<std::string>& texts);
+
+/// The text in UTF-8, if the bytes are valid in `encoding`, which is a name of iconv's.
+std::optional<std::string> to_utf8(std::string_view bytes, const char* encoding);
 
 /// Calls `action`, and puts `context` before the message of its Error.
 auto in_context(const std::string& context, const auto& action) try {

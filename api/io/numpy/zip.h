@@ -1,0 +1,74 @@
+// ZIP archives, on miniz. An error says what is wrong; the caller adds the file's name.
+#pragma once
+
+#include <miniz/miniz.h>
+
+#include <cstddef>
+#include <exception>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "reel/graph/file/atomic_file.h"
+
+namespace reel::io::zip {
+
+struct Member {
+  std::string name;
+  uint32_t index;
+  uint64_t size;         ///< Only a claim, until the member has been read.
+  uint64_t packed_size;  ///< The file has room for those of all members together.
+};
+
+class Reader {
+ public:
+  /// The bytes must outlive the reader.
+  explicit Reader(std::string_view bytes);
+
+  /// All but the folders.
+  const std::vector<Member>& members() const { return members_; }
+
+  /// Unpacks a member, which must have all that is asked of it.
+  class Stream {
+   public:
+    Stream(Reader& reader, const Member& member);
+    void read(std::span<std::byte> bytes);
+    void skip(uint64_t count);
+
+    /// Checks that nothing is left, and the checksum.
+    void finish();
+
+   private:
+    std::unique_ptr<mz_zip_reader_extract_iter_state, mz_bool (*)(mz_zip_reader_extract_iter_state*)> state_;
+  };
+
+ private:
+  std::string_view bytes_;
+  mz_zip_archive archive_{};
+  std::unique_ptr<mz_zip_archive, mz_bool (*)(mz_zip_archive*)> closer_{&archive_, mz_zip_end};
+  std::vector<Member> members_;
+};
+
+/// Writes an AtomicFile, in ZIP64 form where the sizes need it.
+class Writer {
+ public:
+  Writer(const std::filesystem::path& path, bool compress);
+
+  /// Adds a member that holds `head` and then `body`.
+  void add(const std::string& name, std::span<const std::byte> head, std::span<const std::byte> body);
+  void commit();
+
+ private:
+  void check(mz_bool succeeded);
+
+  AtomicFile file_;
+  mz_uint level_;
+  std::exception_ptr write_error_;  // It may not pass through miniz, which is C.
+  mz_zip_archive archive_{};
+  std::unique_ptr<mz_zip_archive, mz_bool (*)(mz_zip_archive*)> closer_{&archive_, mz_zip_end};
+};
+
+}  // namespace reel::io::zip

@@ -1,0 +1,122 @@
+// What a checkpoint holds, and how it is matched to objects. resume_test.cc has whole training runs.
+#include "reel/io/checkpoint.h"
+
+#include <catch2/catch_test_macros.hpp>
+
+#include "reel/io/safetensors.h"
+#include "reel/nn/linear.h"
+#include "reel/ops/creation.h"
+#include "reel/ops/random.h"
+#include "tests/api/io/scratch.h"
+#include "tests/support/expect.h"
+
+using namespace reel;
+using namespace reel::testing;
+
+namespace {
+
+struct Counter {
+  Variable count{tensor(0)};
+  NamedVariables state() const { return {{"count", count}}; }
+};
+
+struct Pair : nn::Module {
+  Variable first{random::normal({2})}, second{random::normal({2})};
+  nn::Parts parts() const override { return {{"first", first}, {"second", second}}; }
+};
+
+// Those of the objects, without the generators'.
+std::vector<std::string> keys_in(const std::filesystem::path& path) {
+  std::vector<std::string> keys;
+  for (const auto& [key, value] : io::load_safetensors(path)) {
+    if (!key.starts_with("random.")) keys.push_back(key);
+  }
+  return keys;
+}
+
+}  // namespace
+
+TEST_CASE_METHOD(Scratch, "a checkpoint restores its objects and the random stream, under readable keys") {
+  const nn::Linear generator(2, 3), critic(3, 1);
+  const Counter counter;
+  const Variable best(tensor(0.5)), epoch(tensor(7));
+  counter.count.assign(tensor(3));
+  io::save_checkpoint(path, generator, critic, counter, best, io::named("epoch", epoch));
+  const Tensor next_draw = random::uniform({5});
+  CHECK(keys_in(path) == std::vector<std::string>{"epoch", "model.bias", "model.weight", "model_2.bias",
+                                                  "model_2.weight", "state.count", "variable"});
+  CHECK(io::load_safetensors_metadata(path) == io::Metadata{{"reel.checkpoint", "1"}});
+
+  const nn::Linear new_generator(2, 3), new_critic(3, 1);
+  counter.count.assign(tensor(0));
+  best.assign(tensor(0.0));
+  epoch.assign(tensor(0));
+  io::load_checkpoint(path, io::named("epoch", epoch), new_generator, new_critic, counter, best);
+  expect_same(new_generator.state_dict(), generator.state_dict());
+  expect_same(new_critic.state_dict(), critic.state_dict());
+  expect_equal(counter.count, tensor(3));
+  expect_equal(best, tensor(0.5));
+  expect_equal(epoch, tensor(7));
+  expect_equal(random::uniform({5}), next_draw);
+  for (const char* name : {"", "a.b", "random"}) expect_error([&] { io::named(name, epoch); }, {"named", "no dot"});
+}
+
+TEST_CASE_METHOD(Scratch, "loading only a checkpoint's model leaves the random stream alone") {
+  const nn::Linear model(2, 3), other(2, 3);
+  io::save_checkpoint(path, model, Counter());
+  random::seed(5);
+  io::load_checkpoint(path, other);
+  expect_same(other.state_dict(), model.state_dict());
+  expect_equal(random::state(), tensor({5, 0}));
+}
+
+TEST_CASE_METHOD(Scratch, "a tied Variable is stored once, and loads under each of its keys") {
+  Pair tied;
+  tied.second = tied.first;
+  io::save_checkpoint(path, tied, tied.first);
+  CHECK(keys_in(path) == std::vector<std::string>{"model.first"});
+  CHECK(io::load_safetensors_metadata(path).at("reel.tied.model.second") == "model.first");
+  const Pair untied;
+  const Variable alone(zeros({2}));
+  io::load_checkpoint(path, untied);
+  io::load_checkpoint(path, alone);
+  for (const Variable& loaded : {untied.first, untied.second, alone}) expect_equal(loaded, tied.first);
+
+  io::save_checkpoint(path, Pair());
+  expect_error([&] { io::load_checkpoint(path, tied); }, {"tied: 'model.first' and 'model.second'"});
+}
+
+TEST_CASE_METHOD(Scratch, "a checkpoint that does not fit lists every wrong key, and changes no object") {
+  io::save_checkpoint(path, Pair(), nn::Linear(2, 3), Counter());
+  const Pair fitting;
+  const nn::Linear wrong(4, 3, {.bias = false});
+  const StateDict before = fitting.state_dict();
+  const Tensor stream = random::state();
+  expect_error([&] { io::load_checkpoint(path, fitting, wrong, Counter(), Variable(tensor(0))); },
+               {"load_checkpoint", path.native(), "misshapen: 'model_2.weight'", "unexpected: 'model_2.bias'",
+                "missing: 'variable'"});
+  expect_same(fitting.state_dict(), before);
+  expect_equal(random::state(), stream);
+}
+
+TEST_CASE_METHOD(Scratch, "a checkpoint loads on other devices than its own") {
+  io::save_safetensors(path, {{"random.cpu", tensor({3, 4})}, {"random.cuda:99", tensor({5, 6})}},
+                       {{"reel.checkpoint", "1"}});
+  io::load_checkpoint(path);
+  expect_equal(random::state(), tensor({3, 4}));
+}
+
+TEST_CASE_METHOD(Scratch, "plain weights, and a newer or damaged checkpoint, are refused") {
+  const Variable variable(tensor(0));
+  const auto expect_wrong = [&](const io::Metadata& metadata, std::string_view reason) {
+    io::save_safetensors(path, {{"variable", tensor(1)}}, metadata);
+    expect_error([&] { io::load_checkpoint(path, variable); }, {"load_checkpoint", path.native(), reason});
+  };
+  expect_wrong({{"format", "pt"}}, "use model.load_state_dict(io::load_safetensors(path))");
+  expect_wrong({{"reel.checkpoint", "2"}}, "use a newer release");
+  expect_wrong({{"reel.checkpoint", "1x"}}, "no version");
+  expect_wrong({{"reel.checkpoint", "1"}, {"reel.tied.a", "b"}}, "it ties 'a' to 'b'");
+  expect_wrong({{"reel.checkpoint", "1"}}, "missing: 'random.cpu'");
+  expect_equal(variable, tensor(0));
+  expect_survives_full_disk([&] { io::save_checkpoint(path, nn::Linear(30, 30)); });
+}
