@@ -6,6 +6,7 @@
 #include "reel/io/dlpack.h"
 #include "reel/io/numpy.h"
 #include "reel/io/safetensors.h"
+#include "reel/monitor/summary_writer.h"
 #include "reel/nn/linear.h"
 #include "reel/ops/arithmetic.h"
 
@@ -86,6 +87,17 @@ const char* reel_save_checkpoint(const char* file) {
     const nn::Linear model(3, 2);
     model.load_state_dict(tensors);
     io::save_checkpoint(file, model);
+  });
+}
+
+// Logs the tensors "loss" and "weights" at three steps, raised by the step.
+const char* reel_log(const char* folder) {
+  return attempt([&] {
+    const monitor::SummaryWriter writer(folder);
+    for (const int64_t step : {0, 1, 300}) {
+      writer.add_scalar("train/größe", tensors.at("loss") + step, step);
+      writer.add_histogram("weights", tensors.at("weights") + step, step, 10);
+    }
   });
 }
 

@@ -16,6 +16,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 from bridge import Reel, ReelError
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -181,6 +182,23 @@ def dlpack_leaves_numpys_memory_alone_and_releases_it(_: Path) -> None:
     assert watcher() is not None
     del back
     assert watcher() is None
+
+
+@case
+def tensorboard_reads_scalars_and_histograms(folder: Path) -> None:
+    weights = np.random.default_rng(1).normal(size=1000)
+    hand_over({"loss": np.array(0.25), "weights": weights})
+    reel.call("log", folder)
+    events = EventAccumulator(str(folder), size_guidance={"histograms": 0}).Reload()
+    assert [(e.step, e.value) for e in events.Scalars("train/größe")] == [(0, 0.25), (1, 1.25), (300, 300.25)]
+    assert [event.step for event in events.Histograms("weights")] == [0, 1, 300]
+    for event in events.Histograms("weights"):
+        values, logged = weights + event.step, event.histogram_value
+        counts, edges = np.histogram(values, 10)
+        assert (logged.min, logged.max, logged.num) == (values.min(), values.max(), values.size)
+        np.testing.assert_allclose([logged.sum, logged.sum_squares], [values.sum(), (values**2).sum()], rtol=1e-12)
+        assert logged.bucket[-10:] == counts.tolist() and sum(logged.bucket) == values.size
+        np.testing.assert_allclose(logged.bucket_limit[-10:], edges[1:], rtol=1e-12)
 
 
 def main() -> int:

@@ -76,16 +76,21 @@ std::string_view Rows::read_cell(Row& row) {
   skip_spaces();
   if (!rest_.starts_with('"') || row.is_comment) return trimmed(read_until(delimiter));
   const std::string_view start = rest_;
-  const size_t close = closing_quote(start);
-  if (close == npos) {
-    row.is_unclosed = true;
-    return read_until('\n');
+  if (const size_t close = closing_quote(start); close != npos) {
+    int64_t breaks = 0;
+    for (size_t i = 0; i < close; ++i) breaks += start[i] == '\n' || (start[i] == '\r' && start[i + 1] != '\n') ? 1 : 0;
+    rest_.remove_prefix(close + 1);
+    const std::string_view after = read_until(delimiter);
+    if (trimmed(after).empty()) {
+      line_ += breaks;
+      return trimmed(start.substr(1, close - 1));
+    }
+    // With more text after them, the quotes are part of the cell. One on a later line opens another cell.
+    if (breaks == 0) return trimmed(start.substr(0, close + 1 + after.size()));
   }
-  for (size_t i = 0; i < close; ++i) line_ += start[i] == '\n' || (start[i] == '\r' && start[i + 1] != '\n') ? 1 : 0;
-  rest_.remove_prefix(close + 1);
-  // With more text after them, the quotes were part of the cell.
-  const std::string_view after = read_until(delimiter);
-  return trimmed(trimmed(after).empty() ? start.substr(1, close - 1) : start.substr(0, close + 1 + after.size()));
+  rest_ = start;
+  row.is_unclosed = true;
+  return read_until('\n');
 }
 
 std::string_view Rows::read_until(char stop) {

@@ -105,6 +105,7 @@ TEST_CASE_METHOD(Csv, "a wrong cell or row is named, and never dropped") {
   expect_wrong("a,b\n1,2\n3\n", "line 3, column 2", "the row ends");
   expect_wrong("a,b\n1,2\n3,4,5\n", "line 3, column 3: '5'", "outside the table");
   expect_wrong("a,b\n1,2\n3,\"4\n", "line 3, column 2", "never closed");
+  expect_wrong("a,b\n1,x\n2,\"y\n3,\"z\"\n", "line 3, column 2", "never closed", {.columns = {"a"}});
   expect_wrong("a,b\n1,2\n#N/A,4\n", "line 3, column 1", ".missing");
   for (const char* cell : {"1e", "--1", "+-1", "1 2", "0x10", "1.2.3", "12'34", "2024-01-02", "1e999"}) {
     expect_wrong("a;b\n1.5;2\n3;"s + cell, "line 3, column 2", "no number");
