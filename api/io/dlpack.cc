@@ -39,7 +39,7 @@ Device device_for(DLDevice device) {
 // What a lent struct points to. Holding the tensor also keeps the engine from reusing its buffer.
 template <class Managed>
 struct Loan {
-  Managed managed{};
+  Managed managed{};  // NOLINT(bugprone-invalid-enum-default-initialization): `lend` sets the device.
   Tensor tensor;
   TensorSpec spec;
 };

@@ -190,7 +190,7 @@ bool FuzzTarget::accepts(std::string_view input) const {
     accepted = false;
   }
   // Deflate expands by up to 1032 times, and a widened copy takes twice as much again.
-  require(memory::stats().peak_bytes_in_use - before <= 3 * 1032 * input.size() + 4096,
+  require(memory::stats().peak_bytes_in_use - before <= input.size() * 1032 * 3 + 4096,
           "memory is bounded by the input");
   return accepted;
 }

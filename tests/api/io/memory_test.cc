@@ -62,7 +62,7 @@ TEST_CASE("wrap reads the caller's memory with any strides, and releases it with
 
 TEST_CASE("no op, Variable or graph writes to wrapped memory, or reads past its end", "[cpu]") {
   // The elements end a read-only page, which an unreadable one follows.
-  constexpr size_t page = 4096, count = 31 * 31;
+  constexpr size_t page = 4096, count = size_t{31} * 31;
   auto* pages = static_cast<char*>(mmap(nullptr, 2 * page, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   const std::shared_ptr<void> keeper(pages, [](void* start) { munmap(start, 2 * page); });
   float* data = reinterpret_cast<float*>(pages + page) - count;
