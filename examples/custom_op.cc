@@ -71,5 +71,6 @@ void run() {
 }  // namespace
 
 int main(int argc, char** argv) {
-  return examples::run_example(argc, argv, "Fits an orbit through an op that solves Kepler's equation.", run);
+  return examples::run_example(
+      argc, argv, {.description = "Fits an orbit through an op that solves Kepler's equation.", .run = run});
 }

@@ -38,5 +38,6 @@ void run() {
 }  // namespace
 
 int main(int argc, char** argv) {
-  return examples::run_example(argc, argv, "Minimises Rosenbrock's function by Newton's method.", run);
+  return examples::run_example(argc, argv,
+                               {.description = "Minimises Rosenbrock's function by Newton's method.", .run = run});
 }

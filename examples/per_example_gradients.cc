@@ -49,5 +49,6 @@ void run() {
 }  // namespace
 
 int main(int argc, char** argv) {
-  return examples::run_example(argc, argv, "Takes the per-example gradients of a perceptron.", run);
+  return examples::run_example(argc, argv,
+                               {.description = "Takes the per-example gradients of a perceptron.", .run = run});
 }

@@ -58,5 +58,6 @@ void run() {
 }  // namespace
 
 int main(int argc, char** argv) {
-  return examples::run_example(argc, argv, "Solves Poisson's equation with a physics-informed network.", run);
+  return examples::run_example(
+      argc, argv, {.description = "Solves Poisson's equation with a physics-informed network.", .run = run});
 }

@@ -1,18 +1,14 @@
 #include "examples/datasets/download.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/file.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <cstdio>
-#include <cstdlib>
 #include <fstream>
 #include <sstream>
 #include <system_error>
 
+#include "examples/support/fetch.h"
 #include "examples/support/program.h"
 #include "reel/core/error.h"
 
@@ -21,16 +17,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// As in the XDG specification, an empty variable counts as unset.
-std::optional<std::string> environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value && *value ? std::optional<std::string>(value) : std::nullopt;
-}
-
 fs::path cache_folder() {
-  if (const auto folder = environment("REEL_CACHE")) return *folder;
-  if (const auto folder = environment("XDG_CACHE_HOME")) return fs::path(*folder) / "reel";
-  if (const auto folder = environment("HOME")) return fs::path(*folder) / ".cache/reel";
+  if (const auto folder = environment_variable("REEL_CACHE")) return *folder;
+  if (const auto folder = user_cache_folder()) return *folder / "reel";
   throw Error("there is no cache folder for the data: set HOME or REEL_CACHE, or pass --data DIR");
 }
 
@@ -39,20 +28,11 @@ bool is_complete(const fs::path& folder, const DatasetSource& source) {
 }
 
 std::optional<fs::path> find_installed(const DatasetSource& source) {
-  std::istringstream roots(environment("XDG_DATA_DIRS").value_or("/usr/local/share:/usr/share"));
+  std::istringstream roots(environment_variable("XDG_DATA_DIRS").value_or("/usr/local/share:/usr/share"));
   for (std::string root; std::getline(roots, root, ':');) {
     if (fs::path folder = fs::path(root) / "datasets" / source.name; is_complete(folder, source)) return folder;
   }
   return std::nullopt;
-}
-
-// Returns what the program printed, or throws with its last line.
-std::string run(const std::vector<std::string>& arguments, const fs::path& folder) {
-  auto [status, output] = run_program(arguments, folder);
-  if (status == 0) return output;
-  if (status == 127) throw Error(arguments[0] + " is not installed");
-  output.erase(output.find_last_not_of("\r\n ") + 1);
-  throw Error(fmt::format("{} failed with status {}: {}", arguments[0], status, output.substr(output.rfind('\n') + 1)));
 }
 
 // For a machine whose own package lists are missing or stale, which only root can update.
@@ -69,7 +49,7 @@ void download_with_private_lists(const std::string& package, const fs::path& scr
     return arguments;
   };
   run_program(apt_get({"update"}), scratch);  // It fails if any one repository does, and the others may be enough.
-  run(apt_get({"download", package}), scratch);
+  run_checked(apt_get({"download", package}), scratch);
 }
 
 // Each source works in the empty folder `scratch`, and returns the folder inside it that holds the files.
@@ -77,7 +57,7 @@ fs::path fetch_from_debian(const DatasetSource& source, const fs::path& scratch)
   const std::string package = "dataset-" + source.name;
   if (run_program({"apt-get", "download", package}, scratch).status != 0) download_with_private_lists(package, scratch);
   for (const fs::directory_entry& entry : fs::directory_iterator(scratch)) {
-    if (entry.path().extension() == ".deb") run({"dpkg", "-x", entry.path(), "package"}, scratch);
+    if (entry.path().extension() == ".deb") run_checked({"dpkg", "-x", entry.path(), "package"}, scratch);
   }
   fs::path folder = scratch / "package/usr/share/datasets" / source.name;
   if (!is_complete(folder, source)) throw Error(package + " lacks some of the files");
@@ -88,44 +68,12 @@ fs::path fetch_from_publisher(const DatasetSource& source, const fs::path& scrat
   fs::path folder = scratch / "files";
   fs::create_directory(folder);
   for (const auto& [name, sha256] : source.files) {
-    run({"curl", "--fail", "--silent", "--show-error", "--location", "--connect-timeout", "20", "--speed-time", "60",
-         "--output", name + ".gz", fmt::format("{}/{}.gz", source.publisher_url, name)},
-        folder);
-    run({"gzip", "--decompress", name + ".gz"}, folder);
-    if (!run({"sha256sum", name}, folder).starts_with(sha256)) throw Error(name + " has the wrong checksum");
+    fetch_file(fmt::format("{}/{}.gz", source.publisher_url, name), folder, name + ".gz");
+    run_checked({"gzip", "--decompress", name + ".gz"}, folder);
+    if (!run_checked({"sha256sum", name}, folder).starts_with(sha256)) throw Error(name + " has the wrong checksum");
   }
   return folder;
 }
-
-// A place for downloads beside the cached folder. It is one process's at a time, and is emptied however that ends.
-class Staging {
- public:
-  explicit Staging(const fs::path& cached) : folder_(cached.string() + ".partial") {
-    fs::create_directories(cached.parent_path());
-    const std::string lock_path = cached.string() + ".lock";
-    lock_ = open(lock_path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-    if (lock_ < 0 || flock(lock_, LOCK_EX) != 0) {
-      throw std::system_error(errno, std::generic_category(), "cannot lock " + lock_path);
-    }
-  }
-  Staging(const Staging&) = delete;
-  Staging& operator=(const Staging&) = delete;
-  ~Staging() {
-    std::error_code ignored;
-    fs::remove_all(folder_, ignored);
-    close(lock_);
-  }
-
-  const fs::path& empty_folder() const {
-    fs::remove_all(folder_);
-    fs::create_directory(folder_);
-    return folder_;
-  }
-
- private:
-  fs::path folder_;
-  int lock_ = -1;
-};
 
 void download(const DatasetSource& source, const fs::path& cached) {
   const Staging staging(cached);
@@ -135,9 +83,7 @@ void download(const DatasetSource& source, const fs::path& cached) {
        {std::pair{"Debian's package", &fetch_from_debian}, std::pair{"its publisher", &fetch_from_publisher}}) {
     fmt::print(stderr, "Getting {} from {}, into {}\n", source.name, origin, cached.string());
     try {
-      const fs::path fetched = fetch(source, staging.empty_folder());
-      fs::remove_all(cached);
-      fs::rename(fetched, cached);
+      staging.commit(fetch(source, staging.empty_folder()));
       return;
     } catch (const Error& error) {
       failures += fmt::format("  from {}: {}\n", origin, error.what());

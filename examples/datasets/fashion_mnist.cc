@@ -58,8 +58,8 @@ LabelledImages load_split(const fs::path& folder, const std::string& split) {
 
 }  // namespace
 
-FashionMnist load_fashion_mnist(const std::optional<fs::path>& folder) {
-  const fs::path found = folder ? *folder : find_or_download(source());
+FashionMnist load_fashion_mnist(const fs::path& folder) {
+  const fs::path found = folder.empty() ? find_or_download(source()) : folder;
   return {.train = load_split(found, "train"), .test = load_split(found, "t10k")};
 }
 

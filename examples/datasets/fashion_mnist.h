@@ -2,7 +2,6 @@
 #pragma once
 
 #include <filesystem>
-#include <optional>
 
 #include "reel/core/tensor.h"
 
@@ -18,7 +17,7 @@ struct FashionMnist {
   LabelledImages test;
 };
 
-/// Reads the four IDX files, gzipped or not, from `folder`. With no folder, it finds or downloads them.
-FashionMnist load_fashion_mnist(const std::optional<std::filesystem::path>& folder);
+/// Reads the four IDX files, gzipped or not, from `folder`. If that is empty, it finds or downloads them.
+FashionMnist load_fashion_mnist(const std::filesystem::path& folder);
 
 }  // namespace reel::examples

@@ -42,12 +42,17 @@ struct GptAttention : nn::Module {
   explicit GptAttention(const GptConfig& sizes) : config(sizes) {}
   nn::Parts parts() const override { return {{"c_attn", c_attn}, {"c_proj", c_proj}}; }
 
-  Tensor operator()(const Tensor& x) const {
+  /// With a cache, `x` continues the sequences that it holds, and joins them.
+  Tensor operator()(const Tensor& x, const nn::KeyValueCache* cache) const {
     const Tensor packed = reshape(c_attn(x), {x.shape()[0], x.shape()[1], 3, config.heads, -1});
-    const std::vector<Tensor> qkv = unstack(transpose(packed, {2, 0, 3, 1, 4}));  // Each is [batch, heads, length, -1].
-    const Tensor attended = scaled_dot_product_attention(
-        qkv[0], qkv[1], qkv[2], {.causal = true, .dropout = is_training() ? config.dropout : 0});
-    return c_proj(flatten(swapaxes(attended, 1, 2), 2));
+    const std::vector<Tensor> parts = unstack(transpose(packed, {2, 0, 3, 1, 4}));
+    const Tensor &query = parts[0], &key = parts[1], &value = parts[2];  // [batch, heads, length, width / heads]
+
+    const double dropped = is_training() ? config.dropout : 0;
+    if (cache) cache->append(key, value);
+    const Tensor mixed = cache ? cache->attend(query, {.dropout = dropped})
+                               : scaled_dot_product_attention(query, key, value, {.causal = true, .dropout = dropped});
+    return c_proj(flatten(swapaxes(mixed, 1, 2), 2));
   }
 };
 
@@ -74,8 +79,8 @@ struct GptBlock : nn::Module {
     return {{"ln_1", ln_1}, {"attn", attn}, {"ln_2", ln_2}, {"mlp", mlp}, {"drop", drop}};
   }
 
-  Tensor operator()(Tensor x) const {
-    x = x + drop(attn(ln_1(x)));
+  Tensor operator()(Tensor x, const nn::KeyValueCache* cache) const {
+    x = x + drop(attn(ln_1(x), cache));
     return x + drop(mlp(ln_2(x)));
   }
 };
@@ -95,15 +100,31 @@ struct Gpt : nn::Module {
   }
   nn::Parts parts() const override { return {{"wte", wte}, {"wpe", wpe}, {"drop", drop}, {"h", h}, {"ln_f", ln_f}}; }
 
-  Tensor operator()(const Tensor& tokens) const {
-    Tensor x = drop(wte(tokens) + wpe(arange(tokens.shape()[-1], DType::i64, tokens.device())));
-    for (const GptBlock& block : h) x = block(x);
-    return linear(ln_f(x), wte.weight);
-  }
+  Tensor operator()(const Tensor& tokens) const { return linear(features(tokens, {}), wte.weight); }
 
   /// The mean cross-entropy of `targets`, which hold the successor of each token.
   Tensor loss(const Tensor& tokens, const Tensor& targets) const {
     return nn::cross_entropy(flatten((*this)(tokens), 0, 1), flatten(targets));
+  }
+
+  /// For generation: an empty cache for each layer.
+  std::vector<nn::KeyValueCache> make_caches(int64_t batch, int64_t capacity) const {
+    std::vector<nn::KeyValueCache> caches;
+    while (caches.size() < h.size()) caches.emplace_back(batch, config.heads, capacity, config.width / config.heads);
+    return caches;
+  }
+
+  /// Adds `tokens` to the sequences in the caches, and gives the logits of what comes next, [batch, vocabulary].
+  Tensor next_logits(const Tensor& tokens, const std::vector<nn::KeyValueCache>& caches) const {
+    return linear(features(tokens, caches)[{Slice(), -1}], wte.weight);
+  }
+
+ private:
+  Tensor features(const Tensor& tokens, const std::vector<nn::KeyValueCache>& caches) const {
+    const Tensor offsets = arange(tokens.shape()[-1], DType::i64, tokens.device());
+    Tensor x = drop(wte(tokens) + wpe(caches.empty() ? offsets : caches[0].length() + offsets));
+    for (size_t layer = 0; layer < h.size(); ++layer) x = h[layer](x, caches.empty() ? nullptr : &caches[layer]);
+    return ln_f(x);
   }
 };
 

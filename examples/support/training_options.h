@@ -1,25 +1,16 @@
-// The command line of a program that trains a model.
+// The options that every example that trains has.
 #pragma once
 
 #include <cstdint>
 #include <filesystem>
-#include <optional>
-#include <string>
-#include "reel/core/device.h"
 
 namespace reel::examples {
 
 struct TrainingOptions {
-  std::optional<std::filesystem::path> data;
-  int64_t epochs = 2;
-  int64_t batch_size = 64;
-  int64_t seed = 0;
-  std::optional<int> threads;
-  Device device = Device::cpu();
-  bool eager = false;  ///< Whether to run op by op, instead of tracing.
+  std::filesystem::path checkpoint;  ///< If empty, the run keeps one in the user's folder until it is complete.
+  double save_every = 300;           ///< Seconds between checkpoints.
+  std::filesystem::path log_dir;     ///< For TensorBoard, if not empty.
+  int64_t print_every = 0;           ///< Steps between lines that give the loss, if not 0.
 };
-
-/// Ends the program after `--help`, and after a message on what is wrong with the arguments.
-TrainingOptions parse_training_options(int argc, char** argv, const std::string& description);
 
 }  // namespace reel::examples

@@ -1,10 +1,9 @@
-// Runs the example on a tiny made-up data set. Its PATH holds only stand-ins, so it can never reach the network.
+// Runs the example on a tiny made-up data set.
 #include <catch2/catch_test_macros.hpp>
 #include <cmath>
 #include <string_view>
 
-#include "examples/support/program.h"
-#include "tests/api/files.h"
+#include "tests/examples/machine.h"
 
 using namespace reel::examples;
 using namespace reel::testing;
@@ -14,9 +13,10 @@ namespace {
 
 constexpr size_t image_bytes = size_t{28} * 28;
 
-// A user's machine in a folder: `home`, `share` for installed data, and `bin` for programs.
-class Machine : public TemporaryFolder {
+class FashionMachine : public Machine {
  public:
+  FashionMachine() : Machine("fashion_mnist") {}
+
   // An image of class k has a white band over the rows 7k to 7k + 6. The last of the four test labels is wrong.
   void write_dataset(const fs::path& folder, bool gzip) const {
     const auto write_file = [&](const std::string& name, const std::string& bytes) {
@@ -35,36 +35,8 @@ class Machine : public TemporaryFolder {
     }
   }
 
-  void install(const std::string& program, const std::string& script) const {
-    const fs::path file = write("bin/" + program, "#!/bin/sh\nPATH=/usr/bin:/bin\n" + script);
-    fs::permissions(file, fs::perms::owner_exec, fs::perm_options::add);
-  }
-
-  // As under `bazel run`, the program starts in another folder than the user's.
-  ProgramResult run(const std::vector<std::string>& arguments) const {
-    const std::string root = path();
-    std::vector<std::string> command = {"env",
-                                        "-i",
-                                        "HOME=" + root + "/home",
-                                        "PATH=" + root + "/bin",
-                                        "XDG_DATA_DIRS=" + root + "/nothing:" + root + "/share",
-                                        "BUILD_WORKING_DIRECTORY=" + root,
-                                        "examples/fashion_mnist"};
-    command.insert(command.end(), arguments.begin(), arguments.end());
-    return run_program(command, ".");
-  }
-
   fs::path cache() const { return path() / "home/.cache/reel/datasets"; }
 };
-
-void expect(const ProgramResult& result, int status, std::initializer_list<std::string_view> parts) {
-  INFO(result.output);
-  CHECK(result.status == status);
-  for (const std::string_view part : parts) {
-    CAPTURE(part);
-    CHECK(result.output.find(part) != std::string::npos);
-  }
-}
 
 // What a run prints, but for the epochs' times.
 std::string without_times(const ProgramResult& result) {
@@ -75,20 +47,10 @@ std::string without_times(const ProgramResult& result) {
   return text;
 }
 
-// The number after each occurrence of `word`.
-std::vector<double> figures(const ProgramResult& result, std::string_view word) {
-  std::vector<double> found;
-  for (size_t at = 0; (at = result.output.find(word, at)) != std::string::npos;) {
-    at += word.size();
-    found.push_back(std::stod(result.output.substr(at)));
-  }
-  return found;
-}
-
 }  // namespace
 
 TEST_CASE("the example learns, and reports plain lines when its output is not a terminal") {
-  const Machine machine;
+  const FashionMachine machine;
   machine.write_dataset("my data; $(x)", false);
   const ProgramResult result = machine.run({"--data", "my data; $(x)", "--epochs", "4", "--batch-size", "4"});
   expect(result, 0,
@@ -98,7 +60,7 @@ TEST_CASE("the example learns, and reports plain lines when its output is not a 
 }
 
 TEST_CASE("traced and eager training agree in every epoch, with a short last batch") {
-  const Machine machine;
+  const FashionMachine machine;
   machine.write_dataset("data", false);
   const ProgramResult traced = machine.run({"--data", "data", "--epochs", "3", "--batch-size", "16"});
   const ProgramResult eager = machine.run({"--data", "data", "--epochs", "3", "--batch-size", "16", "--eager"});
@@ -114,7 +76,7 @@ TEST_CASE("traced and eager training agree in every epoch, with a short last bat
 }
 
 TEST_CASE("the seed decides the run, and gzip does not") {
-  const Machine machine;
+  const FashionMachine machine;
   machine.write_dataset("plain", false);
   machine.write_dataset("packed", true);
   const ProgramResult first = machine.run({"--data", "plain", "--seed", "1", "--threads", "1"});
@@ -124,8 +86,16 @@ TEST_CASE("the seed decides the run, and gzip does not") {
   CHECK(without_times(machine.run({"--data", "plain", "--seed", "2", "--threads", "1"})) != without_times(first));
 }
 
+TEST_CASE("a run that Ctrl-C stopped resumes to the same bits, and a complete one is only evaluated") {
+  const FashionMachine machine;
+  machine.write_dataset("data", false);
+  const Arguments command = {"--data", "data", "--epochs", "2", "--batch-size", "4"};
+  expect_exact_resumption(machine, command);
+  expect(machine.run(command + Arguments{"--checkpoint", "resumed"}), 0, {"Nothing is left", "test accuracy: 0.7500"});
+}
+
 TEST_CASE("bad options get a message that names them") {
-  const Machine machine;
+  const FashionMachine machine;
   expect(machine.run({"--help"}), 0, {"--data", "--epochs", "--batch-size", "--seed", "--threads", "--eager"});
   expect(machine.run({"--epochs", "two"}), 2, {"--epochs", "'two' is not a whole number"});
   expect(machine.run({"--epochs", "1.5"}), 2, {"--epochs", "'1.5'"});
@@ -136,7 +106,7 @@ TEST_CASE("bad options get a message that names them") {
 }
 
 TEST_CASE("bad data gets a message that names the file, before any training") {
-  const Machine machine;
+  const FashionMachine machine;
   machine.write_dataset("data", false);
   const auto expect_failure = [&](std::initializer_list<std::string_view> parts) {
     const ProgramResult result = machine.run({"--data", "data"});
@@ -176,14 +146,14 @@ TEST_CASE("bad data gets a message that names the file, before any training") {
 }
 
 TEST_CASE("an installed copy is used where it lies") {
-  const Machine machine;
+  const FashionMachine machine;
   machine.write_dataset("share/datasets/fashion-mnist", true);
   expect(machine.run({}), 0, {"test accuracy: "});
   CHECK_FALSE(fs::exists(machine.cache()));
 }
 
 TEST_CASE("Debian's package fills the cache, which then serves later runs") {
-  const Machine machine;
+  const FashionMachine machine;
   machine.write_dataset("home/package/usr/share/datasets/fashion-mnist", true);
   machine.install("dpkg", R"sh([ "$1 $(cat "$2")" = "-x dataset-fashion-mnist" ] && cp -r "$HOME/package" "$3")sh");
   SECTION("with the system's package lists") {
@@ -211,7 +181,7 @@ TEST_CASE("Debian's package fills the cache, which then serves later runs") {
 }
 
 TEST_CASE("the publisher is the next source, and its files must have the right checksums") {
-  const Machine machine;
+  const FashionMachine machine;
   machine.write_dataset("home/site", true);
   machine.install("curl", R"(while [ "$1" != --output ]; do shift; done; cp "$HOME/site/${3##*/}" "$2")");
   for (const std::string program : {"gzip", "sha256sum"}) machine.install(program, "exec " + program + R"( "$@")");
@@ -229,7 +199,7 @@ TEST_CASE("the publisher is the next source, and its files must have the right c
 }
 
 TEST_CASE("when no source works, the message says why and what to do, and nothing is left behind") {
-  const Machine machine;
+  const FashionMachine machine;
   machine.install("apt-get", "echo Reading package lists...; echo E: Unable to locate package >&2; exit 100");
   machine.install("curl", "echo Could not resolve host >&2; exit 6");
   expect(machine.run({}), 1, {"status 100: E: Unable to locate package", "Could not resolve host", "--data DIR"});

@@ -1,0 +1,28 @@
+// Pictures from JPEG and PNG files.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <vector>
+
+namespace reel::examples {
+
+struct Image {
+  /// Black. More than 2^28 pixels are an error.
+  Image(int64_t columns, int64_t rows);
+
+  uint8_t* at(int64_t x, int64_t y) { return &pixels[3 * (y * width + x)]; }
+  const uint8_t* at(int64_t x, int64_t y) const { return &pixels[3 * (y * width + x)]; }
+
+  int64_t width, height;
+  std::vector<uint8_t> pixels;  ///< Red, green and blue, row by row.
+};
+
+/// Goes by the file's bytes, not by its name. Transparency is dropped, and a JPEG is turned upright as its Exif data
+/// says. An error names the file.
+Image load_image(const std::filesystem::path& path);
+
+/// Throws as `load_image` would if the file's first bytes are those of neither format.
+void require_image_signature(const std::filesystem::path& path);
+
+}  // namespace reel::examples

@@ -1,0 +1,163 @@
+#include "examples/pretrained/gpt2.h"
+
+#include <fmt/format.h>
+
+#include <sstream>
+
+#include "examples/pretrained/hub.h"
+#include "examples/pretrained/json_file.h"
+#include "examples/support/files.h"
+
+namespace reel::examples {
+namespace {
+
+namespace fs = std::filesystem;
+
+// What fine-tuning does not change. A folder has some of them.
+std::vector<std::string> companion_files() {
+  return {"tokenizer.json",
+          "vocab.json",
+          "merges.txt",
+          "tokenizer_config.json",
+          "special_tokens_map.json",
+          "added_tokens.json",
+          "generation_config.json"};
+}
+
+// "left right".
+std::pair<std::string, std::string> split_merge(const std::string& merge) {
+  const size_t space = merge.find(' ');
+  return {merge.substr(0, space), space == std::string::npos ? "" : merge.substr(space + 1)};
+}
+
+TokenizerTables read_tokenizer_json(const fs::path& path) {
+  const JsonFile file(path);
+  file.require_if_present("/normalizer", "null");
+  file.require_if_present("/pre_tokenizer/type", R"("ByteLevel")");
+  file.require_if_present("/pre_tokenizer/add_prefix_space", "false");
+  file.require_if_present("/pre_tokenizer/use_regex", "true");
+
+  TokenizerTables tables{.vocabulary = file.get<std::map<std::string, int64_t>>("/model/vocab")};
+  for (size_t i = 0; i < file.size("/model/merges"); ++i) {
+    const std::string merge = fmt::format("/model/merges/{}", i);
+    tables.merges.push_back(file.has_string(merge)
+                                ? split_merge(file.get<std::string>(merge))
+                                : std::pair(file.get<std::string>(merge + "/0"), file.get<std::string>(merge + "/1")));
+  }
+  for (size_t i = 0; i < file.size("/added_tokens"); ++i) {
+    const std::string added = fmt::format("/added_tokens/{}", i);
+    tables.special_tokens[file.get<std::string>(added + "/content")] = file.get<int64_t>(added + "/id");
+  }
+  return tables;
+}
+
+TokenizerTables read_vocab_and_merges(const fs::path& folder) {
+  using Tokens = std::map<std::string, int64_t>;
+  TokenizerTables tables{.vocabulary = JsonFile(folder / "vocab.json").get<Tokens>("")};
+  std::istringstream lines(read_text(folder / "merges.txt"));
+  for (std::string line; std::getline(lines, line);) {
+    if (!line.empty() && !line.starts_with("#version")) tables.merges.push_back(split_merge(line));
+  }
+  if (const fs::path added = folder / "added_tokens.json"; fs::exists(added)) {
+    tables.special_tokens = JsonFile(added).get<Tokens>("");
+  }
+  if (const auto end = tables.vocabulary.find("<|endoftext|>"); end != tables.vocabulary.end()) {
+    tables.special_tokens.insert(*end);
+  }
+  return tables;
+}
+
+Tokenizer read_tokenizer(const fs::path& folder) {
+  const fs::path single_file = folder / "tokenizer.json";
+  const TokenizerTables tables =
+      fs::exists(single_file) ? read_tokenizer_json(single_file) : read_vocab_and_merges(folder);
+  try {
+    return Tokenizer(tables);
+  } catch (const Error& error) {
+    throw Error(fmt::format("the tokeniser in '{}' is not GPT-2's kind: {}", folder.string(), error.what()));
+  }
+}
+
+GptConfig read_config(const JsonFile& file) {
+  file.require_if_present("/model_type", R"("gpt2")");
+  const GptConfig config{.vocabulary = file.get_count("/vocab_size"),
+                         .context = file.get_count("/n_positions"),
+                         .width = file.get_count("/n_embd"),
+                         .heads = file.get_count("/n_head"),
+                         .layers = file.get_count("/n_layer", 1000),
+                         .dropout = file.get("/resid_pdrop", 0.1)};
+  if (config.width % config.heads != 0) file.reject("/n_head", "which does not divide n_embd");
+  if (file.get<std::string>("/activation_function", "") != "gelu_pytorch_tanh") {
+    file.require_if_present("/activation_function", R"("gelu_new")");
+  }
+  file.require_if_present("/n_inner", std::to_string(4 * config.width));
+  file.require_if_present("/layer_norm_epsilon", "1e-5");
+  file.require_if_present("/scale_attn_weights", "true");
+  file.require_if_present("/scale_attn_by_inverse_layer_idx", "false");
+  file.require_if_present("/tie_word_embeddings", "true");
+  return config;
+}
+
+// Some files have a prefix, and older ones hold each layer's causal mask.
+StateDict read_weights(const fs::path& path) {
+  constexpr std::string_view prefix = "transformer.";
+  StateDict weights;
+  for (const auto& [name, value] : io::load_safetensors(path)) {
+    if (name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias")) continue;
+    weights[name.substr(name.starts_with(prefix) ? prefix.size() : 0)] = value;
+  }
+  return weights;
+}
+
+}  // namespace
+
+Gpt2Folder::Gpt2Folder(const std::string& name_or_folder)
+    : path(find_model(name_or_folder, {{"config.json", "tokenizer.json", "model.safetensors"},
+                                       {"config.json", "vocab.json", "merges.txt", "model.safetensors"}})),
+      tokenizer(read_tokenizer(path)) {
+  const JsonFile file(path / "config.json");
+  config = read_config(file);
+  if (tokenizer.size() > config.vocabulary) {
+    file.reject("/vocab_size", fmt::format("but the tokeniser has {} tokens", tokenizer.size()));
+  }
+  if (const auto end = file.get<int64_t>("/eos_token_id", -1); end >= 0 && end < config.vocabulary) end_of_text = end;
+}
+
+Gpt Gpt2Folder::load_model() const {
+  const fs::path file = path / "model.safetensors";
+  const StateDict weights = read_weights(file);
+  // Before the model is made, which a wrong config could make huge.
+  const Shape table{config.vocabulary, config.width};
+  if (const auto found = weights.find("wte.weight"); found != weights.end() && found->second.shape() != table) {
+    throw Error(fmt::format("'{}': wte.weight is {}, but config.json makes it [{}, {}]", file.string(),
+                            found->second.spec(), table[0], table[1]));
+  }
+  Gpt model(config);
+  NamedVariables variables = model.state();
+  variables.emplace_back("lm_head.weight", model.wte.weight);  // A file may hold the tied weight under either name.
+  restore(variables, weights, {}, fmt::format("'{}'", file.string()));
+  return model;
+}
+
+void Gpt2Folder::prepare_output(const fs::path& output, bool overwrite) {
+  prepare_model_folder(output, {"model.safetensors", "config.json"}, overwrite);
+  prepare_model_folder(output, companion_files(), overwrite);
+}
+
+void Gpt2Folder::save_model(const Gpt& model, const fs::path& output) const {
+  // First, since it is the likeliest to fail, and an earlier model is then whole.
+  io::save_safetensors(output / "model.safetensors", model.state_dict(), {{"format", "pt"}});
+  JsonFile settings(path / "config.json");
+  settings.erase("torch_dtype");
+  settings.set<std::string>("/dtype", "float32");
+  settings.save(output / "config.json");
+  for (const std::string& file : companion_files()) {
+    if (fs::exists(path / file)) {
+      write_file(output / file, read_file(path / file));
+    } else {
+      fs::remove(output / file);  // An earlier model's.
+    }
+  }
+}
+
+}  // namespace reel::examples

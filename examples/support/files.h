@@ -1,0 +1,26 @@
+// The user's files. Each error names the file.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace reel::examples {
+
+/// `path`, counted from the folder in which the user typed the command. `bazel run` starts a program in another.
+std::filesystem::path from_working_directory(const std::filesystem::path& path);
+
+/// All the bytes of a file or a pipe.
+std::string read_file(const std::filesystem::path& path);
+
+/// A text as UTF-8, with no byte-order mark, and with "\n" for every end of a line. UTF-16 is known by its mark, and
+/// other bytes that are not UTF-8 stay as they are. A file that is empty, or is not text, is an error.
+std::string read_text(const std::filesystem::path& path);
+
+/// Replaces the file, all at once.
+void write_file(const std::filesystem::path& path, std::string_view bytes);
+
+/// Makes the folder if need be, and throws unless files can be made in it.
+void require_writable_folder(const std::filesystem::path& folder);
+
+}  // namespace reel::examples

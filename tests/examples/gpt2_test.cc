@@ -1,0 +1,318 @@
+// The gpt2 example on a tiny model. The expected values are transformers'; tools/reference/generate-models wrote them.
+#include <algorithm>
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/generators/catch_generators.hpp>
+#include <cmath>
+#include <sstream>
+
+#include "examples/pretrained/gpt2.h"
+#include "examples/support/files.h"
+#include "examples/text/words.h"
+#include "tests/examples/machine.h"
+#include "tests/support/expect.h"
+
+namespace reel::examples {
+namespace {
+
+using namespace reel::testing;
+namespace fs = std::filesystem;
+
+constexpr const char* tiny = "tests/examples/reference/tiny_gpt2";
+constexpr const char* expected_file = "tests/examples/reference/gpt2.safetensors";
+constexpr Tolerance rounding{.absolute = 1e-4};
+
+Tensor expected(const std::string& name) { return io::load_safetensors(expected_file).at(name); }
+std::string expected_text(const std::string& name) { return io::load_safetensors_metadata(expected_file).at(name); }
+
+// It has the folder "model", and "story.txt".
+struct Gpt2Machine : Machine {
+  Gpt2Machine() : Machine("gpt2") {
+    for (const fs::path& file : fs::directory_iterator(tiny)) write("model" / file.filename(), read_file(file));
+    write("story.txt", expected_text("story"));
+  }
+
+  void edit(const fs::path& file, const std::string& old_text, const std::string& new_text) const {
+    std::string text = read(file);
+    write(file, text.replace(text.find(old_text), old_text.size(), new_text));
+  }
+
+  void edit_weights(const std::function<void(StateDict&)>& change) const {
+    StateDict weights = io::load_safetensors(path() / "model/model.safetensors");
+    change(weights);
+    io::save_safetensors(path() / "model/model.safetensors", weights);
+  }
+
+  ProgramResult generate(const Arguments& more = {}) const {
+    return run(Arguments{"generate", "--model", "model"} + more);
+  }
+
+  Tensor logits(const std::string& model) const {
+    expect(run({"generate", "--model", model, "--prompt", expected_text("prompt"), "--save-logits", "logits.npy"}), 0);
+    return io::load_npy(path() / "logits.npy");
+  }
+};
+
+Arguments finetune(const Arguments& more = {}) {
+  return Arguments{"finetune", "story.txt", "--model", "model", "--output", "tuned", "--batch-size", "2"} + more;
+}
+
+std::string decoded(const Tokenizer& tokenizer, const std::vector<int64_t>& tokens) {
+  std::string bytes;
+  for (const int64_t token : tokens) bytes += tokenizer.decode(token);
+  return bytes;
+}
+
+TEST_CASE("words and tokens are those of transformers, from either kind of tokeniser file") {
+  const Gpt2Machine machine;
+  fs::remove(machine.path() / "model" / GENERATE("tokenizer.json", "vocab.json"));
+  const Tokenizer tokenizer = Gpt2Folder(machine.path() / "model").tokenizer;
+  for (const char digit : std::string_view("012345678")) {
+    const std::string text = expected_text(std::string("text.") + digit);
+    CAPTURE(text);
+    std::vector<int64_t> sizes;
+    for_each_word(text, [&](std::string_view word) { sizes.push_back(std::ssize(word)); });
+    CHECK(sizes == expected(std::string("word_sizes.") + digit).to_vector<int64_t>());
+    CHECK(tokenizer.encode(text) == expected(std::string("tokens.") + digit).to_vector<int64_t>());
+    CHECK(decoded(tokenizer, tokenizer.encode(text)) == text);
+  }
+}
+
+TEST_CASE("any bytes come back from their tokens, and so does a very long word") {
+  const Tokenizer tokenizer = Gpt2Folder(tiny).tokenizer;
+  const std::string noise = [] {
+    const std::vector<uint8_t> bytes = random::integers({20000}, 0, 256).to_vector<uint8_t>();
+    return std::string(bytes.begin(), bytes.end());
+  }();
+  for (const std::string& text : {noise, std::string(), std::string("caf\xE9 \xED\xA0\x80\xC0\xAF end\xF0\x9F"),
+                                  std::string(100'000, 'a'), std::string(100'000, ' ') + "the"}) {
+    CHECK((decoded(tokenizer, tokenizer.encode(text)) == text));
+  }
+  CHECK(tokenizer.decode(tokenizer.size()).empty());
+}
+
+TEST_CASE("a new GPT-2 has the published one's distributions") {
+  const Gpt model({.vocabulary = 200, .context = 200, .width = 64, .heads = 4, .layers = 2});
+  for (const auto& [name, weight] : model.named_parameters()) {
+    CAPTURE(name);
+    const double root_mean_square = sqrt(mean(square(weight))).item<double>();
+    if (weight.ndim() == 1) {
+      CHECK(root_mean_square == (name.ends_with("bias") ? 0 : 1));
+    } else {
+      CHECK(std::abs(root_mean_square / (name.ends_with("c_proj.weight") ? 0.01 : 0.02) - 1) < 0.05);
+    }
+  }
+}
+
+TEST_CASE("the logits are those of transformers, also from a file in the published one's form") {
+  const Gpt2Machine machine;
+  expect_close(machine.logits("model"), expected("logits"), rounding);
+  machine.edit_weights([](StateDict& weights) {
+    StateDict renamed{{"h.0.attn.bias", ones({1, 1, 32, 32})}, {"h.1.attn.masked_bias", tensor(-1e4)}};
+    for (const auto& [name, value] : weights) renamed[name.substr(name.find('.') + 1)] = value;
+    renamed["lm_head.weight"] = renamed.at("wte.weight");
+    weights = renamed;
+  });
+  expect_close(machine.logits("model"), expected("logits"), rounding);
+}
+
+TEST_CASE("greedy text is that of transformers, within the context and beyond it") {
+  const Gpt2Machine machine;
+  const Arguments mode = GENERATE(Arguments{}, Arguments{"--eager"});
+  CHECK(machine.generate(mode + Arguments{"--prompt", expected_text("prompt"), "--tokens", "14"}).output ==
+        expected_text("greedy") + "\n");
+  machine.write("prompt.txt", expected_text("long_prompt"));
+  const ProgramResult result = machine.generate(mode + Arguments{"--prompt-file", "prompt.txt", "--tokens", "60"});
+  expect(result, 0, {"sees the last 32.\n" + expected_text("long_greedy") + "\n"});
+}
+
+TEST_CASE("samples follow the softmax of the top k logits over the temperature, and the end token ends them") {
+  const Gpt2Machine machine;
+  const Gpt2Folder folder(tiny);
+  // The last norm then gives (1, 0, 0, ...) whatever the input, so the logits are the table's first column.
+  const auto set_logits = [&](const std::map<std::string, double>& logits) {
+    machine.edit_weights([&](StateDict& weights) {
+      weights["transformer.ln_f.weight"] = zeros({16});
+      weights["transformer.ln_f.bias"] = one_hot(tensor(0), 16);
+      Tensor table = zeros({folder.config.vocabulary, 16});
+      for (const auto& [text, logit] : logits) table = at(table, {folder.tokenizer.encode(text)[0], 0}).set(logit);
+      weights["transformer.wte.weight"] = table;
+    });
+  };
+  set_logits({{"a", 2 * std::log(6) + 1}, {"b", 2 * std::log(3) + 1}, {"c", 1}, {"d", 0.9}});
+  const Arguments sample = {"--temperature", "2", "--top-k", "3", "--tokens"};
+  const std::string text = machine.generate(sample + Arguments{"2000"}).output;
+  REQUIRE(text.size() == 2001);
+  CHECK(text.find_first_not_of("abc\n") == std::string::npos);
+  for (const auto& [letter, chance] : {std::pair{'a', 0.6}, {'b', 0.3}, {'c', 0.1}}) {
+    CHECK(std::abs(std::ranges::count(text, letter) - 2000 * chance) < 4 * std::sqrt(2000 * chance * (1 - chance)));
+  }
+  CHECK(machine.generate(sample + Arguments{"50", "--eager"}).output == text.substr(0, 50) + "\n");
+  CHECK(machine.generate(sample + Arguments{"50", "--seed", "1"}).output != text.substr(0, 50) + "\n");
+
+  set_logits({{"<|endoftext|>", 1}});
+  CHECK(machine.generate({"--prompt", "{so} far"}).output == "{so} far\n");
+}
+
+TEST_CASE("ten steps of fine-tuning give the losses and the model of transformers") {
+  const Gpt2Machine machine;
+  const ProgramResult result = machine.run(
+      finetune({"--steps", "10", "--length", "24", "--learning-rate", "0.01", "--dropout", "0", "--in-order"}) +
+      Arguments{"--print-every", "1"} + GENERATE(Arguments{}, Arguments{"--eager"}));
+  expect(result, 0, {"Saved the model in"});
+  expect_close(from_vector(figures(result, "loss ")).astype(DType::f32), expected("losses"), rounding);
+  expect_close(machine.logits("tuned")[-1], expected("finetuned_logits"), Tolerance{.absolute = 1e-3});
+  CHECK(machine.read("tuned/config.json").find("float16") == std::string::npos);
+  CHECK(machine.checkpoint_count() == 0);
+}
+
+TEST_CASE("fine-tuning with dropout and shuffling resumes to the same bits") {
+  expect_exact_resumption(Gpt2Machine(), finetune({"--steps", "20", "--length", "8", "--overwrite"}));
+}
+
+TEST_CASE("a run keeps a checkpoint of its own until it is complete") {
+  const Gpt2Machine machine;
+  const Arguments command = finetune({"--steps", "20", "--length", "8", "--print-every", "1", "--overwrite"});
+  expect(machine.run(command), 0);
+  const std::string undisturbed = machine.read("tuned/model.safetensors");
+  fs::remove_all(machine.path() / "tuned");
+
+  SECTION("after SIGTERM, and another run in between") {
+    expect(machine.interrupt(command, SIGTERM), 130, {"stopped after step", ".checkpoint.safetensors"});
+    expect(machine.run(command + Arguments{"--seed", "1"}), 0, {"Starting anew", "step 1/"});
+  }
+  SECTION("after it was killed between periodic saves") {
+    expect(machine.interrupt(command + Arguments{"--save-every", "0"}, SIGKILL), 128 + SIGKILL);
+  }
+  CHECK(machine.checkpoint_count() == 1);
+  expect(machine.run(command), 0, {"Resuming from", "is removed"});
+  CHECK((machine.read("tuned/model.safetensors") == undisturbed));
+  CHECK(machine.checkpoint_count() == 0);
+}
+
+TEST_CASE("a named checkpoint stays, goes on to more steps, and is never replaced by another run") {
+  const Gpt2Machine machine;
+  const Arguments command = finetune({"--overwrite", "--print-every", "1", "--checkpoint", "runs/first", "--steps"});
+  expect(machine.run(command + Arguments{"2", "--log-dir", "logs"}), 0);
+  CHECK(machine.read(*fs::directory_iterator(machine.path() / "logs")).find("train/loss") != std::string::npos);
+  const std::string saved = machine.read("runs/first");
+  expect(machine.run(command + Arguments{"2"}), 0, {"Nothing is left to train"});
+  expect(machine.run(command + Arguments{"1"}), 1, {"has taken 2 steps"});
+  expect(machine.run(command + Arguments{"2", "--seed", "4", "--length", "9"}), 1,
+         {"it has --seed 0, and this run has --seed 4", "it has --length 32, and this run has --length 9"});
+  machine.write("story.txt", expected_text("story") + "The end.");
+  expect(machine.run(command + Arguments{"2"}), 1, {"it has the text"});
+  CHECK((machine.read("runs/first") == saved));
+
+  machine.write("story.txt", expected_text("story"));
+  const ProgramResult more = machine.run(command + Arguments{"3"});
+  expect(more, 0, {"step 3/3"});
+  CHECK(figures(more, "loss ").size() == 1);
+
+  for (const std::string file : {"story.txt", "model/model.safetensors"}) {
+    const std::string before = machine.read(file);
+    expect(machine.run(finetune({"--overwrite", "--checkpoint", file})), 1, {"cannot resume from", file});
+    CHECK((machine.read(file) == before));
+  }
+}
+
+TEST_CASE("a text is the same however it was saved") {
+  const Gpt2Machine machine;
+  std::string text = "\xEF\xBB\xBF";
+  for (const char c : expected_text("story")) text += c == '\n' ? "\r\n" : std::string(1, c);
+  machine.write("my story; $(x).txt", text);
+  std::istringstream printed(machine.run({"tokenize", "my story; $(x).txt", "--model", "model"}).output);
+  CHECK(std::vector(std::istream_iterator<int64_t>(printed), {}) == expected("story").to_vector<int64_t>());
+}
+
+TEST_CASE("fine-tuning refuses what cannot work, and loses nothing") {
+  const Gpt2Machine machine;
+  expect(machine.run({}), 2, {"generate", "finetune", "tokenize"});
+  expect(machine.run({"finetune", "story.txt"}), 2, {"--output"});
+  expect(machine.run(finetune({"--learning-rate", "nan"})), 2, {"--learning-rate", "'nan' is not a number"});
+  expect(machine.run(finetune({"--checkpoint", ""})), 2, {"--checkpoint", "empty"});
+  expect(machine.run(finetune({"--checkpoint", "story.txt/run"})), 1, {"cannot write in the folder"});
+  expect(machine.run(finetune({"--length", "33"})), 1, {"--length is 33", "context is 32"});
+  expect(machine.run({"finetune", "story.txt", "--model", "model", "--output", "model"}), 1, {"--overwrite"});
+  machine.edit_weights([](StateDict& weights) { weights["transformer.ln_f.bias"] = full({16}, NAN); });
+  expect(machine.run(finetune({"--steps", "1"})), 1, {"nan at step 1"});
+  machine.write("story.txt", "Short.");
+  expect(machine.run(finetune()), 1, {"story.txt' has", "needs 33"});
+  CHECK(fs::is_empty(machine.path() / "tuned"));
+}
+
+TEST_CASE("a folder that is not a GPT-2 gets a message that names the file") {
+  const Gpt2Machine machine;
+  const auto expect_refusal = [&](const std::string& file, const std::string& old_text, const std::string& new_text,
+                                  std::initializer_list<std::string_view> parts) {
+    const std::string before = machine.read("model/" + file);
+    machine.edit("model/" + file, old_text, new_text);
+    expect(machine.generate(), 1, parts);
+    machine.write("model/" + file, before);
+  };
+  expect_refusal("config.json", "{", "", {"config.json' is not JSON"});
+  expect_refusal("config.json", R"("gpt2")", R"("llama")", {R"(model_type is "llama")"});
+  expect_refusal("config.json", "gelu_new", "relu", {"activation_function"});
+  expect_refusal("config.json", "n_layer", "layers", {"lacks n_layer"});
+  expect_refusal("config.json", R"("n_head": 2)", R"("n_head": 3)", {"n_head is 3", "divide"});
+  expect_refusal("config.json", R"("n_head": 2)", R"("n_head": 0)", {"n_head is 0"});
+  expect_refusal("config.json", R"("n_embd": 16)", R"("n_embd": 500000)", {"wte.weight", "500000"});
+  expect_refusal("config.json", R"("n_layer": 2)", R"("n_layer": 3)",
+                 {"model.safetensors", "missing: 'h.2.ln_1.bias'"});
+  expect_refusal("tokenizer.json", R"("!":)", R"("!?!":)", {"lacks the token '!'"});
+  expect_refusal("tokenizer.json", R"("!":)", R"("!":900,"!?!":)", {"vocab_size", "901 tokens"});
+  fs::remove(machine.path() / "model/model.safetensors");
+  expect(machine.generate(), 1, {"lacks model.safetensors"});
+}
+
+TEST_CASE("a model's name finds it in Hugging Face's cache") {
+  Gpt2Machine machine;
+  fs::path cache = "home/.cache/huggingface/hub";
+  SECTION("in its usual place") {}
+  SECTION("under HF_HOME") {
+    machine.variables = {"HF_HOME=~/big disk"};
+    cache = "home/big disk/hub";
+  }
+  SECTION("at HF_HUB_CACHE") {
+    machine.variables = {"HF_HUB_CACHE=" + machine.path().string() + "/models"};
+    cache = "models";
+  }
+  const fs::path model = machine.write(cache / "models--openai-community--gpt2/refs/main", "607a").parent_path() / "..";
+  fs::create_directory(model / "snapshots");
+  fs::create_directory_symlink(machine.path() / "model", model / "snapshots/607a");
+  expect(machine.run({"generate", "--prompt", expected_text("prompt"), "--tokens", "14"}), 0,
+         {expected_text("greedy")});
+}
+
+TEST_CASE("a model that is not cached is downloaded, whole or not at all") {
+  Gpt2Machine machine;
+  machine.variables = {"HF_ENDPOINT=mirror://hub/"};
+  machine.install("curl", R"(
+    while [ "$1" != --output ]; do shift; done
+    echo part >"$2"
+    cp "$HOME/../model/${3#mirror://hub/someone/tiny/resolve/main/}" "$2" 2>/dev/null || { echo "error: 404"; exit 22; })");
+  const Arguments command = {"generate", "--model", "someone/tiny", "--prompt", expected_text("prompt"),
+                             "--tokens", "14"};
+  const fs::path cached = machine.path() / "home/.cache/huggingface/assets/reel/someone--tiny";
+
+  fs::rename(machine.path() / "model/model.safetensors", machine.path() / "aside");
+  expect(machine.run(command), 1, {"model.safetensors: curl failed with status 22: error: 404", "--model FOLDER"});
+  CHECK_FALSE(fs::exists(cached));
+  CHECK_FALSE(fs::exists(cached.string() + ".partial"));
+  fs::rename(machine.path() / "aside", machine.path() / "model/model.safetensors");
+
+  machine.variables.emplace_back("HF_HUB_OFFLINE=1");
+  expect(machine.run(command), 1, {"HF_HUB_OFFLINE"});
+  machine.variables.pop_back();
+
+  fs::remove(machine.path() / "model" / GENERATE("tokenizer.json", "vocab.json"));
+  expect(machine.run(command), 0, {"Getting someone/tiny from mirror://hub,", expected_text("greedy")});
+  fs::remove_all(machine.path() / "bin");
+  expect(machine.run(command), 0, {expected_text("greedy")});
+  expect(machine.run({"generate"}), 1, {"curl is not installed"});
+  for (const std::string name : {"../up", "a/b/c", "./typo", "a b", "a?b", ""}) {
+    expect(machine.run({"generate", "--model", name}), 1, {"neither a folder nor a name"});
+  }
+}
+
+}  // namespace
+}  // namespace reel::examples

@@ -1,0 +1,118 @@
+"""Runs the gpt2 and resnet examples on published models, and compares them with transformers and timm.
+
+It downloads the models that are not cached, prints each difference, and fails if one is over its limit.
+"""
+
+import argparse
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import gpt2_reference
+import numpy as np
+import resnet_reference
+import torch
+import transformers
+
+ROOT = Path(__file__).resolve().parents[3]
+MODELS = ["openai-community/gpt2", "timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k"]
+MODES = {"traced": [], "eager": ["--eager"]}
+PROMPT = "The keeper of the lighthouse wound the clock at six, and then"
+LIMIT = 1e-3
+
+# What was compared, the difference, and its limit.
+Finding = tuple[str, float, float]
+
+
+def run(example: object, *arguments: object) -> str:
+    command = [ROOT / f"bazel-bin/examples/{example}", *map(str, arguments)]
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.decode()
+
+
+def distance(actual: np.ndarray, expected: torch.Tensor) -> float:
+    return float(np.abs(actual - expected.numpy()).max()) if actual.shape == expected.shape else float("inf")
+
+
+def printed_losses(output: str) -> np.ndarray:
+    return np.array(re.findall(r"^step \d+/\d+: loss (\S+)", output, re.MULTILINE), dtype=float)
+
+
+def compare_gpt2(model: str, scratch: Path) -> Iterator[Finding]:
+    reference = gpt2_reference.Reference(model)
+    prose = (ROOT / "LICENSE").read_text() + (ROOT / "docs/architecture.md").read_text()
+    characters = (chr(code) for code in range(1, 0x32400) if not 0xD800 <= code < 0xE000)
+    for name, content in {
+        "prose and awkward texts": prose + "\n".join(gpt2_reference.AWKWARD_TEXTS),
+        # A letter, a digit and a sign each merge with the space, or the contraction, in their own way.
+        "every character up to U+323FF": "".join(f" {character}'s" for character in characters),
+    }.items():
+        (scratch / "text").write_text(content)
+        expected = reference.tokens((scratch / "text").read_text())  # With its line ends made plain.
+        tokens = np.array(run("gpt2", "tokenize", scratch / "text", "--model", model).split(), dtype=np.int64)
+        yield f"{len(expected)} tokens of {name}", distance(tokens, expected), 0
+
+    generate = ["gpt2", "generate", "--model", model]
+    logits = scratch / "logits.npy"
+    run(*generate, "--prompt", prose[:1000], "--tokens", 0, "--save-logits", logits)
+    expected = reference.logits(reference.tokens(prose[:1000]))
+    yield f"logits at {len(expected)} positions", distance(np.load(logits), expected), LIMIT
+    text = reference.greedy_text(PROMPT, 50) + "\n"
+    for mode, flags in MODES.items():
+        yield f"greedy text of 50 tokens, {mode}", run(*generate, "--prompt", PROMPT, *flags) != text, 0
+
+    (scratch / "text").write_text(prose)
+    losses = reference.finetune(prose, steps=10, batch_size=2, length=32, rate=5e-5)
+    finetune = ["gpt2", "finetune", scratch / "text", "--model", model, "--output", scratch / "tuned", "--overwrite"]
+    options = "--steps 10 --batch-size 2 --length 32 --in-order --dropout 0 --print-every 1".split()
+    for mode, flags in MODES.items():
+        yield f"losses of 10 steps, {mode}", distance(printed_losses(run(*finetune, *options, *flags)), losses), LIMIT
+
+    run("gpt2", "generate", "--model", scratch / "tuned", "--prompt", PROMPT, "--tokens", 0, "--save-logits", logits)
+    reference = gpt2_reference.Reference(scratch / "tuned")
+    expected = reference.logits(reference.tokens(PROMPT))
+    yield "logits of the saved folder in transformers", distance(np.load(logits), expected), LIMIT
+
+
+def compare_resnet(model: str, scratch: Path) -> Iterator[Finding]:
+    reference = resnet_reference.Reference(model)
+    files = resnet_reference.write_pictures(scratch / "pictures", [(640, 480), (333, 500), (150, 120), (1024, 683)])
+    logits = scratch / "logits.npy"
+    expected = reference.logits(files)
+    for mode, flags in MODES.items():
+        run("resnet", "classify", *files, "--model", model, "--save-logits", logits, *flags)
+        yield f"logits of {len(files)} pictures, {mode}", distance(np.load(logits), expected), LIMIT
+
+    losses = reference.finetune(files, steps=5, rate=0.01)
+    finetune = ["resnet", "finetune", scratch / "pictures", "--model", model, "--output", scratch / "tuned"]
+    options = "--overwrite --epochs 5 --no-augmentation --print-every 1".split()
+    for mode, flags in MODES.items():
+        yield f"losses of 5 steps, {mode}", distance(printed_losses(run(*finetune, *options, *flags)), losses), LIMIT
+
+    run("resnet", "classify", *files, "--model", scratch / "tuned", "--save-logits", logits)
+    expected = resnet_reference.Reference(scratch / "tuned").logits(files)
+    yield "logits of the saved folder in timm", distance(np.load(logits), expected), LIMIT
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="tools/reference/compare-models", description=__doc__)
+    parser.add_argument("models", nargs="*", default=MODELS, metavar="NAME", help=f"default: {' '.join(MODELS)}")
+    models = parser.parse_args().models
+    subprocess.run([ROOT / "tools/bazel", "build", "//examples:gpt2", "//examples:resnet"], cwd=ROOT, check=True)
+    transformers.logging.disable_progress_bar()
+    passed = True
+    for model in models:
+        print(model)
+        with tempfile.TemporaryDirectory() as scratch:
+            compare = compare_resnet if "resnet" in model else compare_gpt2
+            for subject, difference, limit in compare(model, Path(scratch)):
+                measured = f"{difference:.1e}" if limit else "differ" if difference else "identical"
+                print(f"  {subject}: {measured}{'' if difference <= limit else '  FAILED'}", flush=True)
+                passed &= difference <= limit
+    return 0 if passed else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
