@@ -10,15 +10,20 @@
 #include <cstdio>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <variant>
 #include <vector>
 
+#include "reel/core/scalar.h"
 #include "reel/core/tensor.h"
 
 namespace reel::monitor {
 
 /// A number to show. A tensor has one element, and is read only when it is shown, so a GPU is seldom waited for.
 struct NamedValue {
+  NamedValue(std::string given_name, Scalar number) : name(std::move(given_name)), value(number.real()) {}
+  NamedValue(std::string given_name, Tensor tensor) : name(std::move(given_name)), value(std::move(tensor)) {}
+
   std::string name;
   std::variant<double, Tensor> value;
 };

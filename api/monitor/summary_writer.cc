@@ -77,8 +77,11 @@ Protobuf histogram_of(std::vector<double> values, int64_t bins) {
 SummaryWriter::SummaryWriter(const std::filesystem::path& folder, const SummaryWriterOptions& options)
     : file_(std::make_shared<EventFile>(folder)) {
   file_->append(event_at(0).text(3, "brain.Event:2").bytes());
-  // A SessionLog with the status START.
-  if (options.purge_step) file_->append(event_at(*options.purge_step).nested(7, Protobuf().integer(1, 1)).bytes());
+  if (!options.purge_step) return;
+  // A SessionLog with the status START. Twice, since TensorBoard takes a folder's first for no restart.
+  const std::string start = event_at(*options.purge_step).nested(7, Protobuf().integer(1, 1)).bytes();
+  file_->append(start);
+  file_->append(start);
 }
 
 void SummaryWriter::add_scalar(std::string_view tag, double value, int64_t step) const {

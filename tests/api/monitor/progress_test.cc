@@ -67,7 +67,8 @@ std::vector<std::string> screen_after(const std::string& text) {
 TEST_CASE("on a terminal the bar starts where a run left off, and ends on one line with the last values") {
   const std::string text = on_terminal(100, [](std::FILE* output) {
     Progress progress("epoch\n1", 4, {.done = 2, .log_lines = 4, .output = output});
-    progress.advance({{"loss", 9.0}, {"a very long name indeed", 1.0}});
+    const auto count = tensor(1).item<int64_t>();
+    progress.advance({{"loss", 9.0}, {"a very long name indeed", count}});
     progress.print("saved");
     progress.advance({{"loss", tensor(0.25)}, {"rate", 3e-4}});
   });

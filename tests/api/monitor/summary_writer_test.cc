@@ -133,9 +133,12 @@ TEST_CASE("writers in one folder have their own files, in order, and threads may
     }
   }
   CHECK(events_of(first).size() == 40);
-  const Fields restart = events_of(second).at(0);
-  CHECK(restart.at(2) == "7");
-  CHECK(fields_of(restart.at(7)) == Fields{{1, "1"}});
+  const std::vector<Fields> starts = events_of(second);
+  CHECK(starts.size() == 2);  // TensorBoard purges nothing at the first.
+  for (const Fields& start : starts) {
+    CHECK(start.at(2) == "7");
+    CHECK(fields_of(start.at(7)) == Fields{{1, "1"}});
+  }
 }
 
 TEST_CASE("an entry that does not fit the disk is an error, and the log goes on") {
