@@ -73,7 +73,7 @@ WeightAverage::Swap::~Swap() {
 
 NamedVariables WeightAverage::state() const {
   NamedVariables state{{"n_averaged", count_}};
-  for (size_t i = 0; i < averages_.size(); ++i) state.emplace_back(message("weights.{}", i), averages_[i]);
+  for (size_t i = 0; i < averages_.size(); ++i) state.emplace_back(message("average.{}", i), averages_[i]);
   return state;
 }
 

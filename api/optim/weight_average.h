@@ -45,7 +45,7 @@ class WeightAverage {
   };
   Swap swap_in() const { return Swap(*this); }
 
-  /// "n_averaged", "weights.0" and so on.
+  /// "n_averaged", "average.0" and so on.
   NamedVariables state() const;
 
  private:

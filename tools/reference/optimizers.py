@@ -23,7 +23,7 @@ def wave(rows: int, columns: int, frequency: float) -> Tensor:
     return torch.sin(torch.arange(1, rows * columns + 1) ** 2 * frequency).reshape(rows, columns)
 
 
-class Problem(torch.nn.Module):
+class Problem(torch.nn.Module):  # type: ignore[misc]
     """The twin of tests/api/optim/problem.h."""
 
     def __init__(self) -> None:
@@ -37,7 +37,7 @@ class Problem(torch.nn.Module):
         return ((torch.tanh(batch[:, :5] @ self.weight + self.bias) * self.gain - batch[:, 5:]) ** 2).mean()
 
     def values(self) -> list[float]:
-        return torch.cat([parameter.detach().flatten() for parameter in self.parameters()]).tolist()
+        return [x for parameter in self.parameters() for x in parameter.flatten().tolist()]
 
 
 def train(

@@ -206,7 +206,7 @@ TEST_CASE("the names of the state, which checkpoints keep") {
   expect_names(training.optimizer->state(), shared +
                                                 "param_groups.1.lr state.2.exp_avg state.2.exp_avg_sq "
                                                 "state.2.max_exp_avg_sq accumulated_batches state.2.accumulated_grad");
-  expect_names(training.average.state(), "n_averaged weights.0 weights.1 weights.2");
+  expect_names(training.average.state(), "n_averaged average.0 average.1 average.2");
   expect_names(training.scaler.state(), "scale growth_tracker");
 }
 
