@@ -90,6 +90,11 @@
 #include "reel/optim/rmsprop.h"
 #include "reel/optim/schedule.h"
 #include "reel/optim/sgd.h"
+#include "reel/optim/sgld.h"
 #include "reel/optim/weight_average.h"
+#include "reel/prob/bijector.h"
+#include "reel/prob/composite.h"
+#include "reel/prob/continuous.h"
+#include "reel/prob/discrete.h"
 #include "reel/state.h"
 // IWYU pragma: end_exports

@@ -1,0 +1,103 @@
+#include <algorithm>
+
+#include "reel/ops/dtype_info.h"
+#include "reel/prob/distribution.h"
+#include "reel/prob/family_record.h"
+#include "reel/prob/terms.h"
+
+namespace reel::prob {
+namespace {
+
+using namespace detail;
+
+DType working_dtype(const FamilyRecord& record, const Placement& place) {
+  return record.wide ? DType::f64 : place.dtype();
+}
+
+Tensor evaluate(const FamilyRecord& record, const Parameters& parameters, const Formula<>& formula, int64_t axes) {
+  const Placement place = parameters.placed({});
+  const Resolved resolved = parameters.resolve(working_dtype(record, place), place.device());
+  Shape shape = parameters.batch_shape();
+  for (int64_t i = 0; i < axes; ++i) shape.push_back(parameters.length());
+  return broadcast_to(resolved.marked(formula(resolved.values), axes).astype(place.dtype()), shape);
+}
+
+// A draw that would round to an end of the support, where the density may be 0 or infinite, stays just inside it.
+Tensor kept_inside(In x, const Domain& support, DType dtype) {
+  const FloatInfo limits = finfo(dtype);
+  return clip(x, support.low == 0 ? limits.smallest_normal : limits.min,
+              support.high == 1 ? 1 - limits.eps / 2 : limits.max);
+}
+
+}  // namespace
+
+Family::Family(const FamilyRecord& record, Parameters::List parameters)
+    : record_(&record), parameters_(record.signature, std::move(parameters)) {}
+
+std::string_view Family::name() const { return record_->signature.name; }
+Shape Family::event_shape() const { return record_->event_ndim == 0 ? Shape{} : Shape{parameters_.length()}; }
+
+Tensor Family::log_prob(const Operand& value) const {
+  check_shape(value);
+  const Placement place = parameters_.placed(Placement(value));
+  const DType dtype = working_dtype(*record_, place);
+  const Resolved resolved = parameters_.resolve(dtype, place.device());
+  const Tensor x = as_tensor(value, dtype, place.device());
+  const Domain& support = *record_->support;
+
+  Tensor result;
+  if (is_readable(x) && !support.first_stray(x)) {
+    result = record_->log_prob(x, resolved.values);
+  } else {
+    const Tensor outside = support.excludes(x);
+    const Tensor inside = where(outside, support.whole ? 0.0 : 0.5, x);
+    result = where(record_->event_ndim == 0 ? outside : any(outside, -1), -infinity,
+                   record_->log_prob(inside, resolved.values));
+  }
+  return resolved.marked(std::move(result)).astype(place.dtype());
+}
+
+Tensor Family::draw(const Shape& shape) const {
+  const Placement place = parameters_.placed({});
+  const Domain& support = *record_->support;
+  Resolved resolved = parameters_.resolve(working_dtype(*record_, place), place.device(), /*repair=*/true);
+  if (support.whole) std::ranges::transform(resolved.values, resolved.values.begin(), stop_gradient);
+
+  Tensor x = record_->sample(joined(shape, event_shape()), resolved.values);
+  // A category has no NaN, so an invalid one is the first that is out of range.
+  if (!is_floating(x.dtype())) return resolved.valid.defined() ? where(resolved.valid, x, parameters_.length()) : x;
+  if (record_->wide && !support.whole) x = kept_inside(x, support, place.dtype());
+  return resolved.marked(std::move(x), record_->event_ndim).astype(place.dtype());
+}
+
+Tensor Family::mean() const {
+  return record_->mean ? evaluate(*record_, parameters_, record_->mean, record_->event_ndim) : Distribution::mean();
+}
+
+Tensor Family::variance() const {
+  if (!record_->variance) return Distribution::variance();
+  return evaluate(*record_, parameters_, record_->variance, record_->event_ndim);
+}
+
+Tensor Family::entropy() const {
+  return record_->entropy ? evaluate(*record_, parameters_, record_->entropy, 0) : Distribution::entropy();
+}
+
+Bijector Family::bijector() const {
+  const Domain& support = *record_->support;
+  if (support.whole) return Distribution::bijector();
+  if (support.high == 1) return record_->event_ndim == 1 ? Bijector::simplex() : Bijector::interval(0, 1);
+  return support.low == 0 ? Bijector::positive() : Bijector::identity();
+}
+
+Tensor Family::parameter(size_t i) const {
+  const Placement place = parameters_.placed({});
+  const Resolved resolved = parameters_.resolve(place.dtype(), place.device());
+  const int64_t axes = record_->signature.rules[i].axes;
+  const Shape event = axes == 0 ? Shape{} : Shape{parameters_.length()};
+  return broadcast_to(resolved.marked(resolved.values[i], axes), joined(batch_shape(), event));
+}
+
+Tensor Family::form(size_t i) const { return evaluate(*record_, parameters_, record_->forms[i], record_->form_ndim); }
+
+}  // namespace reel::prob
