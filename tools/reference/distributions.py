@@ -1,7 +1,7 @@
 """Writes tests/api/prob/scipy.txt: $(tools/environment scipy)/bin/python tools/reference/distributions.py
 
-A line is `quantity ; distribution ; arguments ; expected`. A distribution is a name and its parameters, and a vector has
-commas between its numbers. Every input but those of `slope` is exact in f32.
+A line is `quantity ; distribution ; arguments ; expected`. A distribution is a name and its parameters, and a vector
+has commas between its numbers. Every input but those of `slope` is exact in f32.
 """
 
 import itertools
@@ -143,10 +143,11 @@ PAIRS: list[tuple[Case, Case]] = [
     (("StudentT", 9, -2, 0.5), ("Normal", 1, 2)),
     (("Uniform", -1, 3), ("Normal", 0, 2)),
     (("Beta", 2.5, 6), ("Exponential", 2)),
-    *(
-        (p, ("Gamma", 2, 3))
-        for p in [("Beta", 2.5, 6), ("Exponential", 2), ("HalfNormal", 3), ("LogNormal", 0, 0.5), ("InverseGamma", 9, 3)]
-    ),
+    (("Beta", 2.5, 6), ("Gamma", 2, 3)),
+    (("Exponential", 2), ("Gamma", 2, 3)),
+    (("HalfNormal", 3), ("Gamma", 2, 3)),
+    (("LogNormal", 0, 0.5), ("Gamma", 2, 3)),
+    (("InverseGamma", 9, 3), ("Gamma", 2, 3)),
     (("Dirichlet", [3, 2, 4]), ("Dirichlet", [1, 5, 2])),
     (("MultivariateNormal/precision", [1, 0, -1], SPD), ("MultivariateNormal/tril", [0, 2, 1], TRIL)),
 ]
@@ -223,11 +224,14 @@ def divergence(p: Any, q: Any) -> Any:
         return np.exp(own) * (own - q.logpdf(x))
 
     if hasattr(p, "alpha"):
-        nodes, weights = special.roots_sh_legendre(200)
+        # The substitution flattens the logarithms at the ends.
+        t, weights = special.roots_sh_legendre(200)
+        nodes, weights = t * t * (3 - 2 * t), weights * 6 * t * (1 - t)
         u, v = (axis.ravel() for axis in np.meshgrid(nodes, nodes))
-        return np.sum(term(np.stack([u, (1 - u) * v, (1 - u) * (1 - v)])) * (1 - u) * np.outer(weights, weights).ravel())
+        areas = (1 - u) * np.outer(weights, weights).ravel()
+        return np.sum(term(np.stack([u, (1 - u) * v, (1 - u) * (1 - v)])) * areas)
     ends = p.ppf([0, 1e-6, 0.1, 0.9, 1 - 1e-6, 1])
-    return np.sum(integrate.tanhsinh(term, ends[:-1], ends[1:], atol=1e-16, rtol=1e-13).integral)
+    return np.sum(integrate.tanhsinh(term, ends[:-1], ends[1:], minlevel=6, atol=1e-16, rtol=1e-13).integral)
 
 
 def log_quantile(a: float, tail: float, upper: bool) -> float:

@@ -107,6 +107,7 @@ TEST_CASE("the derivatives of log_prob, entropy and KL agree with finite differe
     const bool counts = fixed->name() == "Binomial" || fixed->name() == "Poisson";
     const auto moved = [&](List all) {
       if (fixed->name() == "Binomial") all[0] = subject.tensors()[0];
+      if (fixed->name() == "Uniform") all[0] = all[0] * 0.9;  // So that the divergence is finite.
       if (all.back().ndim() == 2) all[1] = subject.name.ends_with("tril") ? tril(all[1]) : all[1] + transpose(all[1]);
       all.back() = all.back() * 0.9;
       return subject.with(all);
