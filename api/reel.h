@@ -96,5 +96,8 @@
 #include "reel/prob/composite.h"
 #include "reel/prob/continuous.h"
 #include "reel/prob/discrete.h"
+#include "reel/prob/mcmc/diagnostics.h"
+#include "reel/prob/mcmc/samplers.h"
+#include "reel/prob/mcmc/summary.h"
 #include "reel/state.h"
 // IWYU pragma: end_exports

@@ -39,12 +39,15 @@ def compiler() -> Path:
 
 
 @functools.cache
-def reel_bench() -> Command:
-    if IS_PACKED:
-        return [ROOT / "bin/reel-bench"]
-    output_of([ROOT / "tools/bazel", "build", "--ui_event_filters=-info", "--show_result=0", "//benchmarks:reel-bench"])
+def built(target: str) -> Path:
+    """The program of a Bazel label such as //examples:newton."""
+    output_of([ROOT / "tools/bazel", "build", "--ui_event_filters=-info", "--show_result=0", target])
     # bazel-bin follows whichever configuration was built last, so it is resolved at once.
-    return [(ROOT / "bazel-bin/benchmarks/reel-bench").resolve()]
+    return (ROOT / "bazel-bin" / target.removeprefix("//").replace(":", "/")).resolve()
+
+
+def reel_bench() -> Command:
+    return [ROOT / "bin/reel-bench" if IS_PACKED else built("//benchmarks:reel-bench")]
 
 
 def python_peer(packages: str, script: str, *options: str) -> Command:

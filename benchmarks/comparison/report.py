@@ -56,7 +56,7 @@ def _side_row(workload: str, side: Side, settings: Settings, gemm_gflops: float)
     ]
 
 
-def _table(headings: list[str], rows: list[list[str]]) -> str:
+def table(headings: list[str], rows: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(headings, *rows, strict=True)]
     lines = [headings, ["-" * width for width in widths], *rows]
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
@@ -78,7 +78,9 @@ def _own_versions() -> list[str]:
 
 def report(comparisons: list[Comparison], settings: Settings, gemm_gflops: float) -> str:
     ratios = [_ratio_row(each, reel) for each in comparisons for reel in each.reel]
-    sides = [_side_row(each.workload, side, settings, gemm_gflops) for each in comparisons for side in each.reel + each.peers]
+    sides = [
+        _side_row(each.workload, side, settings, gemm_gflops) for each in comparisons for side in each.reel + each.peers
+    ]
     peer_versions = {peer.version for each in comparisons for peer in each.peers}
     versions = [*_own_versions(), *sorted(peer_versions)]
     hardware = (
@@ -86,11 +88,11 @@ def report(comparisons: list[Comparison], settings: Settings, gemm_gflops: float
     )
     batch = f" --batch {settings.batch}" if settings.batch else ""
     return f"""
-{_table(RATIO_HEADINGS, ratios)}
+{table(RATIO_HEADINGS, ratios)}
 
 {RATIO_LEGEND}
 
-{_table(SIDE_HEADINGS, sides)}
+{table(SIDE_HEADINGS, sides)}
 
 {SIDE_LEGEND}
 

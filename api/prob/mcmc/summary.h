@@ -1,0 +1,47 @@
+// A table of what draws say about each scalar parameter: `std::cout << prob::summary(posterior);`
+#pragma once
+
+#include <iosfwd>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "reel/prob/mcmc/samplers.h"
+
+namespace reel::prob {
+
+struct Summary {
+  /// diagnostics.h defines the last five.
+  struct Row {
+    std::string name;  ///< Such as "mu", "theta[3]" or "weight[0,2]".
+    double mean, sd;
+    double q5, median, q95;  ///< Quantiles, interpolated as NumPy does.
+    double mcse_mean, mcse_sd, ess_bulk, ess_tail, r_hat;
+  };
+
+  std::vector<Row> rows;
+
+  /// The first row of that name. It is an error if there is none.
+  const Row& operator[](std::string_view name) const;
+};
+
+namespace detail {
+Summary flat_summary(const std::vector<Tensor>& draws, const std::vector<std::string>& names);
+}
+
+/// Of a tree whose tensors have the axes [chains, draws, ...]. `names` has one for each, in the place of `leaf_names`.
+template <class Tree>
+Summary summary(const Tree& draws, const std::vector<std::string>& names = {}) {
+  return detail::flat_summary(tree::leaves(draws), names.empty() ? leaf_names(draws) : names);
+}
+
+template <class Tree>
+Summary summary(const Posterior<Tree>& posterior) {
+  return prob::summary(posterior.draws, posterior.names);
+}
+
+/// A line of headings, and one for each row.
+std::string format_as(const Summary& summary);
+std::ostream& operator<<(std::ostream& out, const Summary& summary);
+
+}  // namespace reel::prob
