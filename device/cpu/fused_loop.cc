@@ -34,9 +34,9 @@ struct Stream {
 
 struct Step {
   size_t result;
-  InlineVector<size_t, 3> operands;
-  ElementBlock block;  // Without the tile's size.
-  bool flat;           // Every operand's rows follow each other, so the tile is one long row.
+  std::array<size_t, 3> operands;  // The last is repeated to fill it.
+  ElementBlock block;              // Its size is that of the nest's rows and columns.
+  bool flat;                       // Every operand's rows follow each other, so the tile is one long row.
 
   // One of these is set.
   decltype(Formula::loop) formula = nullptr;
@@ -48,6 +48,13 @@ struct Step {
   MoveLoop move;         // For a conversion of repeated elements.
   MatrixStrides totals;  // For a sum.
 };
+
+ElementBlock block_of(const Step& step, int64_t rows, int64_t columns) {
+  ElementBlock block = step.block;
+  block.rows = step.flat ? 1 : rows;
+  block.columns = step.flat ? rows * columns : columns;
+  return block;
+}
 
 void convert_tile(const Step& step, const ElementBlock& block, const void* source, void* destination) {
   for (int64_t row = 0; row < block.rows; ++row) {
@@ -81,6 +88,21 @@ void sum_tile(const Step& step, int64_t rows, int64_t columns, const T* values, 
   }
 }
 
+inline void run_step(const Step& step, const ElementBlock& block, const Addresses& values) {
+  const std::array<const void*, 3> operands{values[step.operands[0]], values[step.operands[1]],
+                                            values[step.operands[2]]};
+  void* result = values[step.result];
+  if (step.formula) {
+    step.formula(block, operands.data(), result);
+  } else if (step.convert) {
+    convert_tile(step, block, operands[0], result);
+  } else {
+    with_float_type(step.dtype, [&]<class T>(T) {
+      sum_tile(step, block.rows, block.columns, static_cast<const T*>(operands[0]), static_cast<double*>(result));
+    });
+  }
+}
+
 class FusedKernel {
  public:
   FusedKernel(const FusedLoop& loop, KernelRequest& request)
@@ -105,6 +127,10 @@ class FusedKernel {
     for (const auto& instruction : loop.instructions) cost += add_step(instruction, dtypes);
     parts_ = std::clamp<int64_t>(nest_.size() * cost / (2 * element_grain), 1, usable_threads());
     assign_tiles();
+
+    const int64_t rows = nest_.rows().size, columns = nest_.columns().size;
+    for (Step& step : steps_) step.block = block_of(step, rows, columns);
+    is_one_tile_ = parts_ == 1 && nest_.size() == rows * columns && nest_.size() <= tile_;
   }
 
   size_t scratch_bytes() const { return parts_ * totals_size_ * sizeof(double); }
@@ -176,12 +202,13 @@ class FusedKernel {
 
   // Gives the step's cost for one element, in copies.
   int64_t add_step(const FusedLoop::Instruction& instruction, const std::vector<DType>& dtypes) {
-    Step& step = steps_.emplace_back(
-        Step{.result = input_count_ + steps_.size(), .operands = instruction.operands, .flat = true});
+    Step& step = steps_.emplace_back(Step{.result = input_count_ + steps_.size(), .flat = true});
+    step.operands.fill(instruction.operands.back());
+    std::ranges::copy(instruction.operands, step.operands.begin());
     step.operand_dtype = dtypes[step.operands.back()];
     step.dtype = dtypes[step.result];
     step.block.output_row_stride = nest_.columns().size;
-    for (size_t i = 0; i < step.operands.size(); ++i) {
+    for (size_t i = 0; i < instruction.operands.size(); ++i) {
       const auto [row, column] = strides_of(step.operands[i]);
       step.block.inputs[i] = {row, column == 0};
       step.flat = step.flat && row == column * nest_.columns().size;
@@ -231,6 +258,12 @@ class FusedKernel {
     Addresses values;
     for (const auto& [value, tile] : tiles_) values[value] = tiles[tile];
 
+    // In a graph of small tensors, finding the tiles would cost as much as a few instructions.
+    if (is_one_tile_) {
+      for (size_t i = 0; i < streams_.size(); ++i) values[streams_[i].value] = starts[i];
+      for (const Step& step : steps_) run_step(step, step.block, values);
+      return;
+    }
     const auto boundary = [&](int64_t i) { return i == parts_ ? nest_.size() : nest_.size() / parts_ / 64 * 64 * i; };
     nest_.walk(part == 0 ? 0 : boundary(part), boundary(part + 1),
                [&](const Nest::Offsets& at, int64_t rows, int64_t columns) {
@@ -249,30 +282,14 @@ class FusedKernel {
   }
 
   void run_tile(const Addresses& values, int64_t rows, int64_t columns) const {
-    for (const Step& step : steps_) {
-      ElementBlock block = step.block;
-      block.rows = step.flat ? 1 : rows;
-      block.columns = step.flat ? rows * columns : columns;
-      std::array<const void*, 3> operands;
-      for (size_t i = 0; i < step.operands.size(); ++i) operands[i] = values[step.operands[i]];
-      void* result = values[step.result];
-      if (step.formula) {
-        step.formula(block, operands.data(), result);
-      } else if (step.convert) {
-        convert_tile(step, block, values[step.operands[0]], result);
-      } else {
-        with_float_type(step.dtype, [&]<class T>(T) {
-          sum_tile(step, block.rows, block.columns, static_cast<const T*>(values[step.operands[0]]),
-                   static_cast<double*>(result));
-        });
-      }
-    }
+    for (const Step& step : steps_) run_step(step, block_of(step, rows, columns), values);
   }
 
   size_t input_count_;
   Nest nest_;
   int64_t tile_;  // In elements.
   int64_t parts_;
+  bool is_one_tile_;
   std::vector<Stream> streams_;                   // In the order of the nest's tensors.
   std::vector<std::pair<size_t, size_t>> tiles_;  // A value, and the tile that holds it.
   std::vector<Step> steps_;
