@@ -48,6 +48,7 @@ Leapfrog::Leapfrog(const Target& target, int64_t chains, bool dense, bool eager)
   if (eager) return;
 
   std::vector<Tensor> placeholders;
+  placeholders.reserve(inputs.size());
   for (const TensorSpec& input : inputs) placeholders.push_back(make_placeholder(input));
   graph = std::make_shared<graph::Function>(graph::trace_function(function, placeholders));
   if (graph->closure().written > 0) {
