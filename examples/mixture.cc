@@ -13,7 +13,7 @@ using namespace reel;
 namespace {
 
 constexpr int64_t point_count = 2000, batch_size = 100, components = 12;
-constexpr int64_t burn_in = 1000, steps = 6000, steps_between_draws = 20;
+constexpr int64_t burn_in = 1000, steps_between_draws = 20;
 constexpr double concentration = 1;  // Of the process. A larger one expects more clusters.
 
 struct Mixture {
@@ -61,9 +61,10 @@ struct Cluster {
   void absorb(const Cluster& other) {
     weight += other.weight;
     const double share = other.weight / weight;
+    const double between = share * (1 - share) * std::pow(distance_to(other), 2) / 2;  // Along each of the two axes.
+    scale = std::sqrt(std::lerp(scale * scale, other.scale * other.scale, share) + between);
     x = std::lerp(x, other.x, share);
     y = std::lerp(y, other.y, share);
-    scale = std::lerp(scale, other.scale, share);
   }
 };
 
@@ -106,7 +107,7 @@ void compare(const std::vector<Cluster>& planted, const std::vector<Cluster>& fo
   fmt::print("largest error of a weight: {:.3f}\nlargest error of a centre: {:.3f}\n", weight_error, centre_error);
 }
 
-void run(bool eager) {
+void run(int64_t steps, bool eager) {
   const Mixture truth{.weights = tensor({0.35, 0.25, 0.2, 0.12, 0.08}),
                       .centres = tensor({{-4.0, 0.0}, {3.0, 3.0}, {2.0, -4.0}, {-2.0, 5.0}, {7.0, -1.0}}),
                       .scales = tensor({1.0, 0.8, 0.7, 0.6, 0.5})};
@@ -136,9 +137,12 @@ void run(bool eager) {
 }  // namespace
 
 int main(int argc, char** argv) {
+  int64_t steps = 12000;
   bool eager = false;
-  return examples::run_example(argc, argv,
-                               {.description = "Finds planted clusters with a Dirichlet-process mixture.",
-                                .options = {examples::eager_option(eager)},
-                                .run = [&] { run(eager); }});
+  return examples::run_example(
+      argc, argv,
+      {.description = "Finds planted clusters with a Dirichlet-process mixture.",
+       .options = {{"--steps", &steps, "Of which the second half gives the draws", 2 * burn_in},
+                   examples::eager_option(eager)},
+       .run = [&] { run(steps, eager); }});
 }

@@ -12,7 +12,7 @@ TEST_CASE("the mixture has the planted number of clusters, with their weights an
   using Arguments = std::vector<std::string>;
   const ProgramResult result =
       run_program(GENERATE(Arguments{"examples/mixture"}, Arguments{"examples/mixture", "--seed=1"},
-                           Arguments{"examples/mixture", "--seed=2", "--eager"}),
+                           Arguments{"examples/mixture", "--seed=2", "--steps=4000", "--eager"}),
                   ".");
   INFO(result.output);
   REQUIRE(result.status == 0);

@@ -8,6 +8,7 @@
 #include "reel/autograd/jacobian.h"
 #include "reel/autograd/jvp.h"
 #include "reel/autograd/vmap.h"
+#include "reel/graph/graph_function.h"
 #include "reel/graph/trace.h"
 #include "reel/ops/grids.h"
 #include "reel/ops/linalg.h"
@@ -189,6 +190,13 @@ TEST_CASE("numbers adapt to tensors, and never widen them") {
   expect_close(MultivariateNormal(f64({0, 0}), {.covariance_matrix = matrix}).covariance_matrix(), matrix, tight);
 }
 
+TEST_CASE("what depends only on numbers is folded out of a graph") {
+  const auto log_prob = trace([](const Tensor& x) { return StudentT(4, 0, 5).log_prob(x) + Gamma(2, 3).log_prob(x); });
+  const GraphFunction graph = log_prob.graph(ones({3}));
+  CHECK(graph.listing(GraphStage::traced).find("lgamma") != std::string::npos);
+  CHECK(graph.listing().find("lgamma") == std::string::npos);
+}
+
 TEST_CASE("a Variable is read at each use") {
   const Variable rate(tensor(2.0));
   const Exponential d(rate);
@@ -243,6 +251,7 @@ TEST_CASE("invalid parameters are errors eagerly, and NaN in a graph", "[cpu]") 
   const Variable scale(tensor(1.0));
   const HalfNormal d(scale);
   scale.assign(tensor(-2.0));
+  expect_error([] { kl_divergence(Binomial(2, {.logits = 0}), Binomial(3, {.logits = 0})); }, {"total counts differ"});
   expect_error([&] { d.sample(); }, {"HalfNormal: scale is -2"});
 }
 

@@ -117,6 +117,25 @@ TEST_CASE("draws follow SciPy's distribution functions, and lie in the support")
   }
 }
 
+TEST_CASE("counts are exact where the rejection methods begin, and their hats are tightest") {
+  random::seed(6);
+  const auto expect_masses = [](const prob::Distribution& counts, double mass, const auto& ratio) {
+    std::vector<double> points, shares;
+    double total = mass;
+    while (total < 0.9999) {
+      const auto k = static_cast<double>(points.size());
+      points.push_back(k);
+      shares.push_back(total);
+      mass *= ratio(k);
+      total += mass;
+    }
+    expect_distributed(counts.sample({400'000}), points, shares);
+  };
+  expect_masses(prob::Poisson(10), std::exp(-10), [](double k) { return 10 / (k + 1); });
+  expect_masses(prob::Binomial(80, {.probs = 0.125}), std::pow(0.875, 80),
+                [](double k) { return (80 - k) / (k + 1) / 7; });
+}
+
 TEST_CASE("at huge parameters, draws are normal and take no longer") {
   random::seed(2);
   for (const char* text : {"Poisson 1e17", "Binomial 1e17 0.75", "Gamma 1e18 3", "Beta 1e15 2e15"}) {
