@@ -11,6 +11,7 @@
 #include "reel/ops/slicing.h"
 #include "reel/ops/view.h"
 #include "tests/support/expect.h"
+#include "tests/support/fixtures.h"
 
 namespace reel::testing {
 namespace {
@@ -26,22 +27,14 @@ StateDict load_all() {
   return all;
 }
 
-StateDict under(const StateDict& tensors, const std::string& prefix) {
-  StateDict found;
-  for (auto i = tensors.lower_bound(prefix); i != tensors.end() && i->first.starts_with(prefix); ++i) {
-    found.emplace(i->first.substr(prefix.size()), i->second);
-  }
-  return found;
-}
-
 }  // namespace
 
 void expect_like_pytorch(const std::string& name, const nn::Module& module, const Forward& forward) {
-  const StateDict saved = under(load_all(), name + "/");
+  const StateDict saved = under(name, load_all());
   REQUIRE((saved.contains("train/output") || saved.contains("eval/output")));
-  std::vector<Tensor> arguments = tree::leaves(under(saved, "input/"));
+  std::vector<Tensor> arguments = tree::leaves(under("input", saved));
   const auto input_count = std::ssize(arguments);
-  for (const auto& [key, constant] : under(saved, "constant/")) arguments.push_back(constant);
+  for (const auto& [key, constant] : under("constant", saved)) arguments.push_back(constant);
 
   const auto eager = [&](Arguments x) {
     const std::vector<Tensor> inputs(x.begin(), x.begin() + input_count);
@@ -57,7 +50,7 @@ void expect_like_pytorch(const std::string& name, const nn::Module& module, cons
   const auto traced = trace(eager);
 
   for (const bool is_traced : {false, true}) {
-    module.load_state_dict(under(saved, "state/"));
+    module.load_state_dict(under("state", saved));
     StateDict expected;
     for (const std::string mode : {"train", "eval"}) {
       CAPTURE(name, is_traced, mode);
