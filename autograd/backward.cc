@@ -6,6 +6,7 @@
 #include "reel/core/autocast.h"
 #include "reel/core/dispatch.h"
 #include "reel/core/fail.h"
+#include "reel/core/inspection.h"
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/checks.h"
 #include "reel/ops/reduction.h"
@@ -45,6 +46,7 @@ class CallDerivative final : public Vjp {
     while (end > 0 && !wants(end - 1)) --end;
     if (end == 0) return;
 
+    const inspection::OriginScope origin(call_.origin ? inspection::gradient_origin(*call_.origin, op) : nullptr);
     const bool jointly = op.joint_vjp || op.differentiates_by_decomposition();
     Tensors joint = !jointly ? Tensors() : op.joint_vjp ? op.joint_vjp(*this) : through_decomposition();
     if (jointly && joint.size() != input_count()) {

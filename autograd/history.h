@@ -8,6 +8,10 @@
 
 namespace reel {
 
+namespace inspection {
+struct Origin;
+}
+
 /// The number of a value in a History. Numbers rise in the order in which the values came to be.
 using ValueId = int64_t;
 inline constexpr ValueId no_value = -1;
@@ -23,8 +27,9 @@ struct RecordedCall {
   const Op* op;
   Attrs attrs;
   InlineVector<Input, 2> inputs;
-  InlineVector<Tensor, 1> outputs;  ///< One for each output; undefined unless the op's rule reads it.
-  ValueId first_output;             ///< The others follow it.
+  InlineVector<Tensor, 1> outputs;             ///< One for each output; undefined unless the op's rule reads it.
+  ValueId first_output;                        ///< The others follow it.
+  const inspection::Origin* origin = nullptr;  ///< Known only under the NaN guard.
 };
 
 /// Flat, so that neither a backward pass nor destruction recurses. Its elements keep their addresses while it grows,

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "reel/core/dispatch.h"
+#include "reel/core/inspection.h"
 
 namespace reel {
 namespace {
@@ -50,6 +51,7 @@ void Recording::record(const Call& call, const InlineVector<ValueId, 4>& ids, Po
     const ValueId id = ids[i] == no_value && keep.specs ? add_value(call[i].spec()) : ids[i];
     recorded.inputs.push_back({id, saved.has(i) ? call[i] : Tensor()});
   }
+  recorded.origin = inspection::current_origin();
   history_.calls.push_back(std::move(recorded));
 }
 

@@ -18,6 +18,7 @@
 #include "reel/core/default_device.h"
 #include "reel/core/math_settings.h"
 #include "reel/core/memory.h"
+#include "reel/debug/profiler.h"
 #include "reel/device/cpu/threads.h"
 #include "reel/devices.h"
 #include "reel/ops/random.h"
@@ -52,6 +53,20 @@ Job set_up(const Workload& workload, const Options& options) {
   return workload.set_up({options.mode == "traced" ? Execution::traced : Execution::eager, options.batch});
 }
 
+void profile(const Workload& workload, const Job& job, const Options& options) {
+  debug::Profiler profiler;
+  job.run(1);  // It prepares the kernels again.
+  profiler.reset();
+  job.run(10);
+  synchronize();
+  profiler.stop();
+  print_line("\n" + profiler.table());
+  if (!options.trace_folder) return;
+  const std::filesystem::path folder = *options.trace_folder;
+  std::filesystem::create_directories(folder);
+  profiler.save_trace(folder / fmt::format("{}.json", workload.name));
+}
+
 void measure_here(const Workload& workload, const Options& options) {
   const Job job = set_up(workload, options);
   std::vector<Tensor> results;
@@ -69,6 +84,7 @@ void measure_here(const Workload& workload, const Options& options) {
                       .measurement = measurement,
                       .loss = sum(results.front()).item<double>()};
   print_line(options.json ? json_line(report) : table_row(report));
+  if (options.profile) profile(workload, job, options);
 }
 
 // In one process, a later workload would find warm caches and running threads, and inherit the peak memory.

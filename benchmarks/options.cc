@@ -32,12 +32,20 @@ void declare(CLI::App& app, Options& options) {
                            ->option_text("N")
                            ->excludes(seconds);
   CLI::Option* json = app.add_flag("--json", options.json, "Print one JSON object a line, instead of a table");
+  CLI::Option* profile =
+      app.add_flag("--profile", options.profile, "After timing a workload, profile 10 more steps, and print a table of ops")
+          ->excludes(json);
+  const auto not_empty = [](const std::string& name) { return name.empty() ? "the folder's name is empty" : ""; };
+  app.add_option("--traces", options.trace_folder, "Also write each profile to FOLDER/WORKLOAD.json, for Perfetto")
+      ->check(not_empty)
+      ->option_text("FOLDER")
+      ->needs(profile);
   app.add_option("--export", options.export_folder,
                  "Time nothing: write each workload's inputs, starting weights and first five results to "
                  "FOLDER/WORKLOAD/, as raw arrays")
-      ->check([](const std::string& name) { return name.empty() ? "the folder's name is empty" : ""; })
+      ->check(not_empty)
       ->option_text("FOLDER")
-      ->excludes(seconds, steps, json);
+      ->excludes(seconds, steps, json, profile);
   app.add_option("--only", options.only)->group("");
   app.footer(
       "Each workload runs in a process of its own. The step time is the median over short blocks of steps, or with "

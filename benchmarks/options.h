@@ -17,6 +17,8 @@ struct Options {
   std::optional<int64_t> batch;
   Budget budget;
   bool json = false;
+  bool profile = false;
+  std::optional<std::string> trace_folder;
   bool list = false;
   bool devices = false;
   std::optional<std::string> export_folder;

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <cstring>
 #include <memory>
+#include <string>
 #include <type_traits>
 
 #include "reel/core/shape.h"
@@ -17,6 +18,9 @@ concept AttrStruct = std::is_trivially_copyable_v<T> && std::is_class_v<T> && al
 /// An attribute that is more than a few numbers, such as the body of a loop. It is compared by identity.
 struct AttrObject {
   virtual ~AttrObject() = default;
+
+  /// What the log and the profiler put after the op's name.
+  virtual std::string summary() const { return ""; }
 };
 
 /// A list of 64-bit words, so that the attributes of any op can be compared, hashed and stored alike.

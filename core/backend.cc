@@ -1,10 +1,32 @@
 #include "reel/core/backend.h"
 
+#include <chrono>
 #include <cstring>
 
+#include "reel/core/fail.h"
 #include "reel/core/tensor_memory.h"
 
 namespace reel {
+
+std::string KernelRequest::name() const {
+  return std::string(op.name) + (attrs.has_object() ? attrs.object<AttrObject>().summary() : "");
+}
+
+std::string format_as(const KernelRequest& request) {
+  std::string inputs;
+  for (const TensorSpec& input : request.inputs) inputs += (inputs.empty() ? "" : ", ") + format_as(input);
+  return message("{}({}) on {}", request.name(), inputs, request.inputs[0].device);
+}
+
+double seconds_now() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+std::function<Backend::Interval()> Backend::timed(const Action& action) {
+  const double start = seconds_now();
+  action();
+  return [interval = Interval{start, seconds_now() - start}] { return interval; };
+}
 
 void Backend::transfer(Device /*from*/, const void* source, Device /*to*/, void* destination, size_t bytes) {
   std::memcpy(destination, source, bytes);

@@ -48,7 +48,13 @@ struct KernelRequest {
   const Attrs& attrs;
   Specs inputs;
   Specs outputs;
+
+  /// The op's, and for a fused loop also those of the ops in it.
+  std::string name() const;
 };
+
+/// "add(f32[3], f32[3]) on cpu".
+std::string format_as(const KernelRequest& request);
 
 /// Hands out parts of a kernel's scratch memory.
 inline size_t reserve_scratch(size_t& total, size_t bytes) {
@@ -99,12 +105,21 @@ class Backend {
   virtual void run_either(const void* flag, const Action& if_true, const Action& if_false);
   virtual void run_while(const void* flag, const Action& body);
 
+  /// Runs an action. The result waits for its kernels, and says when they ran, in seconds of the steady clock.
+  struct Interval {
+    double start, duration;
+  };
+  virtual std::function<Interval()> timed(const Action& action);
+
   /// The kernel of a whole graph, in the form that is cheapest to run many times with the same scratch memory.
   virtual Kernel for_replay(Kernel graph, const std::vector<GraphBuffer>& /*buffers*/) { return graph; }
 
  protected:
   ~Backend() = default;
 };
+
+/// The present time of the steady clock.
+double seconds_now();
 
 /// The back end of a device. It is defined in api/, the one layer that knows them all, so that no back end has to
 /// register itself from a static initialiser.

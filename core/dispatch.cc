@@ -5,7 +5,10 @@
 
 #include "reel/core/allocator.h"
 #include "reel/core/autocast.h"
+#include "reel/core/fail.h"
+#include "reel/core/inspection.h"
 #include "reel/core/interceptor.h"
+#include "reel/core/log.h"
 #include "reel/core/plan_cache.h"
 #include "reel/core/tensor_memory.h"
 
@@ -73,14 +76,35 @@ Tensors run_kernel(const Plan& plan, const Call& call) {
   return plan.kernel.run ? run_kernel(plan, call) : run_decomposition(call);
 }
 
-}  // namespace
-
-Tensors dispatch(const Call& call) {
-  if (Interceptor::any_active()) return Interceptor::Turn()->intercept(call);
+[[gnu::always_inline]] inline Tensors run(const Call& call) {
   if (call.op.view) return run_view(call);
   const Plan* plan = cached_plan(call);
   if (!plan) return run_without_cache(call);
   return plan->kernel.run ? run_kernel(*plan, call) : run_decomposition(call);
+}
+
+[[gnu::noinline]] Tensors run_inspected(const Call& call) {
+  const inspection::OpChecker* checker = inspection::op_checker();
+  if (call.op.view && logging::enabled(logging::Level::trace)) {
+    logging::write(logging::Level::trace,
+                   message("{}({}) on {}: a view", call.op.name, call[0].spec(), call[0].device()));
+  }
+  // The only ops with an object that are ever dispatched are control flow, whose decomposition runs their bodies.
+  if (!checker || call.op.view || call.attrs.has_object() || inspection::Unchecked::is_active()) return run(call);
+  const inspection::Unchecked inside;
+  Tensors results = run(Call{call.op, call.inputs, call.attrs});
+  checker->check(call, results);
+  return results;
+}
+
+}  // namespace
+
+Tensors dispatch(const Call& call) {
+  if (Interceptor::any_active()) return Interceptor::Turn()->intercept(call);
+  if (inspection::may_be_on.load(std::memory_order_relaxed)) [[unlikely]] {
+    return run_inspected(call);
+  }
+  return run(call);
 }
 
 }  // namespace reel

@@ -1,6 +1,8 @@
 #include "reel/core/log.h"
 
 #include <spdlog/logger.h>
+#include <spdlog/sinks/callback_sink.h>
+#include <spdlog/sinks/dist_sink.h>
 #include <spdlog/sinks/stdout_sinks.h>
 
 #include <cstdlib>
@@ -9,23 +11,39 @@
 namespace reel::logging {
 namespace {
 
-// Kept out of spdlog's registry, which belongs to the host program, and never destroyed, so that it works at exit.
-spdlog::logger& logger() {
-  static spdlog::logger* const instance = [] {
-    auto* created = new spdlog::logger("reel", std::make_shared<spdlog::sinks::stderr_sink_mt>());
+// Kept out of spdlog's registry, which belongs to the host program.
+struct Log {
+  Log() {
+    sinks->add_sink(std::make_shared<spdlog::sinks::stderr_sink_st>());
     const char* level = std::getenv("REEL_LOG");
-    created->set_level(level ? spdlog::level::from_str(level) : spdlog::level::warn);
-    return created;
-  }();
+    logger.set_level(level && *level ? spdlog::level::from_str(level) : spdlog::level::warn);
+  }
+
+  std::shared_ptr<spdlog::sinks::dist_sink_mt> sinks = std::make_shared<spdlog::sinks::dist_sink_mt>();
+  spdlog::logger logger{"reel", sinks};
+};
+
+Log& log() {
+  static auto* const instance = new Log;  // Never destroyed, so that it works at exit.
   return *instance;
 }
 
+spdlog::level::level_enum converted(Level level) { return static_cast<spdlog::level::level_enum>(level); }
+
 }  // namespace
 
-bool debug_enabled() { return logger().should_log(spdlog::level::debug); }
+bool enabled(Level level) { return log().logger.should_log(converted(level)); }
 
-void debug(std::string_view message) { logger().log(spdlog::level::debug, message); }
+void write(Level level, std::string_view message) { log().logger.log(converted(level), message); }
 
-void warn(std::string_view message) { logger().log(spdlog::level::warn, message); }
+void set_level(Level level) { log().logger.set_level(converted(level)); }
+
+void set_sink(std::function<void(Level, std::string_view)> sink) {
+  if (!sink) return log().sinks->set_sinks({std::make_shared<spdlog::sinks::stderr_sink_st>()});
+  const auto pass_on = [sink = std::move(sink)](const spdlog::details::log_msg& line) {
+    sink(static_cast<Level>(line.level), {line.payload.data(), line.payload.size()});
+  };
+  log().sinks->set_sinks({std::make_shared<spdlog::sinks::callback_sink_st>(pass_on)});
+}
 
 }  // namespace reel::logging

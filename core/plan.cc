@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "reel/core/fail.h"
+#include "reel/core/inspection.h"
 #include "reel/core/log.h"
 
 namespace reel {
@@ -57,13 +58,18 @@ Kernel with_staging(Kernel kernel, Backend& backend, const Call& call, const Ker
   return kernel;
 }
 
+KernelRequest request_for(const Call& call, const Specs& outputs) {
+  KernelRequest request{call.op, call.attrs, {}, outputs};
+  for (const Tensor* input : call.inputs) request.inputs.push_back(input->spec());
+  return request;
+}
+
 // Also gives `outputs` the layouts that the kernel chose.
 Kernel prepare_kernel(Backend& backend, const Call& call, Specs& outputs) {
   if (std::ranges::all_of(outputs, [](const TensorSpec& spec) { return spec.size() == 0; })) {
     return {.run = [](const Buffers&) {}, .implementation = "nothing to compute"};
   }
-  KernelRequest request{call.op, call.attrs, {}, outputs};
-  for (const Tensor* input : call.inputs) request.inputs.push_back(input->spec());
+  KernelRequest request = request_for(call, outputs);
   Kernel kernel = call.op.prepare ? call.op.prepare(backend, request) : backend.prepare(request);
   if (!kernel.run) {
     if (!call.op.decompose) fail("{}: there is no kernel for {} on {}", call.op.name, call[0].spec(), call[0].device());
@@ -80,13 +86,6 @@ Positions overwritable_inputs(const Call& call, const TensorSpec& output) {
     if (interchangeable(call[i].spec(), output)) inputs = inputs | Positions::only(i);
   }
   return inputs;
-}
-
-void log_plan(const Call& call, const Plan& plan) {
-  std::string inputs;
-  for (const Tensor* input : call.inputs) inputs += (inputs.empty() ? "" : ", ") + format_as(input->spec());
-  logging::debug(
-      message("prepared {}({}) on {}: {}", call.op.name, inputs, call[0].device(), plan.kernel.implementation));
 }
 
 }  // namespace
@@ -108,7 +107,10 @@ Plan make_plan(const Call& call) {
   for (const TensorSpec& spec : outputs) {
     plan.outputs.push_back({spec, spec.hash(), spec.bytes(), overwritable_inputs(call, spec)});
   }
-  if (logging::debug_enabled()) log_plan(call, plan);
+  if (logging::debug_enabled()) {
+    logging::debug(message("prepared {}: {}", request_for(call, outputs), plan.kernel.implementation));
+  }
+  if (inspection::wraps_kernels()) inspection::wrap(plan.kernel, request_for(call, outputs));
   return plan;
 }
 

@@ -26,7 +26,7 @@ Graph with_used_outputs(Graph graph, const std::vector<bool>& used, size_t count
 // Copies one tensor of a fixed spec.
 class Copier {
  public:
-  explicit Copier(const TensorSpec& spec) : bytes(spec.bytes()), copy_(prepare_copy(spec, spec)) {}
+  explicit Copier(const TensorSpec& spec) : bytes(spec.bytes()), copy_(copy_step(spec, spec)) {}
   void operator()(const void* source, void* destination) const { copy_.run({&source, &destination, nullptr}); }
 
   size_t bytes;

@@ -97,7 +97,8 @@ std::vector<Tensor> Function::call(const std::vector<Tensor>& arguments) {
   }
   NewVariables created(closure_);
   const auto op_by_op = [&](const std::vector<Tensor>& inputs) { return interpret(closure_.graphs[0], inputs); };
-  std::unique_ptr<Instance> instance = Interceptor::any_active() ? nullptr : borrow_instance();
+  const bool shows_ops = inspection::op_checker() || Interceptor::any_active();
+  std::unique_ptr<Instance> instance = shows_ops ? nullptr : borrow_instance();
   std::vector<Tensor> results = instance ? replay(std::move(instance), arguments) : closure_.apply(arguments, op_by_op);
   created.keep();
   return results;
@@ -114,7 +115,8 @@ std::unique_ptr<Function::Instance> Function::borrow_instance() {
   if (!device_) return nullptr;
   Backend& backend = backend_for(*device_);
   const Overlay overlay{argument_specs_.size(), result_specs_.size(), closure_.written};
-  Kernel kernel = backend.for_replay(compile(graph, overlay), buffers_of(graph, overlay));
+  Kernel kernel = compile(graph, overlay);
+  if (!inspection::wraps_kernels()) kernel = backend.for_replay(std::move(kernel), buffers_of(graph, overlay));
   Storage arena = backend.allocator().allocate(std::max<size_t>(kernel.scratch_bytes, 1));
   return std::make_unique<Instance>(Instance{std::move(kernel), std::move(arena), generation});
 }

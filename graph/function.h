@@ -27,8 +27,8 @@ class Function {
   const Variable* moved_variable() const;
 
   /// Replays the graph. Under an interceptor, such as a tape or another trace, it is run op by op instead, so that the
-  /// interceptor sees what eager code would show it. So is a graph that spans devices. The arguments fit
-  /// `argument_specs`.
+  /// interceptor sees what eager code would show it. So it is for the NaN guard, and if it spans devices. The arguments
+  /// fit `argument_specs`.
   std::vector<Tensor> call(const std::vector<Tensor>& arguments);
 
  private:

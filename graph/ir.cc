@@ -63,6 +63,7 @@ std::vector<Tensor> interpret(const Graph& graph, std::span<const Tensor> inputs
   std::vector<size_t> uses_left = count_uses(graph);
   const auto use = [&](Value value) { return --uses_left[value] == 0 ? std::move(values[value]) : values[value]; };
   for (const Node& node : graph.nodes) {
+    const inspection::OriginScope origin(node.origin);
     Tensors operands;
     for (const Value input : node.inputs) operands.push_back(use(input));
     // A tape that sees a loop's iterations needs no second run to count them.

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "reel/core/dispatch.h"
+#include "reel/core/inspection.h"
 
 namespace reel::graph {
 
@@ -17,6 +18,7 @@ struct Node {
   Attrs attrs;
   InlineVector<Value, 3> inputs;
   InlineVector<Value, 1> outputs;
+  const inspection::Origin* origin = nullptr;  ///< Known only if it was traced under the NaN guard.
 };
 
 struct Constant {

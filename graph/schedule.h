@@ -74,6 +74,9 @@ struct Schedule {
   size_t arena_bytes = 0;
 };
 
+/// A kernel that copies a step's input to its output.
+Kernel copy_step(const TensorSpec& from, const TensorSpec& to);
+
 /// Chooses every value's layout, and prepares the kernels. The inputs and the outputs are row-major.
 Schedule choose_layouts(const Graph& graph, const Overlay& overlay);
 

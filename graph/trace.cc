@@ -21,6 +21,9 @@ struct Entry {
   CallKey key;
   std::shared_ptr<graph::Function> function;
   std::shared_ptr<const void> structure;
+  bool has_origins = inspection::op_checker() != nullptr;
+
+  bool lacks_origins() const { return !has_origins && inspection::op_checker(); }
 };
 
 const std::pair<Mode, int64_t>* changed_mode(const Entry& entry) {
@@ -58,7 +61,7 @@ class GraphCache::State {
   auto find_or_trace(CallKey key, const std::vector<Tensor>& tensors, const Body& body) {
     const std::scoped_lock lock(mutex);
     const auto found = std::ranges::find_if(entries, [&](const Entry& entry) {
-      return entry.key == key && !changed_mode(entry) && !entry.function->moved_variable();
+      return entry.key == key && !changed_mode(entry) && !entry.function->moved_variable() && !entry.lacks_origins();
     });
     if (found != entries.end()) {
       entries.splice(entries.begin(), entries, found);
@@ -105,6 +108,7 @@ class GraphCache::State {
       if (const Variable* moved = entry.function->moved_variable(); moved && entry.key == key) {
         return message("a Variable of {} moved to {}", moved->spec(), moved->device());
       }
+      if (entry.key == key && entry.lacks_origins()) return "the NaN guard was switched on";
       const auto* mode = entry.key == key ? changed_mode(entry) : nullptr;
       if (mode) {
         return message("the mode '{}' changed from {} to {}", mode->first.name(), mode->second, mode->first.get());

@@ -96,7 +96,7 @@ class Tracer final : public Interceptor {
     if (std::optional<View> view = call.op.view ? call.op.view(call, specs[0].shape) : std::nullopt) {
       specs[0].strides = std::move(view->strides);
     }
-    Node node{&call.op, call.attrs};
+    Node node{.op = &call.op, .attrs = call.attrs, .origin = inspection::current_origin()};
     for (const Tensor* input : call.inputs) node.inputs.push_back(value_of(*input));
     Tensors results;
     for (const TensorSpec& spec : specs) {

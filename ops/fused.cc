@@ -32,6 +32,12 @@ constexpr Op with_addend(std::string_view name) {
 
 }  // namespace
 
+std::string FusedLoop::summary() const {
+  std::string names;
+  for (const Instruction& instruction : instructions) (names += names.empty() ? "[" : " ") += instruction.op->name;
+  return names + "]";
+}
+
 Positions FusedLoop::finished_inputs(size_t output) const {
   if (instructions[outputs[output]].op == &prim::sum) return {};
   Positions finished = Positions::first(input_count);

@@ -28,6 +28,9 @@ struct FusedLoop final : AttrObject {
   std::vector<Instruction> instructions;
   std::vector<size_t> outputs;  ///< Positions in `instructions`.
 
+  /// The ops, such as "[multiply add tanh]".
+  std::string summary() const override;
+
   /// The inputs that nothing reads after the given output has been written.
   Positions finished_inputs(size_t output) const;
 };

@@ -4,12 +4,14 @@
 #include <array>
 #include <atomic>
 #include <map>
+#include <memory>
 #include <mutex>
 
 #include "reel/core/fail.h"
 #include "reel/device/cuda/jit/nvrtc.h"
 #include "reel/device/cuda/kernels.h"
 #include "reel/device/cuda/runtime/replay.h"
+#include "reel/device/cuda/runtime/stopwatch.h"
 #include "reel/device/cuda/runtime/transfers.h"
 #include "reel/ops/fused.h"
 #include "reel/ops/linalg/primitives.h"
@@ -145,6 +147,12 @@ class CudaBackend final : public Backend {
     if (!capture_while(gpu_, flag, body)) Backend::run_while(flag, body);
   }
 
+  std::function<Interval()> timed(const Action& action) override {
+    const Gpu::Scope scope(gpu_);
+    std::call_once(stopwatch_started_, [&] { stopwatch_ = std::make_unique<Stopwatch>(gpu_); });
+    return stopwatch_->timed(action);
+  }
+
   Kernel for_replay(Kernel graph, const std::vector<GraphBuffer>& buffers) override {
     return replayed_as_one_launch(gpu_, std::move(graph), buffers);
   }
@@ -161,6 +169,8 @@ class CudaBackend final : public Backend {
 
   Gpu& gpu_;
   Transfers transfers_;
+  std::once_flag stopwatch_started_;
+  std::unique_ptr<Stopwatch> stopwatch_;
 };
 
 struct Registry {

@@ -9,6 +9,7 @@
 #include "reel/graph/passes/passes.h"
 #include "reel/graph/schedule.h"
 #include "reel/ops/fused.h"
+#include "reel/ops/primitives.h"
 
 namespace reel::graph {
 namespace {
@@ -55,7 +56,7 @@ class Lowering {
   Located copy_row_major(const Located& value) {
     const TensorSpec& spec = value.placeholder.spec();
     Located copy = temporary(row_major(spec));
-    schedule.steps.push_back({prepare_copy(spec, copy.placeholder.spec()), {value.place}, {{copy.place.buffer}}});
+    schedule.steps.push_back({copy_step(spec, copy.placeholder.spec()), {value.place}, {{copy.place.buffer}}});
     return copy;
   }
 
@@ -137,6 +138,12 @@ class Lowering {
 };
 
 }  // namespace
+
+Kernel copy_step(const TensorSpec& from, const TensorSpec& to) {
+  Kernel kernel = prepare_copy(from, to);
+  inspection::wrap(kernel, {prim::contiguous, Attrs(), {from}, {to}});
+  return kernel;
+}
 
 Schedule choose_layouts(const Graph& graph, const Overlay& overlay) {
   Lowering lowering;

@@ -148,7 +148,7 @@ void place_results(Schedule& schedule, const Overlay& overlay) {
       schedule.buffers[buffer] = destination;
     } else {
       schedule.buffers.push_back(destination);
-      schedule.steps.push_back({prepare_copy(spec, spec), {{buffer}}, {{schedule.buffers.size() - 1}}});
+      schedule.steps.push_back({copy_step(spec, spec), {{buffer}}, {{schedule.buffers.size() - 1}}});
     }
   }
   std::ranges::move(undos, std::back_inserter(schedule.steps));

@@ -62,12 +62,16 @@ std::vector<nlohmann::json> reports(const std::string& arguments) {
 
 double figure(const nlohmann::json& report, const char* key) { return report.at(key).get<double>(); }
 
-// Exports to a folder with a space in its name.
-std::filesystem::path exported(const std::string& workload, const std::string& mode) {
+std::filesystem::path scratch_folder() {
   const char* scratch = std::getenv("TEST_TMPDIR");
   REQUIRE(scratch != nullptr);
+  return scratch;
+}
+
+// Exports to a folder with a space in its name.
+std::filesystem::path exported(const std::string& workload, const std::string& mode) {
   succeed(workload + " --mode " + mode + R"( --export "$TEST_TMPDIR/same work")");
-  return std::filesystem::path(scratch) / "same work" / workload;
+  return scratch_folder() / "same work" / workload;
 }
 
 template <class T>
@@ -98,7 +102,7 @@ Point eight_schools_gradient(const Point& q) {
 TEST_CASE("--help names every option") {
   const std::string help = succeed("--help").output;
   for (const char* option :
-       {"--list", "--device", "--mode", "--threads", "--batch", "--seconds", "--steps", "--json", "--export"}) {
+       {"--list", "--device", "--mode", "--threads", "--batch", "--seconds", "--steps", "--json", "--profile", "--export"}) {
     CHECK_THAT(help, ContainsSubstring(option));
   }
 }
@@ -154,6 +158,16 @@ TEST_CASE("--steps takes that many steps after the first, and they train the mod
   CHECK_THAT(losses[0], WithinAbs(std::log(classes), 0.2));
   CHECK(losses[4] < losses[0]);
   CHECK_THAT(figure(reports(workload + " --steps 4 --mode " + mode).at(0), "loss"), WithinRel(losses[4], 1e-6));
+}
+
+TEST_CASE("--profile adds a table of ten steps' ops or fused kernels, and --traces a file for each workload") {
+  CHECK_THAT(succeed("add16 --steps 1 --profile").output, ContainsSubstring("100.0%        10 ") && ContainsSubstring("  add\n"));
+  CHECK_THAT(succeed(R"(chain mlp --mode traced --steps 1 --profile --traces "$TEST_TMPDIR/traces")").output,
+             ContainsSubstring("  fused[") && ContainsSubstring("  adamw_update\n") && ContainsSubstring("peak memory"));
+  for (const char* name : {"chain.json", "mlp.json"}) {
+    const std::filesystem::path path = scratch_folder() / "traces" / name;
+    CHECK(nlohmann::json::parse(std::ifstream(path)).at("traceEvents").size() > 10);
+  }
 }
 
 TEST_CASE("--batch sets the number of examples, so that the CPU can run a workload that is meant for a GPU") {
@@ -245,6 +259,8 @@ TEST_CASE("a bad command line gets one line that says what is wrong, and nothing
       {"--threads 0", "--threads"},
       {"--threads many", "--threads"},
       {"--threads ''", "--threads"},
+      {"--profile --json", "excludes"},
+      {"--traces here", "requires --profile"},
       {"--batch 0", "--batch"},
       {"--seconds 0", "--seconds"},
       {"--seconds nan", "--seconds"},

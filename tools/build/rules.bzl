@@ -40,8 +40,8 @@ def reel_program_library(name, **kwargs):
     cc_library(name = name, linkstatic = True, copts = _WARNINGS + _optimized("-O2"), **kwargs)
 
 def reel_binary(name, **kwargs):
-    """An example or a benchmark."""
-    cc_binary(name = name, copts = _WARNINGS + _optimized("-O2"), **kwargs)
+    """An example or a benchmark. It has line tables, for the NaN guard."""
+    cc_binary(name = name, copts = _WARNINGS + _optimized("-O2") + ["-g1"], **kwargs)
 
 # Tests are not optimised, which more than halves their build time.
 _TEST_COPTS = _WARNINGS + ["-O0", "-U_FORTIFY_SOURCE"]

@@ -4,6 +4,7 @@
 _LIBRARIES = {
     "catch2": (["catch2"], "libCatch2.so.3.16.0", {}),
     "cli11": (["CLI"], None, {}),
+    "cpptrace": (["cpptrace"], "libcpptrace.so.1", {}),
     "crc32c": (["crc32c"], "libcrc32c.so.1", {}),
     "dlpack": (["dlpack"], None, {}),
     "eigen": (["eigen3/Eigen"], None, {}),

@@ -54,7 +54,7 @@ void expect_like_pytorch(const std::string& name, const nn::Module& module, cons
     StateDict expected;
     for (const std::string mode : {"train", "eval"}) {
       CAPTURE(name, is_traced, mode);
-      if (saved.contains(mode + "/output")) expected = under(saved, mode + "/");
+      if (saved.contains(mode + "/output")) expected = under(mode, saved);
       if (expected.empty()) continue;
       module.train(mode == "train");
       const auto [output, rest] = is_traced ? traced(arguments) : eager(arguments);

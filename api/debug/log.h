@@ -1,0 +1,24 @@
+// Reel's log, which goes through spdlog. REEL_LOG in the environment gives the level at first.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string_view>
+
+namespace reel::debug {
+
+/// Each level includes those after it. Their numbers are spdlog's.
+enum class LogLevel : uint8_t {
+  trace = 0,  ///< Every op that runs, and every kernel of a graph, with its shapes and its implementation.
+  debug = 1,  ///< Each kernel and each graph once, as it is prepared.
+  warn = 3,   ///< The default.
+  off = 6,
+};
+
+void set_log_level(LogLevel level);
+
+/// Sends each line, with no time and no end of line, to `sink` in place of standard error; an empty one undoes that.
+/// It is called by one thread at a time, and must not use Reel.
+void set_log_sink(std::function<void(LogLevel level, std::string_view line)> sink);
+
+}  // namespace reel::debug
