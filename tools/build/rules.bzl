@@ -14,8 +14,6 @@ _WARNINGS = [
 _LIBRARY_COPTS = [
     "-fno-semantic-interposition",
     "-fvisibility-inlines-hidden",
-    # The library's few words of thread-local state are read on every op.
-    "-ftls-model=initial-exec",
 ]
 
 def _optimized(level):

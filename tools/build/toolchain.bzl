@@ -14,6 +14,7 @@ _LIBRARIES = {
     "jpeg": (["turbojpeg.h"], "libturbojpeg.so.0", {}),
     "json": (["nlohmann"], None, {}),
     "miniz": (["miniz"], "libminiz.so.3", {}),
+    "mpi": (["mpi.h", "mpi_portable_platform.h"], "libmpi.so.40", {"defines": ["OMPI_SKIP_MPICXX"]}),
     "onednn": (["oneapi"], "libdnnl.so.3", {}),
     "pcre2": (["pcre2.h"], "libpcre2-8.so.0", {"defines": ["PCRE2_CODE_UNIT_WIDTH=8"]}),
     "png": (["png.h", "pngconf.h", "pnglibconf.h"], "libpng16.so.16", {}),

@@ -13,6 +13,7 @@ dependencies:
   - fmt=12.1.0
   - spdlog=1.17.0
   - cpptrace=1.0.4
+  - openmpi=5.0.11
   - zlib=1.3.2
   - miniz=3.1.1
   - libcrc32c=1.1.2
