@@ -1,6 +1,7 @@
 #include "reel/autograd/backward.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "reel/autograd/recording.h"
 #include "reel/core/autocast.h"
@@ -127,10 +128,10 @@ class CallDerivative final : public Vjp {
   bool last_rule_ = false;
 };
 
-}  // namespace
-
-std::vector<Tensor> backward(History& history, std::vector<Seed> seeds, std::span<const ValueId> sources,
-                             SavedValues saved_values) {
+// Gives the gradient of each value that is a source. `progress(remaining, gradients)` is called before the first rule
+// and after each, with the number of calls that are still to come.
+std::vector<Tensor> run_rules(History& history, std::vector<Seed> seeds, std::span<const ValueId> sources,
+                              SavedValues saved_values, const auto& progress) {
   const Autocast exact(std::nullopt);  // Each rule works in the dtypes that its op ran in.
   std::vector<Tensor> gradients(history.values.size());
   const auto accumulate = [&](ValueId id, Tensor gradient) {
@@ -146,7 +147,7 @@ std::vector<Tensor> backward(History& history, std::vector<Seed> seeds, std::spa
   const auto after_last_seed = std::ranges::upper_bound(history.calls, last_seed, {}, &RecordedCall::first_output);
   size_t remaining = after_last_seed - history.calls.begin();
   const std::vector<Role> roles = assign_roles(history, remaining, sources);
-  while (remaining > 0) {
+  for (progress(remaining, gradients); remaining > 0; progress(remaining, gradients)) {
     while (saved_values == SavedValues::free && history.calls.size() > remaining) history.calls.pop_back();
     const RecordedCall& call = history.calls[--remaining];
     Tensors grads;
@@ -155,7 +156,43 @@ std::vector<Tensor> backward(History& history, std::vector<Seed> seeds, std::spa
     }
     if (std::ranges::any_of(grads, &Tensor::defined)) CallDerivative(call, history, roles, grads).run(accumulate);
   }
+  return gradients;
+}
 
+// For each value, the position of the first call that takes it, or else the number of calls.
+std::vector<size_t> first_uses(const History& history) {
+  std::vector<size_t> uses(history.values.size(), history.calls.size());
+  for (size_t i = history.calls.size(); i-- > 0;) {
+    for (const RecordedCall::Input& input : history.calls[i].inputs) {
+      if (input.id != no_value) uses[input.id] = i;
+    }
+  }
+  return uses;
+}
+
+}  // namespace
+
+void backward(History& history, std::vector<Seed> seeds, std::span<const ValueId> sources, SavedValues saved_values,
+              const std::function<void(size_t, Tensor)>& receive) {
+  const std::vector<size_t> uses = first_uses(history);
+  const auto first_use = [&](size_t position) { return uses[sources[position]]; };
+  std::vector<size_t> waiting(sources.size());
+  std::iota(waiting.begin(), waiting.end(), 0);
+  std::ranges::sort(waiting, {}, [&](size_t position) { return std::pair{first_use(position), sources[position]}; });
+  run_rules(history, std::move(seeds), sources, saved_values, [&](size_t remaining, std::vector<Tensor>& gradients) {
+    while (!waiting.empty() && first_use(waiting.back()) >= remaining) {
+      const size_t position = waiting.back();
+      waiting.pop_back();
+      const bool is_listed_again = !waiting.empty() && sources[waiting.back()] == sources[position];
+      Tensor& gradient = gradients[sources[position]];
+      receive(position, is_listed_again ? gradient : std::move(gradient));
+    }
+  });
+}
+
+std::vector<Tensor> backward(History& history, std::vector<Seed> seeds, std::span<const ValueId> sources,
+                             SavedValues saved_values) {
+  const std::vector<Tensor> gradients = run_rules(history, std::move(seeds), sources, saved_values, [](auto&...) {});
   std::vector<Tensor> results;
   results.reserve(sources.size());
   for (const ValueId id : sources) results.push_back(gradients[id]);

@@ -1,6 +1,7 @@
 // The backward pass over a History.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -20,5 +21,10 @@ enum class SavedValues : uint8_t { keep, free };
 /// between a source and a seed. With SavedValues::free it uses up the history's calls.
 std::vector<Tensor> backward(History& history, std::vector<Seed> seeds, std::span<const ValueId> sources,
                              SavedValues saved_values);
+
+/// The same for sources that no recorded call made. `receive` gets each one's position and gradient as soon as no rule
+/// is left that adds to it.
+void backward(History& history, std::vector<Seed> seeds, std::span<const ValueId> sources, SavedValues saved_values,
+              const std::function<void(size_t, Tensor)>& receive);
 
 }  // namespace reel

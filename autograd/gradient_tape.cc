@@ -60,6 +60,10 @@ std::vector<Seed> make_seeds(const Recording& recording, const std::vector<Tenso
   return seeds;
 }
 
+Tensor or_zeros(Tensor gradient, const TensorSpec& source) {
+  return gradient.defined() ? std::move(gradient) : zeros(source.shape, source.dtype, source.device);
+}
+
 }  // namespace
 
 GradientTape::GradientTape(TapeOptions options)
@@ -85,8 +89,8 @@ void GradientTape::watch_source(const Source& source) {
 
 bool GradientTape::tracks(const Tensor& tensor) const { return !spent_ && recording_->find(tensor) != no_value; }
 
-std::vector<Tensor> GradientTape::flat_gradient(const std::vector<Tensor>& targets, const std::vector<Source>& sources,
-                                                const std::vector<Tensor>* output_gradients) {
+void GradientTape::run_backward(const std::vector<Tensor>& targets, const std::vector<Source>& sources,
+                                const std::vector<Tensor>* output_gradients, const auto& pass) {
   // The arguments are checked first, so that a mistake in them does not use up the tape.
   require_usable("gradient", *recording_, spent_);
   std::vector<ValueId> ids;
@@ -94,19 +98,31 @@ std::vector<Tensor> GradientTape::flat_gradient(const std::vector<Tensor>& targe
   for (const Source& source : sources) ids.push_back(find_source(*recording_, source, ids.size()));
   std::vector<Seed> seeds = make_seeds(*recording_, targets, output_gradients);
 
+  if (persistent_) return pass(recording_->history(), std::move(seeds), ids, SavedValues::keep);
+  spent_ = true;
+  History history = recording_->finish();
+  pass(history, std::move(seeds), ids, SavedValues::free);
+}
+
+std::vector<Tensor> GradientTape::flat_gradient(const std::vector<Tensor>& targets, const std::vector<Source>& sources,
+                                                const std::vector<Tensor>* output_gradients) {
   std::vector<Tensor> gradients;
-  if (persistent_) {
-    gradients = backward(recording_->history(), std::move(seeds), ids, SavedValues::keep);
-  } else {
-    spent_ = true;
-    History history = recording_->finish();
-    gradients = backward(history, std::move(seeds), ids, SavedValues::free);
-  }
-  for (size_t i = 0; i < sources.size(); ++i) {
-    const TensorSpec& spec = spec_of(sources[i]);
-    if (!gradients[i].defined()) gradients[i] = zeros(spec.shape, spec.dtype, spec.device);
-  }
+  run_backward(targets, sources, output_gradients,
+               [&](History& history, std::vector<Seed> seeds, std::span<const ValueId> ids, SavedValues saved) {
+                 gradients = backward(history, std::move(seeds), ids, saved);
+               });
+  for (size_t i = 0; i < sources.size(); ++i) gradients[i] = or_zeros(std::move(gradients[i]), spec_of(sources[i]));
   return gradients;
+}
+
+void GradientTape::stream_gradient(const Tensor& target, const std::vector<Variable>& sources,
+                                   const std::function<void(size_t, Tensor)>& receive) {
+  run_backward({target}, detail::sources_of(sources), nullptr,
+               [&](History& history, std::vector<Seed> seeds, std::span<const ValueId> ids, SavedValues saved) {
+                 backward(history, std::move(seeds), ids, saved, [&](size_t i, Tensor gradient) {
+                   receive(i, or_zeros(std::move(gradient), sources[i].spec()));
+                 });
+               });
 }
 
 }  // namespace reel

@@ -1,6 +1,7 @@
 // GradientTape: reverse-mode differentiation of the ops that run while it lives.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -55,6 +56,11 @@ class GradientTape {
     return tree::unflatten(sources, flat_gradient(tree::leaves(targets), detail::sources_of(sources), &seeds));
   }
 
+  /// `gradient`, for work that is to overlap the backward pass: `receive` gets each source's position and gradient as
+  /// soon as that is complete. The source that the forward pass used first comes last.
+  void stream_gradient(const Tensor& target, const std::vector<Variable>& sources,
+                       const std::function<void(size_t, Tensor)>& receive);
+
   /// While one of these lives, its tape records nothing. It must not outlive the tape.
   class [[nodiscard]] Pause {
    public:
@@ -76,6 +82,8 @@ class GradientTape {
   void watch_source(const Source& source);
   std::vector<Tensor> flat_gradient(const std::vector<Tensor>& targets, const std::vector<Source>& sources,
                                     const std::vector<Tensor>* output_gradients);
+  void run_backward(const std::vector<Tensor>& targets, const std::vector<Source>& sources,
+                    const std::vector<Tensor>* output_gradients, const auto& pass);
 
   std::unique_ptr<Recording> recording_;
   bool persistent_;

@@ -55,7 +55,7 @@ std::vector<GraphBuffer> buffers_of(const Graph& graph, const Overlay& overlay) 
 
 }  // namespace
 
-Function::Function(Closure closure) : closure_(std::move(closure)) {
+Function::Function(Closure closure, Launch launch) : closure_(std::move(closure)), launch_(launch) {
   const Graph& graph = closure_.graphs[0];
   const Specs inputs = specs_of(graph, graph.inputs);
   const Specs outputs = specs_of(graph, graph.outputs);
@@ -116,8 +116,12 @@ std::unique_ptr<Function::Instance> Function::borrow_instance() {
   Backend& backend = backend_for(*device_);
   const Overlay overlay{argument_specs_.size(), result_specs_.size(), closure_.written};
   Kernel kernel = compile(graph, overlay);
-  if (!inspection::wraps_kernels()) kernel = backend.for_replay(std::move(kernel), buffers_of(graph, overlay));
+  if (launch_ == Launch::together && !inspection::wraps_kernels()) {
+    kernel = backend.for_replay(std::move(kernel), buffers_of(graph, overlay));
+  }
   Storage arena = backend.allocator().allocate(std::max<size_t>(kernel.scratch_bytes, 1));
+  const std::scoped_lock lock(mutex_);
+  idle_.reserve(++instances_);
   return std::make_unique<Instance>(Instance{std::move(kernel), std::move(arena), generation});
 }
 

@@ -13,8 +13,11 @@ namespace reel::graph {
 /// Thread-safe. It is compiled on its first replay.
 class Function {
  public:
+  /// How a GPU is given the kernels. A CUDA graph is cheapest, but copies the arguments whose addresses change.
+  enum class Launch : uint8_t { together, one_by_one };
+
   /// The closure has one graph.
-  explicit Function(Closure closure);
+  explicit Function(Closure closure, Launch launch = Launch::together);
 
   const Closure& closure() const { return closure_; }
   const std::vector<TensorSpec>& argument_specs() const { return argument_specs_; }
@@ -43,13 +46,15 @@ class Function {
   std::unique_ptr<Instance> borrow_instance();  // Null if the graph spans devices.
 
   Closure closure_;
+  Launch launch_;
   std::vector<TensorSpec> argument_specs_;
   std::vector<TensorSpec> result_specs_;
   std::vector<Device> variable_devices_;
   std::mutex mutex_;
   std::unique_ptr<const Graph> optimized_;
   std::optional<Device> device_;  // Of the optimized graph.
-  std::vector<std::unique_ptr<Instance>> idle_;
+  std::vector<std::unique_ptr<Instance>> idle_;  // With room for all, so that a call cannot fail after it has run.
+  size_t instances_ = 0;
 };
 
 }  // namespace reel::graph

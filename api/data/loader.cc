@@ -32,6 +32,12 @@ void check(int64_t examples, const LoaderOptions& options) {
   };
   require_within("the number of examples", examples, 0);
   require_within("batch_size", options.batch_size, 1);
+  require_within("shard.count", options.shard.count, 1);
+  require_within("shard.index", options.shard.index, 0, options.shard.count - 1);
+  if (options.batch_size < options.shard.count) {
+    fail("Loader: a batch of {} cannot be divided between {} shards; batch_size counts the examples of all together",
+         options.batch_size, options.shard.count);
+  }
   require_within("workers", options.workers, 0, 1024);
   require_within("prefetch", options.prefetch, 1, INT32_MAX);
   if (options.drop_last && options.pad_last) fail("Loader: drop_last and pad_last are both set; choose one");
@@ -51,7 +57,10 @@ void check(int64_t examples, const LoaderOptions& options) {
   }
 }
 
-uint64_t draw_seed() { return random::integers({}, 0, int64_t{1} << 40, DType::i64, Device::cpu()).item<int64_t>(); }
+uint64_t draw_seed(const Shard& shard) {
+  const uint64_t drawn = random::integers({}, 0, int64_t{1} << 40, DType::i64, Device::cpu()).item<int64_t>();
+  return shard.common_seed ? shard.common_seed(drawn) : drawn;
+}
 
 }  // namespace
 
@@ -146,14 +155,14 @@ LoaderBase::LoaderBase(std::vector<Tensor> tensors, const LoaderOptions& options
   check(rows, options);
   require_fields(tensors.size(), options);
   LoaderOptions settled = options;
-  if (!settled.seed && settled.shuffle) settled.seed = draw_seed();
+  if (!settled.seed && settled.shuffle) settled.seed = draw_seed(options.shard);
   feed_ = std::make_shared<Feed>(rows, rows_of(std::move(tensors)), std::move(settled));
 }
 
 LoaderBase::LoaderBase(int64_t count, ExampleFunction example, const LoaderOptions& options) {
   check(count, options);
   LoaderOptions settled = options;
-  if (!settled.seed) settled.seed = draw_seed();
+  if (!settled.seed) settled.seed = draw_seed(options.shard);
   if (!settled.device) settled.device = default_device();
   feed_ = std::make_shared<Feed>(count, examples_of(std::move(example)), std::move(settled));
 }

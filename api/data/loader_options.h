@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -10,7 +11,18 @@
 
 namespace reel::data {
 
+/// One of several loaders over the same examples, which divide each batch between them. `distributed::shard()` gives a
+/// rank's.
+struct Shard {
+  int64_t index = 0;
+  int64_t count = 1;
+
+  /// Turns the seed that this loader has drawn into the one that all use. Without it, give them all one `seed`.
+  std::function<uint64_t(uint64_t drawn)> common_seed = {};
+};
+
 struct LoaderOptions {
+  /// Of the whole batch, in all shards together.
   int64_t batch_size = 32;
 
   /// Whether each epoch has an order of its own, which depends only on the seed and the epoch.
@@ -45,6 +57,10 @@ struct LoaderOptions {
 
   /// If it gives each example's length, examples of the same bucket are put into the same batches.
   std::vector<int64_t> group_by_length = {};
+
+  /// The part of each batch that is handed out. The parts' sizes differ by at most 1. If a last batch has fewer examples
+  /// than there are shards, some are repeated, so that no part is empty.
+  Shard shard = {};
 };
 
 }  // namespace reel::data

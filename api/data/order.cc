@@ -33,9 +33,14 @@ int64_t batch_count(int64_t examples, const LoaderOptions& options) {
   return examples / options.batch_size + (has_short_batch ? 1 : 0);
 }
 
+int64_t share_of(int64_t size, const Shard& shard) {
+  return std::max<int64_t>(size / shard.count + (shard.index < size % shard.count ? 1 : 0), 1);
+}
+
 Order::Order(int64_t examples, const LoaderOptions& options, uint64_t seed, int64_t epoch)
     : examples_(options.drop_last ? examples - examples % options.batch_size : examples),
       batch_size_(options.batch_size),
+      shard_(options.shard),
       key_(draw(draw(seed, 0), epoch)) {
   const std::vector<int64_t>& lengths = options.group_by_length;
   if (!options.shuffle && lengths.empty()) return;
@@ -49,8 +54,11 @@ Order::Order(int64_t examples, const LoaderOptions& options, uint64_t seed, int6
 }
 
 std::vector<int64_t> Order::indices_of(int64_t batch) const {
-  const int64_t begin = (batch < std::ssize(batches_) ? batches_[batch] : batch) * batch_size_;
-  std::vector<int64_t> indices(std::min(batch_size_, examples_ - begin));
+  int64_t begin = (batch < std::ssize(batches_) ? batches_[batch] : batch) * batch_size_;
+  const int64_t size = std::min(batch_size_, examples_ - begin);
+  const auto& [index, count, common_seed] = shard_;
+  begin += size < count ? index % size : size / count * index + std::min(index, size % count);
+  std::vector<int64_t> indices(share_of(size, shard_));
   for (int64_t i = 0; i < std::ssize(indices); ++i) indices[i] = is_sequential() ? begin + i : indices_[begin + i];
   return indices;
 }

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "reel/core/fail.h"
+#include "reel/data/order.h"
 #include "reel/ops/creation.h"
 #include "reel/ops/slicing.h"
 
@@ -64,7 +65,8 @@ int64_t bucket_for(int64_t length, const LoaderOptions& options) {
 }
 
 Tensor with_all_rows(const Tensor& rows, size_t field, const LoaderOptions& options) {
-  return options.pad_last ? extended(rows, options.batch_size, padding_of(field, options)) : rows;
+  if (!options.pad_last) return rows;
+  return extended(rows, share_of(options.batch_size, options.shard), padding_of(field, options));
 }
 
 void require_fields(size_t count, const LoaderOptions& options) {

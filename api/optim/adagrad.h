@@ -21,6 +21,7 @@ class Adagrad : public Optimizer {
 
  private:
   void update(const Gradients& gradients, const Step& step) override;
+  bool update_is_pure() const override { return true; }
 
   std::vector<AdagradOptions> options_;
   std::vector<Variable> sums_;

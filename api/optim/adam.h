@@ -26,6 +26,7 @@ class Adam : public Optimizer {
   Adam(const std::vector<Group<AdamOptions>>& groups, bool decoupled);
 
   void update(const Gradients& gradients, const Step& step) override;
+  bool update_is_pure() const override { return true; }
 
   bool decoupled_;
   std::vector<AdamOptions> options_;

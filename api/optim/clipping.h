@@ -8,14 +8,14 @@ namespace reel::optim {
 /// The Euclidean norm of all the gradients' elements together. It is f32, or f64 if a gradient is.
 Tensor global_norm(const Gradients& gradients);
 
-/// The gradients, scaled down alike so that their global norm is at most `max_norm`. PyTorch's clip_grad_norm_.
-Gradients clip_grad_norm(Gradients gradients, double max_norm);
+/// The gradients, scaled down alike so that their global norm is at most `max_norm`.
+[[nodiscard]] Gradients clip_grad_norm(Gradients gradients, double max_norm);
 
-/// The gradients, with each element held between `-limit` and `limit`. PyTorch's clip_grad_value_.
-Gradients clip_grad_value(Gradients gradients, double limit);
+/// The gradients, with each element held between `-limit` and `limit`.
+[[nodiscard]] Gradients clip_grad_value(Gradients gradients, double limit);
 
 /// The same for every step: `optimizer.add_gradient_transform(optim::clip_grad_norm(1.0))`.
-GradientTransform clip_grad_norm(double max_norm);
-GradientTransform clip_grad_value(double limit);
+[[nodiscard]] GradientTransform clip_grad_norm(double max_norm);
+[[nodiscard]] GradientTransform clip_grad_value(double limit);
 
 }  // namespace reel::optim

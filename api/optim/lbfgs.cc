@@ -12,6 +12,7 @@
 #include "reel/ops/slicing.h"
 #include "reel/ops/view.h"
 #include "reel/optim/line_search.h"
+#include "reel/core/inspection.h"
 
 namespace reel::optim {
 namespace {
@@ -65,6 +66,7 @@ class LBFGS::Descent {
       const double reach = largest_magnitude(direction_);
       if (options_.line_search == LineSearch::strong_wolfe) {
         const auto probe = [&](double distance) {
+          const inspection::Unchecked unchecked;  // The search backs away from where the loss is not finite.
           place(position + distance * direction_);
           Probe there = evaluate();
           return Probe{distance, there.loss, dot(there.gradient, direction_).item<double>(), there.gradient};

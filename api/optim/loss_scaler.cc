@@ -9,8 +9,25 @@
 #include "reel/ops/comparison.h"
 #include "reel/ops/creation.h"
 #include "reel/ops/reduction.h"
+#include "reel/core/inspection.h"
 
 namespace reel::optim {
+namespace {
+
+// Gives whether all are finite. x * 0 is 0 for a finite x and otherwise NaN, so one sum, which fuses with the division,
+// tells for a whole gradient.
+Tensor unscale(Gradients& gradients, const Tensor& scale) {
+  const inspection::Unchecked unchecked;
+  Tensor spoilt = zeros_like(scale);
+  for (Tensor& gradient : gradients) {
+    if (!gradient.defined()) continue;
+    gradient = (gradient / scale).astype(gradient.dtype());
+    spoilt += sum(gradient * 0).astype(DType::f32);
+  }
+  return spoilt == 0;
+}
+
+}  // namespace
 
 LossScaler::LossScaler(const LossScalerOptions& options)
     : options_(options), scale_(tensor(options.init_scale), {.trainable = false}), good_steps_(tensor(0)) {
@@ -32,16 +49,10 @@ Tensor LossScaler::minimize(Optimizer& optimizer, const std::function<Tensor()>&
   const Tensor scale = scale_;
   auto found = optimizer.loss_and_gradients(compute_loss, scale);
 
-  // x * 0 is 0 for a finite x and otherwise NaN, so one sum, which fuses with the division, tells for a whole gradient.
-  Tensor spoilt = zeros_like(scale);
-  for (Tensor& gradient : found.gradients) {
-    if (!gradient.defined()) continue;
-    gradient = (gradient / scale).astype(gradient.dtype());
-    spoilt += sum(gradient * 0).astype(DType::f32);
-  }
-  const Tensor finite = spoilt == 0;
-  cond(finite, [&] { optimizer.apply_gradients(found.gradients); }, [] {});
+  const Tensor finite = unscale(found.gradients, scale);
+  cond(finite, [&] { optimizer.apply(found.gradients); }, [] {});
 
+  const inspection::Unchecked unchecked;  // A scale that overflows is not taken.
   const Tensor good_steps = where(finite, good_steps_ + 1, 0);
   const Tensor due = good_steps == options_.growth_interval;
   const Tensor wanted =

@@ -13,8 +13,54 @@
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/comparison.h"
 #include "reel/ops/creation.h"
+#include "reel/optim/compiled_update.h"
+#include "reel/optim/replicas.h"
+#include "reel/core/inspection.h"
 
 namespace reel::optim {
+namespace {
+
+// Of a list with an entry for each parameter, those of the parameters that are not frozen; and the other way round.
+template <class T>
+std::vector<T> without_frozen(const std::vector<T>& entries, const std::vector<Variable>& parameters) {
+  std::vector<T> kept;
+  kept.reserve(entries.size() + 1);
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    if (!parameters[i].is_frozen()) kept.push_back(entries[i]);
+  }
+  return kept;
+}
+
+Gradients with_frozen(Gradients kept, const std::vector<Variable>& parameters) {
+  Gradients all(parameters.size());
+  for (size_t i = 0, next = 0; i < parameters.size(); ++i) {
+    if (!parameters[i].is_frozen()) all[i] = std::move(kept[next++]);
+  }
+  return all;
+}
+
+std::vector<TensorSpec> specs_of(const auto& values) {
+  std::vector<TensorSpec> specs;
+  specs.reserve(values.size() + 1);
+  for (const auto& value : values) specs.push_back(value.spec());
+  return specs;
+}
+
+// The means over the replicas of the gradients of `target`, and after them that of the loss.
+std::vector<Tensor> mean_gradients(const Replicas& replicas, GradientTape& tape, const Tensor& target,
+                                   const std::vector<Variable>& sources, const Tensor& loss) {
+  const Tensor loss_share = loss.astype(compute_dtype(loss.dtype())).to(sources[0].device()) / replicas.count();
+  std::vector<TensorSpec> specs = specs_of(sources);
+  specs.push_back(loss_share.spec());
+  std::vector<Tensor> means = replicas.sum(specs, [&](const Replicas::Deliver& deliver) {
+    deliver(sources.size(), loss_share);
+    tape.stream_gradient(target / replicas.count(), sources, deliver);
+  });
+  means.back() = means.back().astype(loss.dtype()).to(loss.device());
+  return means;
+}
+
+}  // namespace
 
 struct Optimizer::Shared {
   struct GroupState {
@@ -31,6 +77,7 @@ struct Optimizer::Shared {
     std::optional<Accumulation> accumulation;
     std::vector<GradientTransform> transforms;
     std::vector<std::function<void()>> hooks;
+    std::shared_ptr<const Replicas> replicas;
   };
 
   // A graph that has read the settings is replayed only until they change.
@@ -59,6 +106,7 @@ struct Optimizer::Shared {
   NamedVariables state = {{"step", step}, {"parameter_steps", parameter_steps}};
   Settings settings = {};
   Mode version{"the optimizer's settings", 0};
+  CompiledUpdate compiled = {};
 };
 
 Optimizer::Optimizer(std::string_view name, std::vector<Variable> parameters, double learning_rate)
@@ -82,8 +130,7 @@ Optimizer::Optimizer(std::string_view name, const std::vector<Group<double>>& gr
 
   const Device device = all[0].device();
   const Variable parameter_steps(zeros({std::ssize(all)}, DType::f64, device), {.trainable = false});
-  shared_ = std::make_shared<Shared>(
-      Shared{std::string(name), std::move(all), Variable(tensor(0, DType::i64, device)), parameter_steps});
+  shared_ = std::make_shared<Shared>(std::string(name), std::move(all), Variable(tensor(0, DType::i64, device)), parameter_steps);
   size_t begin = 0;
   for (const auto& [members, rate] : groups) {
     require_in_range("learning_rate", rate, 0, INFINITY);
@@ -96,23 +143,20 @@ Optimizer::Optimizer(std::string_view name, const std::vector<Group<double>>& gr
 
 Tensor Optimizer::minimize(const std::function<Tensor()>& compute_loss) {
   auto [loss, gradients] = loss_and_gradients(compute_loss);
-  apply_gradients(gradients);
+  apply(gradients);
   return loss;
 }
 
 Optimizer::LossAndGradients Optimizer::loss_and_gradients(const std::function<Tensor()>& compute_loss,
                                                           const Tensor& factor) const {
-  std::vector<Variable> sources;
-  sources.reserve(parameters().size());
-  for (const Variable& parameter : parameters()) {
-    if (!parameter.is_frozen()) sources.push_back(parameter);
-  }
+  const std::vector<Variable> sources = without_frozen(parameters(), parameters());
   if (sources.empty()) {
     fail("minimize: the loss depends on none of the optimizer's Variables, since all are frozen; unfreeze some");
   }
   GradientTape tape({.watch_variables = false});
   tape.watch(sources);
-  Tensor loss = compute_loss();
+  const Replicas* replicas = shared_->read_settings().replicas.get();
+  Tensor loss = replicas ? replicas->evaluate(compute_loss) : compute_loss();
   if (loss.size() != 1) {
     fail("minimize: the loss is {}, but must have one element; reduce it with mean or sum", loss.spec());
   }
@@ -120,17 +164,27 @@ Optimizer::LossAndGradients Optimizer::loss_and_gradients(const std::function<Te
     fail("minimize: the loss depends on none of the optimizer's Variables{}; compute it from them inside the callable",
          sources.size() < parameters().size() ? " that are not frozen" : "");
   }
-  Gradients found = tape.gradient(factor.defined() ? loss * factor : loss, sources);
-  if (sources.size() == parameters().size()) return {std::move(loss), std::move(found)};
-
-  Gradients gradients(parameters().size());
-  for (size_t i = 0, next = 0; next < sources.size(); ++i) {
-    if (parameters()[i].id() == sources[next].id()) gradients[i] = std::move(found[next++]);
-  }
-  return {std::move(loss), std::move(gradients)};
+  std::optional<inspection::Unchecked> unchecked;
+  if (factor.defined()) unchecked.emplace();  // A scaled loss is meant to overflow now and then.
+  const Tensor target = factor.defined() ? loss * factor : loss;
+  if (!replicas) return {std::move(loss), with_frozen(tape.gradient(target, sources), parameters())};
+  std::vector<Tensor> means = mean_gradients(*replicas, tape, target, sources, loss);
+  loss = means.back();
+  return {std::move(loss), with_frozen(std::move(means), parameters())};
 }
 
 void Optimizer::apply_gradients(const Gradients& gradients) {
+  const Replicas* replicas = shared_->read_settings().replicas.get();
+  if (!replicas) return apply(gradients);
+  check("apply_gradients", gradients);
+  const Gradients own = without_frozen(gradients, parameters());
+  const auto produce = [&](const Replicas::Deliver& deliver) {
+    for (size_t i = own.size(); i-- > 0;) deliver(i, own[i] / replicas->count());
+  };
+  apply(with_frozen(replicas->sum(specs_of(own), produce), parameters()));
+}
+
+void Optimizer::apply(const Gradients& gradients) {
   check("apply_gradients", gradients);
   follow_parameters();
   if (accumulates()) return accumulate(gradients);
@@ -183,9 +237,19 @@ void Optimizer::accumulate(const Gradients& gradients) {
 }
 
 void Optimizer::descend(const Gradients& gradients) {
-  if (shared_->read_settings().transforms.empty()) return take_step([&](const Step& step) { update(gradients, step); });
-  const Gradients changed = transformed(gradients);
-  take_step([&](const Step& step) { update(changed, step); });
+  const Gradients changed = shared_->read_settings().transforms.empty() ? gradients : transformed(gradients);
+  if (!update_is_pure()) return take_step([&](const Step& step) { update(changed, step); });
+
+  std::vector<Tensor> arguments = without_frozen(changed, parameters());
+  const Tensor factor = schedule_factor();
+  if (factor.defined()) arguments.push_back(factor);
+  const auto step_with = [&](const std::vector<Tensor>& given) {
+    const Gradients all = with_frozen(given, parameters());
+    advance(factor.defined() ? given.back() : Tensor(), [&](const Step& step) { update(all, step); });
+    return std::vector<Tensor>();
+  };
+  shared_->compiled.run(std::cref(step_with), arguments);
+  run_hooks();
 }
 
 Gradients Optimizer::transformed(Gradients gradients) const {
@@ -202,10 +266,17 @@ Gradients Optimizer::transformed(Gradients gradients) const {
 
 void Optimizer::take_step(const std::function<void(const Step&)>& move) {
   follow_parameters();
-  const Shared& shared = *shared_;
-  const Shared::Settings& settings = shared.read_settings();
-  const Tensor factor = settings.schedule ? (*settings.schedule)(shared.step) : Tensor();
+  advance(schedule_factor(), move);
+  run_hooks();
+}
 
+Tensor Optimizer::schedule_factor() const {
+  const std::optional<Schedule>& schedule = shared_->read_settings().schedule;
+  return schedule ? (*schedule)(shared_->step) : Tensor();
+}
+
+void Optimizer::advance(const Tensor& factor, const std::function<void(const Step&)>& move) {
+  const Shared& shared = *shared_;
   std::vector<uint8_t> moved(parameters().size());
   Step step{.counts = shared.parameter_steps + 1};
   step.positions.reserve(parameters().size());
@@ -225,7 +296,10 @@ void Optimizer::take_step(const std::function<void(const Step&)>& move) {
   shared.parameter_steps.assign(all_moved ? step.counts
                                           : shared.parameter_steps + from_vector(moved, {-1}, shared.device()));
   shared.step.assign(shared.step + 1);
-  for (const auto& hook : settings.hooks) hook();
+}
+
+void Optimizer::run_hooks() const {
+  for (const auto& hook : shared_->read_settings().hooks) hook();
 }
 
 void Optimizer::follow_parameters() const {
@@ -257,6 +331,10 @@ void Optimizer::add_gradient_transform(GradientTransform transform) {
 void Optimizer::add_step_hook(std::function<void()> hook) {
   if (!hook) fail("add_step_hook: the function is empty");
   shared_->change_settings().hooks.push_back(std::move(hook));
+}
+
+void Optimizer::set_replicas(std::shared_ptr<const Replicas> replicas) {
+  shared_->change_settings().replicas = std::move(replicas);
 }
 
 const std::vector<Variable>& Optimizer::parameters() const { return shared_->parameters; }

@@ -14,6 +14,8 @@
 
 namespace reel::optim {
 
+class Replicas;
+
 /// Parameters that have options of their own:
 ///   optim::AdamW optimizer({{matrices, {.weight_decay = 0.1}}, {biases, {.weight_decay = 0}}});
 template <class Options>
@@ -51,7 +53,7 @@ class Optimizer {
   /// parameter is ignored.
   void apply_gradients(const Gradients& gradients);
 
-  // A traced step follows each of the next four settings with a new graph. A checkpoint does not hold them, so make
+  // A traced step follows each of the next five settings with a new graph. A checkpoint does not hold them, so make
   // them before loading one.
 
   /// Multiplies every group's rate by `schedule(step_count())`, which each step computes on the device.
@@ -65,6 +67,9 @@ class Optimizer {
 
   /// Calls `hook` after each step that is taken. Like a transform, it is traced with the step.
   void add_step_hook(std::function<void()> hook);
+
+  /// Makes the gradients, and the loss that `minimize` gives, means over the replicas. See `distributed::data_parallel`.
+  void set_replicas(std::shared_ptr<const Replicas> replicas);
 
   /// Those of all groups, in order.
   const std::vector<Variable>& parameters() const;
@@ -104,6 +109,10 @@ class Optimizer {
   /// Applies the checked `gradients[i]` to `parameters()[i]`, for each `i` in `step.positions`.
   virtual void update(const Gradients& gradients, const Step& step) = 0;
 
+  /// Whether all that `update` changes, and all that it reads and that can change, is in Variables. Eager code then runs
+  /// it as a graph, which is faster, and takes a step whole or not at all.
+  virtual bool update_is_pure() const { return false; }
+
   /// For each parameter, a Variable of zeros in its shape, which `state()` calls "state.POSITION.`name`". For f16 and
   /// bf16 parameters they are f32.
   std::vector<Variable> make_slots(std::string_view name);
@@ -121,6 +130,7 @@ class Optimizer {
   bool accumulates() const;
 
  private:
+  friend class LossScaler;
   struct Shared;
 
   template <class Options>
@@ -133,8 +143,12 @@ class Optimizer {
   Optimizer(std::string_view name, const std::vector<Group<double>>& groups);
 
   void check(std::string_view caller, const Gradients& gradients) const;
+  void apply(const Gradients& gradients);  // They are the same in all replicas.
   void accumulate(const Gradients& gradients);
   void descend(const Gradients& gradients);
+  Tensor schedule_factor() const;
+  void advance(const Tensor& factor, const std::function<void(const Step&)>& move);
+  void run_hooks() const;
   void follow_parameters() const;
 
   std::shared_ptr<Shared> shared_;

@@ -22,6 +22,7 @@ class RMSprop : public Optimizer {
 
  private:
   void update(const Gradients& gradients, const Step& step) override;
+  bool update_is_pure() const override { return true; }
 
   std::vector<RMSpropOptions> options_;
   std::vector<Variable> mean_squares_;

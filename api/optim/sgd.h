@@ -21,6 +21,7 @@ class SGD : public Optimizer {
 
  private:
   void update(const Gradients& gradients, const Step& step) override;
+  bool update_is_pure() const override { return true; }
 
   std::vector<SGDOptions> options_;
   std::vector<Variable> velocities_;

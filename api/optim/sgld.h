@@ -25,6 +25,7 @@ class SGLD : public Optimizer {
 
  private:
   void update(const Gradients& gradients, const Step& step) override;
+  bool update_is_pure() const override { return true; }
 
   std::vector<SGLDOptions> options_;
   std::vector<Variable> mean_squares_;
