@@ -92,6 +92,36 @@ void add_backward_weight(Program& program, KernelRequest& request) {
   program.reorder(written, packed, c.stored_weight, output(0));
 }
 
+bool only_samples(const Window& window) {
+  const auto& [image, kernel, stride, padding, dilation] = window;
+  return kernel.height * kernel.width == 1 && padding.height + padding.width == 0 && stride.height * stride.width > 1;
+}
+
+// The weight gradient of a strided 1x1 convolution is that of a plain one, over the pixels that it reads. oneDNN would
+// gather them itself, but it overruns its memory if there are fewer channels than a vector holds.
+Kernel prepare_on_sampled_pixels(KernelRequest& request) {
+  auto attrs = request.attrs.as<ConvAttrs>();
+  lay_out_channels_last(request.inputs[1]);
+  TensorSpec sampled = request.inputs[1];
+  for (const int64_t axis : {2, 3}) sampled.shape[axis] = request.inputs[0].shape[axis];
+  sampled.strides[2] *= attrs.window.stride.height;
+  sampled.strides[3] *= attrs.window.stride.width;
+  attrs.window.stride = 1;
+
+  const Attrs plain_attrs = attrs;
+  KernelRequest plain{request.op, plain_attrs, {request.inputs[0], sampled}, request.outputs};
+  Kernel kernel = prepare_convolution(plain);
+  request.inputs[0] = plain.inputs[0];
+  request.outputs = plain.outputs;
+  kernel.run = [gather = prepare_copy(sampled, plain.inputs[1]).run, convolve = std::move(kernel.run),
+                offset = reserve_scratch(kernel.scratch_bytes, plain.inputs[1].bytes())](const Buffers& buffers) {
+    void* pixels = static_cast<std::byte*>(buffers.scratch) + offset;
+    gather({buffers.inputs + 1, &pixels, nullptr});
+    convolve({std::array<const void*, 2>{buffers.inputs[0], pixels}.data(), buffers.outputs, buffers.scratch});
+  };
+  return kernel;
+}
+
 }  // namespace
 
 Kernel prepare_convolution(KernelRequest& request) {
@@ -100,6 +130,8 @@ Kernel prepare_convolution(KernelRequest& request) {
     add_forward(program, request);
   } else if (&request.op == &prim::conv2d_backward_input) {
     add_backward_input(program, request);
+  } else if (only_samples(request.attrs.as<ConvAttrs>().window)) {
+    return prepare_on_sampled_pixels(request);
   } else {
     add_backward_weight(program, request);
   }

@@ -1,0 +1,81 @@
+// No sanitizer sees what oneDNN's generated code touches. Here each buffer ends at a page that faults, and the shapes are
+// the small and odd ones that leave a vector partly empty.
+#include <sys/mman.h>
+
+#include <atomic>
+#include <catch2/catch_test_macros.hpp>
+#include <cstdlib>
+#include <random>
+
+#include "reel/reel.h"
+#include "tests/support/expect.h"
+
+namespace {
+
+constexpr size_t page = 4096, address_space = size_t{1} << 40;
+
+constinit std::atomic<char*> first = nullptr;
+constinit std::atomic<size_t> used = 0;
+
+size_t rounded(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
+
+}  // namespace
+
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
+extern "C" void __libc_free(void* block);
+
+// The page before a block's first holds the size of its mapping.
+extern "C" int posix_memalign(void** block, size_t alignment, size_t bytes) noexcept {
+  static char* const start = first = static_cast<char*>(mmap(nullptr, address_space, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
+  const size_t aligned = rounded(bytes, std::min(alignment, page)), mapped = rounded(aligned, page) + page;
+  char* pages = start + used.fetch_add(mapped + 16 * page);
+  if (mprotect(pages, mapped, PROT_READ | PROT_WRITE) != 0) return ENOMEM;
+  *reinterpret_cast<size_t*>(pages) = mapped;
+  *block = pages + mapped - aligned;
+  return 0;
+}
+
+extern "C" void free(void* block) noexcept {
+  const size_t offset = static_cast<char*>(block) - first.load();
+  if (!first || offset >= address_space) return __libc_free(block);
+  char* pages = first + offset / page * page - page;
+  mmap(pages, *reinterpret_cast<size_t*>(pages), PROT_NONE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+}
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
+
+namespace reel::testing {
+namespace {
+
+// In f64 no kernel is oneDNN's.
+void expect_as_in_f64(const std::function<Tensor(const Tensor&, const Tensor&)>& op, const Shape& a, const Shape& b) {
+  const std::vector inputs{random::normal(a), random::normal(b)};
+  const auto in = [&](DType dtype) {
+    const auto loss = [&](const std::vector<Tensor>& x) { return sum(sin(op(x[0], x[1]))); };
+    return grad(loss)(std::vector{inputs[0].astype(dtype), inputs[1].astype(dtype)});
+  };
+  const std::vector<Tensor> actual = in(DType::f32), expected = in(DType::f64);
+  for (const size_t i : {0, 1}) expect_close(actual[i].astype(DType::f64), expected[i], Tolerance{1e-3, 1e-3});
+}
+
+}  // namespace
+
+TEST_CASE("convolutions and products of small, odd shapes stay within their memory") {
+  expect_as_in_f64([](auto& x, auto& w) { return conv2d(x, w, {.stride = 2}); }, {4, 4, 8, 8}, {6, 4, 1, 1});
+
+  std::mt19937 generator(1);  // NOLINT(bugprone-random-generator-seed): the same cases every time.
+  const auto up_to = [&](int64_t most) { return 1 + static_cast<int64_t>(generator() % most); };
+  const char* asked = std::getenv("REEL_TEST_PROGRAMS");
+  for (int i = 0, count = asked ? std::stoi(asked) : 300; i < count; ++i) {
+    set_thread_count(static_cast<int>(up_to(3)));
+    const int64_t groups = i % 4 == 0 ? up_to(9) : 1, in = up_to(groups > 1 ? 3 : 20), out = up_to(groups > 1 ? 3 : 20);
+    const int64_t kernel = i % 2 == 0 ? up_to(3) : 1, stride = up_to(3), padding = up_to(kernel) - 1;
+    const Shape image{up_to(4), groups * in, kernel + up_to(9) - 1, kernel + up_to(9) - 1};
+    const Shape weight{groups * out, in, kernel, kernel}, left{up_to(40), up_to(40)}, right{left[1], up_to(40)};
+    CAPTURE(i, image, weight, stride, padding, left, right);
+    const Conv2dOptions options{.stride = stride, .padding = padding, .groups = groups};
+    expect_as_in_f64([&](auto& x, auto& w) { return conv2d(x, w, options); }, image, weight);
+    expect_as_in_f64([](auto& a, auto& b) { return matmul(a, b); }, left, right);
+  }
+}
+
+}  // namespace reel::testing
