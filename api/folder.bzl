@@ -2,7 +2,7 @@
 
 load("//tools/build:rules.bzl", "reel_library")
 
-def api_folder(name, private_headers = [], deps = [], **kwargs):
+def api_folder(name, private_headers = [], deps = [], visibility = [], **kwargs):
     """A library of all the folder's files, and the list of its headers for the installed package."""
     native.filegroup(
         name = "public_headers",
@@ -14,7 +14,7 @@ def api_folder(name, private_headers = [], deps = [], **kwargs):
         srcs = native.glob(["**/*.cc"]),
         hdrs = native.glob(["**/*.h"]),
         strip_include_prefix = "/api",
-        visibility = [Label("//api:__subpackages__"), Label("//tests:__subpackages__")],
+        visibility = visibility or [Label("//api:__subpackages__"), Label("//tests:__subpackages__")],
         deps = deps + [Label("//api:engine")],
         **kwargs
     )

@@ -1,4 +1,5 @@
-// Trains a small convolutional network on Fashion-MNIST, and prints its accuracy on the test set.
+// Trains a small convolutional network on Fashion-MNIST, and prints its accuracy on the test set. Under `mpirun`, the
+// ranks divide each batch between them.
 #include <fmt/format.h>
 
 #include <filesystem>
@@ -7,6 +8,7 @@
 
 #include "examples/datasets/fashion_mnist.h"
 #include "examples/models/cnn.h"
+#include "examples/support/ranks.h"
 #include "examples/support/run_example.h"
 #include "examples/support/tracing.h"
 #include "examples/support/training_run.h"
@@ -26,12 +28,13 @@ struct Options {
 };
 
 void train(const Options& options) {
-  const FashionMnist dataset = load_fashion_mnist(options.data);
+  const FashionMnist dataset = first_rank_first([&] { return load_fashion_mnist(options.data); });
   const Cnn model;
-  const data::Loader batches({dataset.train.images, dataset.train.labels}, {.batch_size = options.batch_size});
-  const data::Loader test_batches({dataset.test.images, dataset.test.labels}, {.shuffle = false});
+  const data::Loader batches({dataset.train.images, dataset.train.labels}, {.batch_size = options.batch_size, .shard = distributed::shard()});
+  const Slice own(distributed::rank(), {}, distributed::world_size());
+  const data::Loader test_batches({dataset.test.images[own], dataset.test.labels[own]}, {.shuffle = false});
   const int64_t steps = options.epochs * batches.size();
-  optim::AdamW optimizer(model.parameters(), {.learning_rate = 1e-3});
+  auto optimizer = distributed::data_parallel(optim::AdamW(model.parameters(), {.learning_rate = 1e-3}));
   optimizer.set_schedule(optim::cosine_decay(steps));
 
   // Each is compiled on its first call, and once more for the short last batch.
@@ -44,9 +47,10 @@ void train(const Options& options) {
 
   const auto evaluate = [&] {
     model.eval();
-    double correct = 0;
-    for (auto [images, labels] : test_batches) correct += count_correct(images, labels).item<double>();
-    return correct / static_cast<double>(dataset.test.labels.size());
+    distributed::broadcast_state(model);  // Each rank's batch norms have seen other examples.
+    Tensor correct = tensor(0, DType::i64, Device::cpu());
+    for (auto [images, labels] : test_batches) correct += count_correct(images, labels).to(Device::cpu());
+    return distributed::all_reduce(correct).item<double>() / static_cast<double>(dataset.test.labels.size());
   };
 
   TrainingRun run(options.training, steps,
@@ -77,8 +81,9 @@ int main(int argc, char** argv) {
       {.description = "Trains a CNN on Fashion-MNIST.",
        .options = {{"--data", &options.data, "The folder of the data set (default: find or download it)"},
                    {"--epochs", &options.epochs, "Passes over the training set"},
-                   {"--batch-size", &options.batch_size, "Examples in each step"},
+                   {"--batch-size", &options.batch_size, "Examples in each step, over all ranks"},
                    eager_option(options.eager)},
        .training = &options.training,
+       .data_parallel = true,
        .run = [&] { train(options); }});
 }

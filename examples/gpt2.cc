@@ -1,4 +1,4 @@
-// GPT-2 with its published weights: generates text, and fine-tunes on a text file.
+// GPT-2 with its published weights: generates text, and fine-tunes on a text file, also under `mpirun`.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -10,6 +10,7 @@
 
 #include "examples/pretrained/gpt2.h"
 #include "examples/support/files.h"
+#include "examples/support/ranks.h"
 #include "examples/support/run_example.h"
 #include "examples/support/tracing.h"
 #include "examples/support/training_run.h"
@@ -105,13 +106,13 @@ data::Loader<2> batches_of(const Tensor& tokens, int64_t length, const Options& 
   const auto from = [&](int64_t start) { return reshape(tokens[Slice(start, start + rows * length)], {rows, length}); };
   return data::Loader(
       {from(0), from(1)},
-      {.batch_size = std::min(options.batch_size, rows), .shuffle = !options.in_order, .drop_last = true});
+      {.batch_size = std::min(options.batch_size, rows), .shuffle = !options.in_order, .drop_last = true, .shard = distributed::shard()});
 }
 
 void finetune(const Options& options) {
   const std::string text = read_text(options.text);
-  Gpt2Folder::prepare_output(options.output, options.overwrite);
-  Gpt2Folder folder(options.model);
+  distributed::on_first_rank([&] { Gpt2Folder::prepare_output(options.output, options.overwrite); });
+  Gpt2Folder folder = first_rank_first([&] { return Gpt2Folder(options.model); });
   if (options.dropout >= 0) folder.config.dropout = options.dropout;
   const int64_t context = folder.config.context;
   const int64_t length = options.length > 0 ? options.length : std::min<int64_t>(128, context);
@@ -120,7 +121,7 @@ void finetune(const Options& options) {
 
   // The defaults of transformers' Trainer.
   const Gpt model = folder.load_model();
-  optim::AdamW optimizer(model.parameters(), {.learning_rate = options.learning_rate, .weight_decay = 0});
+  auto optimizer = distributed::data_parallel(optim::AdamW(model.parameters(), {.learning_rate = options.learning_rate, .weight_decay = 0}));
   optimizer.set_schedule(optim::linear_decay(options.steps));
   optimizer.add_gradient_transform(optim::clip_grad_norm(1.0));
   const auto step = traced_unless(options.eager, [&](const Tensor& tokens, const Tensor& targets) {
@@ -141,7 +142,7 @@ void finetune(const Options& options) {
     const auto [tokens, targets] = batches.next();
     run.end_step(step(tokens, targets), progress);
   }
-  folder.save_model(model, options.output);
+  distributed::on_first_rank([&] { folder.save_model(model, options.output); });
   run.finish();
   fmt::print("Saved the model in '{}'.\n", options.output.string());
 }
@@ -177,13 +178,14 @@ int main(int argc, char** argv) {
                     {.name = "--output", .value = &options.output, .help = "The new model's folder", .required = true},
                     {"--overwrite", &options.overwrite, "Replace a model that is in that folder"},
                     {"--steps", &options.steps, "Steps to take"},
-                    {"--batch-size", &options.batch_size, "Sequences in each step"},
+                    {"--batch-size", &options.batch_size, "Sequences in each step, over all ranks"},
                     {"--length", &options.length, "Tokens in each sequence (default: 128, or the whole context)"},
                     {"--learning-rate", &options.learning_rate, "The first rate, which falls in a line to 0"},
                     {"--dropout", &options.dropout, "The probability of dropping (default: the model's)", 0, 1},
                     {"--in-order", &options.in_order, "Do not shuffle the sequences"},
                     eager_option(options.eager)},
         .training = &options.training,
+        .data_parallel = true,
         .run = [&] { finetune(options); }},
        {.name = "tokenize", .description = "Prints the tokens of a text.", .options = {file, model}, .run = [&] {
           tokenize(options);

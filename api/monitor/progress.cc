@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <cmath>
 #include <utility>
 
@@ -66,7 +67,8 @@ Progress::Progress(std::string_view label, int64_t steps, const ProgressOptions&
   if (done_ < 0 || done_ > steps) fail("Progress: cannot have done {} of {} steps", done_, steps);
   if (options.log_lines < 0) fail("Progress: log_lines is {}, but must be at least 0", options.log_lines);
   if (!options.output) fail("Progress: the output is null");
-  on_terminal_ = isatty(fileno(options.output)) != 0;
+  // mpirun gives each rank a terminal, wherever the output then goes.
+  on_terminal_ = isatty(fileno(options.output)) != 0 && !std::getenv("OMPI_COMM_WORLD_SIZE");
   if (on_terminal_) draw();
 }
 

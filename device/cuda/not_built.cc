@@ -2,6 +2,7 @@
 
 #include "reel/core/fail.h"
 #include "reel/device/cuda/backend.h"
+#include "reel/device/cuda/communicator.h"
 
 namespace reel::cuda {
 namespace {
@@ -18,5 +19,11 @@ std::vector<Device> started_devices() { return {}; }
 int count_gpus() noexcept { return 0; }
 
 std::vector<std::string> describe() { return {message("cuda: {}", reason)}; }
+
+Communicator::Id Communicator::make_id() { fail("cannot use NCCL: {}", reason); }
+
+Communicator& Communicator::join(Device device, const Id& /*id*/, int /*rank*/, int /*size*/) {
+  fail("cannot use {}: {}", device, reason);
+}
 
 }  // namespace reel::cuda

@@ -8,7 +8,9 @@
 #include "examples/support/files.h"
 #include "examples/support/interruption.h"
 #include "reel/core/default_device.h"
+#include "reel/core/error.h"
 #include "reel/device/cpu/threads.h"
+#include "reel/distributed/world.h"
 #include "reel/ops/random.h"
 
 namespace reel::examples {
@@ -88,6 +90,11 @@ void add_own_options(CLI::App& app, const Command& command) {
   }
 }
 
+void run_command(const Command& command) {
+  if (!command.data_parallel && distributed::world_size() > 1) throw Error("this command is for one process; start it without mpirun");
+  command.run();
+}
+
 // A command line with the options that all examples have.
 class Program : public CLI::App {
  public:
@@ -102,9 +109,11 @@ class Program : public CLI::App {
   int run(int argc, char** argv, const std::function<void()>& action) {
     std::setvbuf(stdout, nullptr, _IOLBF, 0);  // So that a log file keeps up.
     try {
+      if (distributed::rank() > 0 && !std::freopen("/dev/null", "w", stdout)) throw Error("cannot open /dev/null");
       parse(argc, argv);
       if (threads_ > 0) set_thread_count(static_cast<int>(threads_));
-      if (device_ == "cuda") set_default_device(Device::cuda());  // Data, models and optimizers are all made there.
+      // Data, models and optimizers are all made there.
+      if (device_ == "cuda") set_default_device(Device::cuda(distributed::local_rank()));
       random::seed(seed_);
       action();
       return 0;
@@ -129,7 +138,7 @@ int run_example(int argc, char** argv, const Command& command) {
   Program program(command.description, argv[0]);
   add_own_options(program, command);
   program.add_shared_options(program);
-  return program.run(argc, argv, command.run);
+  return program.run(argc, argv, [&] { run_command(command); });
 }
 
 int run_example(int argc, char** argv, const std::string& description, const std::vector<Command>& subcommands) {
@@ -143,7 +152,7 @@ int run_example(int argc, char** argv, const std::string& description, const std
   }
   return program.run(argc, argv, [&] {
     for (const Command& command : subcommands) {
-      if (program.got_subcommand(command.name)) command.run();
+      if (program.got_subcommand(command.name)) run_command(command);
     }
   });
 }

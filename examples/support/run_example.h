@@ -51,6 +51,7 @@ struct Command {
   std::string description;
   std::vector<Option> options = {};
   TrainingOptions* training = nullptr;  ///< If given, the command has these options too.
+  bool data_parallel = false;           ///< Whether it can run under `mpirun`, where only rank 0's output is shown.
   std::function<void()> run;
 };
 

@@ -2,16 +2,19 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cmath>
 #include <cstdio>
 #include <sstream>
 
 #include "examples/support/files.h"
-#include "reel/core/error.h"
+#include "reel/distributed/distributed.h"
 #include "reel/io/safetensors.h"
 #include "reel/ops/creation.h"
 #include "reel/ops/random.h"
+#include "reel/ops/comparison.h"
+#include "reel/ops/reduction.h"
 
 namespace reel::examples {
 namespace {
@@ -52,6 +55,18 @@ void mention_other_checkpoints(const fs::path& own) {
   }
 }
 
+bool is_sound(const io::CheckpointPart& object) {
+  const auto is_finite = [](const auto& entry) { return all(isfinite(entry.second)).template item<bool>(); };
+  return object.name() != "model" || std::ranges::all_of(object.variables(), is_finite);
+}
+
+// The ranks have to save at the same step, though their clocks and signals differ.
+std::pair<bool, bool> on_any_rank(bool first, bool second) {
+  if (distributed::world_size() == 1) return {first, second};
+  const auto counts = distributed::all_reduce(tensor({first, second}, DType::boolean, Device::cpu())).to_vector<int64_t>();
+  return {counts[0] > 0, counts[1] > 0};
+}
+
 }  // namespace
 
 // FNV-1a.
@@ -79,25 +94,31 @@ TrainingRun::TrainingRun(const TrainingOptions& options, int64_t steps, const st
         fs::absolute(from_working_directory(fmt::format("{}-{}{}", program_invocation_short_name, key, own_suffix)));
   } else {
     path_ = fs::absolute(options.checkpoint);
-    require_writable_folder(path_.parent_path());
   }
-  if (fs::exists(path_)) {
-    resume(text);
-  } else if (options.checkpoint.empty()) {
-    mention_other_checkpoints(path_);
-  }
-  if (!options.log_dir.empty()) {
+  constexpr int64_t none = -1;
+  step_ = none;
+  distributed::on_first_rank([&] { find_checkpoint(text); });
+  step_ = distributed::broadcast(tensor(step_, DType::i64, Device::cpu())).item<int64_t>();
+  if (step_ != none) resume();
+  step_ = saved_step_ = std::max<int64_t>(step_, 0);
+  if (!options.log_dir.empty() && distributed::rank() == 0) {
     writer_.emplace(options.log_dir,
                     monitor::SummaryWriterOptions{.purge_step = step_ > 0 ? std::optional(step_ + 1) : std::nullopt});
   }
 }
 
-void TrainingRun::resume(const std::string& settings) {
-  const auto refusal = [&](const std::string& reason) {
-    return Error(
-        fmt::format("cannot resume from '{}': {}\nTo start anew, name another --checkpoint, or delete this one.",
-                    path_.string(), reason));
-  };
+Error TrainingRun::refusal(const std::string& reason) const {
+  return Error(fmt::format("cannot resume from '{}': {}\nTo start anew, name another --checkpoint, or delete this one.",
+                           path_.string(), reason));
+}
+
+// If there is one, this checks it, and reads its step.
+void TrainingRun::find_checkpoint(const std::string& settings) {
+  if (!options_.checkpoint.empty()) require_writable_folder(path_.parent_path());
+  if (!fs::exists(path_)) {
+    if (options_.checkpoint.empty()) mention_other_checkpoints(path_);
+    return;
+  }
   try {
     const DeviceScope on_cpu(Device::cpu());  // Where the file is only mapped.
     const StateDict values = io::load_safetensors(path_);
@@ -106,9 +127,16 @@ void TrainingRun::resume(const std::string& settings) {
     if (const std::string saved(bytes.begin(), bytes.end()); saved != settings) {
       throw Error("it is of another run\n" + differences(saved, settings) + "To go on with it, give its options.");
     }
-    step_ = saved_step_ = values.at("run_step").item<int64_t>();
-    if (step_ > steps_) throw Error(fmt::format("it has taken {} steps, and this run has only {}", step_, steps_));
-    io::load_checkpoint(path_, objects_);
+    step_ = values.at("run_step").item<int64_t>();
+    if (step_ < 0 || step_ > steps_) throw Error(fmt::format("it has taken {} steps, and this run has only {}", step_, steps_));
+  } catch (const Error& error) {
+    throw refusal(error.what());
+  }
+}
+
+void TrainingRun::resume() {
+  try {
+    distributed::load_checkpoint(path_, objects_);
   } catch (const Error& error) {
     throw refusal(error.what());
   }
@@ -129,12 +157,16 @@ void TrainingRun::end_step(const Tensor& loss, monitor::Progress& progress) {
     progress.print(fmt::format("step {}/{}: loss {:.6f}", step_, steps_, loss.item<double>()));
   }
 
-  const bool interrupted = interruption_.requested();
-  const bool due = std::chrono::steady_clock::now() - saved_at_ >= std::chrono::duration<double>(options_.save_every);
+  const auto [interrupted, due] = on_any_rank(
+      interruption_.requested(),
+      std::chrono::steady_clock::now() - saved_at_ >= std::chrono::duration<double>(options_.save_every));
   // Ruined weights must not replace sound ones. Reading the loss waits for a GPU, so most steps do not.
   if ((interrupted || due || step_ == steps_) && !std::isfinite(loss.item<double>())) {
     throw Error(fmt::format("the loss is {} at step {}, so nothing more is saved; try a lower learning rate",
                             loss.item<double>(), step_));
+  }
+  if ((interrupted || due || step_ == steps_) && !std::ranges::all_of(objects_, is_sound)) {
+    throw Error(fmt::format("step {} has made a weight NaN or infinite, so nothing more is saved; try a lower learning rate", step_));
   }
   if (interrupted) {
     save();
@@ -156,14 +188,14 @@ void TrainingRun::log(std::string_view tag, double value) const {
 void TrainingRun::finish() {
   if (!options_.checkpoint.empty()) {
     if (saved_step_ != step_) save();
-  } else if (saved_step_ > 0 && fs::remove(path_)) {
+  } else if (saved_step_ > 0 && distributed::rank() == 0 && fs::remove(path_)) {
     fmt::print("The run is complete, so its checkpoint '{}' is removed.\n", path_.string());
   }
 }
 
 void TrainingRun::save() {
   step_variable_.assign(tensor(step_, DType::i64, step_variable_.device()));
-  io::save_checkpoint(path_, objects_);
+  distributed::save_checkpoint(path_, objects_);
   saved_step_ = step_;
 }
 

@@ -1,7 +1,7 @@
 // What goes round a training loop: checkpoints, resuming after Ctrl-C, the progress bar and TensorBoard's logs.
 //
-//   TrainingRun run(options.training, epochs * loader.size(), {{"--batch-size", batch_size}}, {model, optimizer,
-//   loader}); while (loader.epoch() < epochs) {
+//   TrainingRun run(options.training, steps, {{"--batch-size", batch_size}}, {model, optimizer, loader});
+//   while (loader.epoch() < epochs) {
 //     monitor::Progress progress = run.progress("epoch", loader.size(), loader.batch());
 //     for (auto [x, y] : loader) run.end_step(step(x, y), progress);
 //   }
@@ -19,6 +19,7 @@
 
 #include "examples/support/interruption.h"
 #include "examples/support/training_options.h"
+#include "reel/core/error.h"
 #include "reel/io/checkpoint.h"
 #include "reel/monitor/progress.h"
 #include "reel/monitor/summary_writer.h"
@@ -35,6 +36,7 @@ struct Setting {
 std::string fingerprint(std::string_view bytes);
 std::string fingerprint(const Tensor& integers);
 
+/// Under `mpirun` all ranks use it alike, and only rank 0 touches files.
 class TrainingRun {
  public:
   /// Restores `objects` if there is a checkpoint. One of another program, seed or settings is an error, and stays as it
@@ -61,7 +63,9 @@ class TrainingRun {
   void finish();
 
  private:
-  void resume(const std::string& settings);
+  void find_checkpoint(const std::string& settings);
+  void resume();
+  Error refusal(const std::string& reason) const;
   void save();
 
   TrainingOptions options_;

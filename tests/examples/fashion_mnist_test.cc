@@ -206,3 +206,21 @@ TEST_CASE("when no source works, the message says why and what to do, and nothin
   CHECK_FALSE(fs::exists(machine.cache() / "fashion-mnist"));
   CHECK_FALSE(fs::exists(machine.cache() / "fashion-mnist.partial"));
 }
+
+TEST_CASE("two ranks learn what one does, and a run goes on with another number of them") {
+  FashionMachine machine;
+  machine.write_dataset("data", false);
+  const Arguments command{"--data", "data", "--batch-size", "6", "--print-every", "1", "--epochs", "2"};
+  const ProgramResult alone = machine.run(command);
+  machine.ranks = 2;
+  const ProgramResult together = machine.run(command + Arguments{"--checkpoint", "run", "--log-dir", "logs"});
+  expect(together, 0);
+  // The losses differ, since a batch norm sees only its rank's examples. GPT-2's test compares them.
+  CHECK(figures(together, "loss ").size() == 14);
+  CHECK(figures(together, "test accuracy: ") == figures(alone, "test accuracy: "));
+  CHECK(std::distance(fs::directory_iterator(machine.path() / "logs"), {}) == 1);
+
+  machine.ranks = 3;
+  expect(machine.run({"--data", "data", "--batch-size", "6", "--epochs", "3", "--checkpoint", "run"}), 0,
+         {"after step 14 of 21", "epoch 3/3: accuracy"});
+}

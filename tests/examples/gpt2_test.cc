@@ -154,11 +154,14 @@ TEST_CASE("samples follow the softmax of the top k logits over the temperature, 
 }
 
 TEST_CASE("ten steps of fine-tuning give the losses and the model of transformers") {
-  const Gpt2Machine machine;
+  Gpt2Machine machine;
+  machine.ranks = GENERATE(0, 2);
   const ProgramResult result = machine.run(
       finetune({"--steps", "10", "--length", "24", "--learning-rate", "0.01", "--dropout", "0", "--in-order"}) +
       Arguments{"--print-every", "1"} + GENERATE(Arguments{}, Arguments{"--eager"}));
   expect(result, 0, {"Saved the model in"});
+  if (machine.ranks > 0) expect(machine.generate(), 1, {"without mpirun"});
+  machine.ranks = 0;
   expect_close(from_vector(figures(result, "loss ")).astype(DType::f32), expected("losses"), rounding);
   expect_close(machine.logits("tuned")[-1], expected("finetuned_logits"), Tolerance{.absolute = 1e-3});
   CHECK(machine.read("tuned/config.json").find("float16") == std::string::npos);

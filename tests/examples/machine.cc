@@ -22,6 +22,8 @@ Arguments operator+(Arguments first, const Arguments& more) {
   return first;
 }
 
+Arguments mpirun(int ranks) { return {"tests/api/distributed/mpirun", std::to_string(ranks)}; }
+
 void Machine::install(const std::string& program, const std::string& script) const {
   const fs::path file = write("bin/" + program, "#!/bin/sh\nPATH=/usr/bin:/bin\n" + script);
   fs::permissions(file, fs::perms::owner_exec, fs::perm_options::add);
@@ -37,7 +39,7 @@ Arguments Machine::command(const Arguments& arguments) const {
                    "BUILD_WORKING_DIRECTORY=" + root,
                    "OMP_NUM_THREADS=1",
                    "OMP_WAIT_POLICY=passive"} +
-         variables + Arguments{program_} + arguments;
+         variables + (ranks > 0 ? mpirun(ranks) : Arguments{}) + Arguments{program_} + arguments;
 }
 
 ProgramResult Machine::run(const Arguments& arguments) const { return examples::run_program(command(arguments), "."); }

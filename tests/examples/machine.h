@@ -17,6 +17,9 @@ namespace reel::testing {
 using Arguments = std::vector<std::string>;
 Arguments operator+(Arguments first, const Arguments& more);
 
+/// What goes before a command, to start it as a job.
+Arguments mpirun(int ranks);
+
 /// The user works in the folder itself, which has `home`, `share` for installed data, and `bin` for programs.
 class Machine : public TemporaryFolder {
  public:
@@ -38,6 +41,7 @@ class Machine : public TemporaryFolder {
   size_t checkpoint_count() const;
 
   Arguments variables;  ///< More of the environment, as "NAME=value".
+  int ranks = 0;        ///< If it is not 0, `mpirun` starts so many.
 
  private:
   Arguments command(const Arguments& arguments) const;

@@ -1,10 +1,11 @@
 """Presents the libraries of the pinned conda-forge environment as Bazel targets, such as @libs//:onednn."""
 
-# For each target: its entries under include/, its file under lib/, and its defines and deps.
+# For each target: its entries under include/, its file under lib/, and its defines and deps. `needs` are the
+# libraries that it looks for only beside itself.
 _LIBRARIES = {
     "catch2": (["catch2"], "libCatch2.so.3.16.0", {}),
     "cli11": (["CLI"], None, {}),
-    "cpptrace": (["cpptrace"], "libcpptrace.so.1", {}),
+    "cpptrace": (["cpptrace"], "libcpptrace.so.1", {"needs": ["libdwarf.so.2", "libzstd.so.1"]}),
     "crc32c": (["crc32c"], "libcrc32c.so.1", {}),
     "dlpack": (["dlpack"], None, {}),
     "eigen": (["eigen3/Eigen"], None, {}),
@@ -14,7 +15,7 @@ _LIBRARIES = {
     "jpeg": (["turbojpeg.h"], "libturbojpeg.so.0", {}),
     "json": (["nlohmann"], None, {}),
     "miniz": (["miniz"], "libminiz.so.3", {}),
-    "mpi": (["mpi.h", "mpi_portable_platform.h"], "libmpi.so.40", {"defines": ["OMPI_SKIP_MPICXX"]}),
+    "mpi": (["mpi.h", "mpi_portable_platform.h"], None, {"defines": ["OMPI_SKIP_MPICXX"]}),
     "onednn": (["oneapi"], "libdnnl.so.3", {}),
     "pcre2": (["pcre2.h"], "libpcre2-8.so.0", {"defines": ["PCRE2_CODE_UNIT_WIDTH=8"]}),
     "png": (["png.h", "pngconf.h", "pnglibconf.h"], "libpng16.so.16", {}),
@@ -47,11 +48,12 @@ def _toolchain_libraries(ctx):
         # Each library has an include folder of its own, so a target sees only the headers that it depends on.
         for header in headers:
             ctx.symlink("{}/include/{}".format(prefix, header), "{}/{}".format(name, header.split("/")[-1]))
-        srcs = ["lib/" + library] if library else []
+        srcs = ["lib/" + file for file in [library] + attributes.get("needs", []) if file]
         for src in srcs:
             ctx.symlink("{}/{}".format(prefix, src), src)
         targets.append(_TARGET.format(name = name, srcs = srcs, defines = attributes.get("defines", []), deps = attributes.get("deps", [])))
-    ctx.file("BUILD.bazel", "".join(targets))
+    ctx.symlink(prefix + "/bin/mpirun", "mpirun")
+    ctx.file("BUILD.bazel", "".join(targets) + 'exports_files(["mpirun"])\n')
 
 toolchain_libraries = repository_rule(
     implementation = _toolchain_libraries,

@@ -56,18 +56,18 @@ Kernel prepare_cross_entropy(Gpu& gpu, KernelRequest& request) {
       .axes = classes,
       .totals = {{"row", message("Exponentials<{}>", wide_name(x.dtype))}},
       .step = "row.add(x);",
-      .finish = message("resolve_index(label, 1, {}, {}, FaultKind::label);\n", words[0], words[1])};
+      .finish = message("const bool known = resolve_index(label, 1, {}, {}, FaultKind::label) >= 0;\n", words[0], words[1])};
   if (backward) {
     request.outputs[0].lay_out(x.axis_order());
     loop.read("grad", input(0), column(request.inputs[0]));
     loop.write("dx", output(0), request.outputs[0]);
     reduction.finish += "const auto scale = 1 / row.total();";
-    reduction.after = "dx = grad * (formula::exp(x - row.largest) * scale - (number == label));";
+    reduction.after = "dx = known ? grad * (formula::exp(x - row.largest) * scale - (number == label)) : 0;";
   } else {
     loop.write("loss", output(0), column(request.outputs[0]));
     reduction.totals.emplace_back("picked", message("Sum<{}>", wide_name(x.dtype)));
     reduction.step += " if (number == label) picked.add(x);";
-    reduction.finish += "loss = row.largest - picked.value + formula::log(row.total());";
+    reduction.finish += "loss = known ? row.largest - picked.value + formula::log(row.total()) : 0;";
   }
   return loop.reduce(gpu, reduction);
 }

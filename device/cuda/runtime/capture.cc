@@ -9,6 +9,7 @@ namespace reel::cuda {
 namespace {
 
 constinit thread_local CUstream capturing = nullptr;
+constinit thread_local int depth = 0;  // Of captures within captures.
 
 // Other threads may go on using the GPU, and a library may allocate.
 constexpr CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
@@ -41,6 +42,7 @@ Graph record(const Launches& launches, CUgraph body = nullptr) {
   }
 
   CUstream outer = std::exchange(capturing, stream);
+  ++depth;
   std::exception_ptr failure;
   try {
     launches();
@@ -48,6 +50,7 @@ Graph record(const Launches& launches, CUgraph body = nullptr) {
     failure = std::current_exception();  // The capture has to be ended all the same.
   }
   capturing = outer;
+  --depth;
 
   CUgraph recorded = nullptr;  // It stays null if the capture was spoilt: the driver has then freed the graph.
   const CUresult result = REEL_TRY_DRIVER(cuStreamEndCapture, stream, &recorded);
@@ -74,6 +77,8 @@ struct Frontier {
 }  // namespace
 
 CUstream capturing_stream() { return capturing; }
+
+bool capturing_conditional() { return depth > 1; }
 
 Executable capture(const Launches& launches) {
   const Graph graph = record(launches);

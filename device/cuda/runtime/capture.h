@@ -12,6 +12,9 @@ namespace reel::cuda {
 /// The stream that records this thread's work, or null.
 CUstream capturing_stream();
 
+/// Whether it records the body of a conditional node.
+bool capturing_conditional();
+
 using Launches = std::function<void()>;
 
 /// A graph that is ready to launch.

@@ -1,4 +1,4 @@
-// libcuda: streams, events and graphs. A graph is a list, since Reel captures only one stream.
+// libcuda: streams, events and graphs. All streams share one queue, and a graph is a list in the order of capture.
 
 #include <array>
 #include <deque>
@@ -16,6 +16,7 @@ struct CUgraph_st {
   }
 
   std::vector<std::function<void()>> nodes;
+  std::map<CUstream, bool> forks;  // The other streams that capture it, and whether each has been joined since.
   bool awaits_dependency = false;  // A node was added by hand, and the capture does not yet come after it.
 };
 
@@ -30,6 +31,7 @@ struct CUstream_st {
 
 struct CUevent_st {
   int64_t after = 0;  // How much work had been queued when it was recorded.
+  CUstream captured_on = nullptr;
 };
 // NOLINTEND(readability-identifier-naming)
 
@@ -74,6 +76,7 @@ void enqueue(CUstream stream, std::function<void()> work) {
   const auto lock = lock_driver();
   if (CUgraph graph = usable(stream).capture) {
     if (graph->awaits_dependency) misuse("a captured node does not depend on the conditional one before it");
+    if (graph->forks.contains(stream)) graph->forks[stream] = false;
     return graph->nodes.push_back(std::move(work));
   }
   ++queue().counts.launches;
@@ -109,13 +112,30 @@ CUresult cuEventDestroy(CUevent event) {
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
   const auto lock = lock_driver();
-  if (usable(stream).capture) misuse("the host will wait for a stream that captures");
+  event->captured_on = usable(stream).capture ? stream : nullptr;
   event->after = queue().end();
+  return CUDA_SUCCESS;
+}
+
+// An event of a capture draws the stream that waits for it into that capture.
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned /*flags*/) {
+  const auto lock = lock_driver();
+  CUgraph graph = event->captured_on ? event->captured_on->capture : nullptr;
+  if (usable(stream).capture && stream->capture != graph) return CUDA_ERROR_STREAM_CAPTURE_ISOLATION;
+  if (!graph) return event->captured_on ? CUDA_ERROR_CAPTURED_EVENT : CUDA_SUCCESS;
+  if (!std::exchange(stream->capture, graph)) graph->forks[stream] = false;
+  if (graph->forks.contains(event->captured_on)) graph->forks[event->captured_on] = true;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void* argument) {
+  enqueue(stream, [=] { function(argument); });
   return CUDA_SUCCESS;
 }
 
 CUresult cuEventSynchronize(CUevent event) {
   const auto lock = lock_driver();
+  if (event->captured_on) misuse("the host waits for a stream that captures");
   ++queue().counts.waits;
   queue().run_until(event->after);
   return CUDA_SUCCESS;
@@ -147,7 +167,12 @@ CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
 
 CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
   *graph = std::exchange(usable(stream).capture, nullptr);
-  return *graph ? CUDA_SUCCESS : CUDA_ERROR_ILLEGAL_STATE;
+  if (!*graph) return CUDA_ERROR_ILLEGAL_STATE;
+  for (const auto& [fork, joined] : std::exchange((*graph)->forks, {})) {
+    if (!joined) misuse("a capture ends with work on another stream that it has not waited for");
+    fork->capture = nullptr;
+  }
+  return CUDA_SUCCESS;
 }
 
 CUresult cuStreamGetCaptureInfo(CUstream stream, CUstreamCaptureStatus* status, cuuint64_t* /*id*/, CUgraph* graph,

@@ -1,0 +1,21 @@
+// One exchange of elements between all ranks, as MPI and NCCL both describe it.
+#pragma once
+
+#include <cstdint>
+
+#include "reel/core/dtype.h"
+
+namespace reel {
+
+struct Collective {
+  enum class Kind : uint8_t { all_reduce, broadcast, all_gather, reduce_scatter };
+
+  bool sums() const { return kind == Kind::all_reduce || kind == Kind::reduce_scatter; }
+
+  Kind kind;
+  DType dtype;    ///< For a sum it is i32, i64, f32 or f64.
+  int64_t count;  ///< Of the input or the output, whichever is smaller.
+  int root = 0;
+};
+
+}  // namespace reel

@@ -1,0 +1,185 @@
+// Each rank also trains a copy of the model by itself, on whole batches. The job has to arrive at the same place.
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/generators/catch_generators.hpp>
+#include <cmath>
+
+#include "reel/core/interceptor.h"
+#include "reel/distributed/distributed.h"
+#include "reel/reel.h"
+#include "tests/api/files.h"
+#include "tests/support/expect.h"
+
+namespace reel::distributed {
+namespace {
+
+using namespace reel::testing;
+
+constexpr DataParallelOptions small_buckets{.bucket_bytes = 100, .exchange_alone = true};
+
+nn::Sequential make_model(int seed) {
+  random::seed(seed);
+  return nn::Sequential(nn::Linear(4, 8), nn::Tanh(), nn::Linear(8, 8), nn::Tanh(), nn::Linear(8, 3));
+}
+
+Tensor inputs() { return sin(reshape(arange(96.0), {24, 4})); }
+Tensor labels() { return arange(24) % 3; }
+
+// The losses of three epochs.
+Tensor train(const nn::Sequential& model, optim::Optimizer& optimizer, const data::Shard& part, bool traced) {
+  const data::Loader batches({inputs(), labels()}, {.batch_size = 12, .seed = 5, .shard = part});
+  std::function step = [&](const Tensor& x, const Tensor& y) {
+    return optimizer.minimize([&] { return nn::cross_entropy(model(x), y); });
+  };
+  if (traced) step = trace(step);
+  std::vector<Tensor> losses;
+  while (batches.epoch() < 3) {
+    for (auto [x, y] : batches) losses.push_back(step(x, y));
+  }
+  return stack(losses);
+}
+
+// All ranks have the same bits.
+void expect_shared(const Tensor& x) { expect_equal(x, broadcast(x)); }
+
+template <class Make>
+void expect_same_as_alone(const Make& make_optimizer, bool traced, const DataParallelOptions& options) {
+  const nn::Sequential reference = make_model(0), model = make_model(rank());
+  auto alone = make_optimizer(reference);
+  auto together = data_parallel(make_optimizer(model), options);
+  constexpr Tolerance rounding{.absolute = 2e-5};
+  expect_close(train(model, together, shard(), traced), train(reference, alone, {}, false), rounding);
+  for (size_t i = 0; i < model.parameters().size(); ++i) {
+    expect_close(model.parameters()[i], reference.parameters()[i], rounding);
+    expect_shared(model.parameters()[i]);
+  }
+}
+
+}  // namespace
+
+TEST_CASE("ranks with a part of each batch match one with the whole", "[brief]") {
+  const auto adam = [](const nn::Module& model) { return optim::AdamW(model.parameters(), {.learning_rate = 0.01}); };
+  expect_same_as_alone(adam, GENERATE(false, true), GENERATE(small_buckets, DataParallelOptions{}));
+}
+
+TEST_CASE("they match with clipping, a schedule, accumulation and a frozen layer") {
+  const auto make = [](const nn::Module& model) {
+    model.parameters()[2].freeze();
+    optim::SGD optimizer(model.parameters(), {.learning_rate = 0.5, .momentum = 0.9});
+    optimizer.add_gradient_transform(optim::clip_grad_norm(0.05));
+    optimizer.set_schedule(optim::cosine_decay(3));
+    optimizer.set_accumulation(2);
+    return optimizer;
+  };
+  expect_same_as_alone(make, GENERATE(false, true), small_buckets);
+}
+
+TEST_CASE("gradients that the caller supplies are averaged, in any mixture of dtypes") {
+  const std::vector weights{Variable(zeros({2}, DType::f16)), Variable(zeros({0})), Variable(zeros({}, DType::f64))};
+  auto optimizer = data_parallel(optim::SGD(weights, {.learning_rate = 1}), small_buckets);
+  const int gradient = 6 * (rank() + 1);
+  optimizer.apply_gradients({full({2}, gradient, DType::f16), zeros({0}), tensor(gradient, DType::f64)});
+  expect_equal(weights[0], full({2}, -3 * (world_size() + 1), DType::f16));
+  expect_equal(weights[2], tensor(-3 * (world_size() + 1), DType::f64));
+}
+
+TEST_CASE("L-BFGS finds the least of the mean of the ranks' losses") {
+  const Variable x(zeros({2}, DType::f64));
+  auto optimizer = data_parallel(optim::LBFGS({x}), small_buckets);
+  optimizer.minimize([&] { return sum(square(x - rank())); });
+  expect_close(x, full({2}, (world_size() - 1) / 2.0, DType::f64), Tolerance{.absolute = 1e-6});
+}
+
+TEST_CASE("an overflow on one rank makes all skip the step") {
+  const Variable x(tensor(1.0));
+  auto optimizer = data_parallel(optim::SGD({x}, {.learning_rate = 0.25}), small_buckets);
+  optim::LossScaler scaler;
+  scaler.minimize(optimizer, [&] { return x * (rank() == 0 ? INFINITY : 1); });
+  expect_equal(x, tensor(1.0));
+  scaler.minimize(optimizer, [&] { return x * 2; });
+  expect_close(x, tensor(0.5));
+}
+
+TEST_CASE("the first bucket is sent before the backward pass has ended", "[cpu]") {
+  struct Recorder : Interceptor {
+    Tensors intercept(const Call& call) override {
+      names += std::string(call.op.name) + " ";
+      return Interceptor::intercept(call);
+    }
+    std::string names;
+  } recorder;
+  const nn::Sequential model = make_model(0);
+  auto optimizer = data_parallel(optim::SGD(model.parameters()), small_buckets);
+  recorder.attach();
+  optimizer.minimize([&] { return nn::cross_entropy(model(inputs()), labels()); });
+  recorder.detach();
+  CAPTURE(recorder.names);
+  CHECK(recorder.names.find("start_sum") < recorder.names.rfind("matmul"));
+  CHECK(recorder.names.rfind("matmul") < recorder.names.find("finish_sum"));
+}
+
+TEST_CASE("a loss draws numbers of its rank's own, and all ranks stay in step") {
+  random::seed(rank());
+  const Variable x(zeros({})), drawn(zeros({4}), {.trainable = false});
+  auto optimizer = data_parallel(optim::SGD({x}), small_buckets);
+  std::function step = [&] {
+    return optimizer.minimize([&] {
+      drawn.assign(random::uniform({4 + 8 * int64_t{rank()}})[Slice(0, 4)]);
+      return x * 1;
+    });
+  };
+  if (GENERATE(false, true)) step = trace(step);
+  std::vector<Tensor> draws;
+  for (int i = 0; i < 3; ++i) {
+    step();
+    draws.push_back(all_gather(drawn));
+    expect_shared(random::state());
+  }
+  const Tensor sorted = sort(concat(draws));
+  CHECK(all(sorted[Slice(1, {})] > sorted[Slice(0, -1)]).item<bool>());
+}
+
+TEST_CASE("the ranks' loaders divide each batch, in the first rank's order") {
+  random::seed(rank());
+  const data::Loader part({arange(18)}, {.batch_size = 6, .shard = shard()});
+  random::seed(0);
+  const data::Loader whole({arange(18)}, {.batch_size = 6});
+  for (int i = 0; i < 5; ++i) expect_equal(all_gather(part.next()[0]), whole.next()[0]);
+}
+
+TEST_CASE("models that differ are refused, and stay as they were", "[cpu]") {
+  if (world_size() == 1) SKIP("it takes two ranks");
+  const Variable first(tensor(rank() * 1.0)), second(zeros({rank() == 1 ? 3 : 2}));
+  expect_error([&] { data_parallel(optim::SGD({first, second})); }, {"parameter 1", "f32[2]", "f32[3]"});
+  expect_equal(first, tensor(rank() * 1.0));
+}
+
+TEST_CASE("a step in which the ranks train different parameters fails, and the next works", "[cpu]") {
+  if (world_size() == 1) SKIP("it takes two ranks");
+  const Variable first(zeros({30})), second(zeros({40}));
+  auto optimizer = data_parallel(optim::SGD({first, second}, {.learning_rate = 1}), small_buckets);
+  std::function step = [&] { return optimizer.minimize([&] { return sum(first) + sum(second); }); };
+  if (GENERATE(false, true)) step = trace(step);
+  second.freeze(rank() == 1);
+  expect_error(step, {"disagree", "f32[40]", "f32[30]"});
+  expect_equal(first, zeros({30}));
+  second.freeze(false);
+  step();
+  expect_close(second, -ones({40}));
+}
+
+TEST_CASE("only the first rank touches a checkpoint, and all get its values") {
+  const TemporaryFolder folder;
+  const auto path = folder.path() / "run.safetensors";
+  const Variable x(tensor(rank() + 1.0));
+  random::seed(rank() + 1);
+  distributed::save_checkpoint(path, x);
+  CHECK(exists(path) == (rank() == 0));
+  x.assign(tensor(0.0));
+  random::seed(9);
+  distributed::load_checkpoint(path, x);
+  expect_equal(x, tensor(1.0));
+  expect_equal(random::state(), tensor({1, 0}));
+  expect_error([&] { distributed::load_checkpoint(folder.path() / "absent", x); }, {"absent"});
+}
+
+}  // namespace reel::distributed
