@@ -6,14 +6,15 @@ _CcInfo = CcInfo  # buildifier: disable=native-cc-info
 def _objects_of(ctx):
     return [DefaultInfo(files = depset([
         object_file
-        for linker_input in ctx.attr.library[_CcInfo].linking_context.linker_inputs.to_list()
+        for target in ctx.attr.libraries
+        for linker_input in target[_CcInfo].linking_context.linker_inputs.to_list()
         for library in linker_input.libraries
         if not library.alwayslink
         for object_file in library.pic_objects
     ]))]
 
 objects_of = rule(
-    doc = "The object files of a library and its dependencies, but for those that are always linked anyway.",
+    doc = "The object files of libraries and their dependencies, but for those that are always linked anyway.",
     implementation = _objects_of,
-    attrs = {"library": attr.label(providers = [_CcInfo], mandatory = True)},
+    attrs = {"libraries": attr.label_list(providers = [_CcInfo], mandatory = True)},
 )

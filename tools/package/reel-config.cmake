@@ -7,19 +7,12 @@ get_filename_component(_reel_lib "${CMAKE_CURRENT_LIST_DIR}" REALPATH)
 get_filename_component(_reel_lib "${_reel_lib}/../.." ABSOLUTE)
 get_filename_component(_reel_include "${_reel_lib}/../include" ABSOLUTE)
 
-# A process has one libstdc++, and the bundled libraries may need a newer one than the system's.
-add_library(reel::libstdcxx SHARED IMPORTED)
-set_target_properties(reel::libstdcxx PROPERTIES
-  IMPORTED_LOCATION "${_reel_lib}/reel/libstdc++.so.6"
-  IMPORTED_SONAME libstdc++.so.6)
-
 add_library(reel::reel SHARED IMPORTED)
 set_target_properties(reel::reel PROPERTIES
   IMPORTED_LOCATION "${_reel_lib}/libreel.so"
   IMPORTED_SONAME libreel.so
   INTERFACE_COMPILE_FEATURES cxx_std_20
-  INTERFACE_INCLUDE_DIRECTORIES "${_reel_include}"
-  INTERFACE_LINK_LIBRARIES reel::libstdcxx)
+  INTERFACE_INCLUDE_DIRECTORIES "${_reel_include}")
 
 unset(_reel_lib)
 unset(_reel_include)

@@ -6,3 +6,9 @@ find_package(reel 0.1 REQUIRED)
 
 add_executable(train train.cc)
 target_link_libraries(train PRIVATE reel::reel)
+
+add_executable(ranks ranks.cc)
+target_link_libraries(ranks PRIVATE reel::reel)
+
+add_library(plugin MODULE plugin.cc)
+target_link_libraries(plugin PRIVATE reel::reel)
