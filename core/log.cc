@@ -15,8 +15,15 @@ namespace {
 struct Log {
   Log() {
     sinks->add_sink(std::make_shared<spdlog::sinks::stderr_sink_st>());
-    const char* level = std::getenv("REEL_LOG");
-    logger.set_level(level && *level ? spdlog::level::from_str(level) : spdlog::level::warn);
+    logger.set_level(spdlog::level::warn);
+    const char* name = std::getenv("REEL_LOG");
+    if (!name || *name == 0) return;
+    const spdlog::level::level_enum level = spdlog::level::from_str(name);
+    if (level != spdlog::level::off || name == std::string_view("off")) {
+      logger.set_level(level);
+    } else {
+      logger.warn("REEL_LOG is '{}', but must be trace, debug, warn or off", name);
+    }
   }
 
   std::shared_ptr<spdlog::sinks::dist_sink_mt> sinks = std::make_shared<spdlog::sinks::dist_sink_mt>();

@@ -14,6 +14,7 @@
 #include "reel/ops/real_functions.h"
 #include "reel/ops/reduction.h"
 #include "reel/ops/view.h"
+#include "reel/core/inspection.h"
 
 namespace reel {
 namespace {
@@ -37,6 +38,7 @@ Tensor guarded_y(const Vjp& v) { return where(logical_and(v.input(0) == 0, v.inp
 // The share of exp(a) in exp(a) + exp(b). Equal infinities have no difference: two of +inf get half each, and two of
 // -inf nothing.
 Tensor share_of_sum(const Tensor& a, const Tensor& b) {
+  const inspection::Unchecked unchecked;
   return sigmoid(where(logical_and(a == b, isinf(a)), minimum(stop_gradient(a), 0), a - b));
 }
 

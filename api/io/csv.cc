@@ -73,9 +73,12 @@ Tensor read_values(const csv::Layout& layout, const CsvOptions& options) {
   const size_t needed = layout.known.rend() - std::find(layout.known.rbegin(), layout.known.rend(), true);
   std::vector<T> values;
   csv::Rows rows = layout.data;
+  rows.keeps_empty_cells = options.missing.has_value();
+  size_t end = 0;  // Of the last row that holds something. A spreadsheet saves empty ones above and below a table.
   for (csv::Row row; rows.next(row);) {
-    if (row.is_comment) continue;
+    if (row.is_comment || (row.extent() == 0 && (end == 0 || row.cells.size() < needed))) continue;
     check_width(row, layout, needed);
+    if (row.extent() > 0) end = values.size() + layout.columns.size();
     for (const size_t column : layout.columns) {
       const Scalar number = number_at(row, column, layout.decimal_mark, options);
       if constexpr (std::is_integral_v<T>) {
@@ -85,6 +88,7 @@ Tensor read_values(const csv::Layout& layout, const CsvOptions& options) {
       }
     }
   }
+  values.resize(end);
   const Shape shape{std::ssize(values) / std::ssize(layout.columns), std::ssize(layout.columns)};
   const Tensor wide = borrow_memory(TensorSpec::row_major("load_csv", shape, dtype_of<T>()), values.data(), nullptr);
   return placed_on(copy_as(wide, TensorSpec::row_major("load_csv", shape, options.dtype)), default_device());

@@ -98,6 +98,9 @@ TransformerStack<Layer>::TransformerStack(const Layer& layer, int64_t num_layers
     const Layer& copy = layers.emplace_back(layer.width_, layer.heads_, layer.options_);
     copy.to(layer.linear1.weight.device());
     copy.load_state_dict(layer.state_dict());
+    copy.train(layer.is_training());
+    const NamedVariables originals = layer.state(), copies = copy.state();
+    for (size_t j = 0; j < std::min(copies.size(), originals.size()); ++j) copies[j].second.freeze(originals[j].second.is_frozen());
   }
 }
 

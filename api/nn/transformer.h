@@ -94,6 +94,7 @@ class TransformerDecoderLayer : public TransformerLayer {
 };
 
 /// Layers in a row, and perhaps a last norm. As in PyTorch, each starts with its own copy of the given one's weights.
+/// They are built from its options, so a member that was replaced in it is not copied.
 template <class Layer>
 class TransformerStack : public Module {
  public:

@@ -5,6 +5,7 @@
 #include "reel/ops/dtype_info.h"
 #include "reel/ops/gather.h"
 #include "reel/prob/terms.h"
+#include "reel/core/inspection.h"
 
 namespace reel::prob {
 
@@ -32,7 +33,9 @@ Tensor Independent::draw(const Shape& shape) const { return base_->sample_to(joi
 Tensor Independent::log_prob(const Operand& value) const {
   check_shape(value);
   // If one element is outside the support, so is the event, and the others have no gradient either.
-  const Tensor total = sum_last_axes(base_->log_prob(value), axes_);
+  const Tensor each = base_->log_prob(value);
+  const Tensor outside = with_last_axes(sum_last_axes(each == -infinity, axes_) > 0, axes_);
+  const Tensor total = sum_last_axes(where(logical_and(outside, each == infinity), 0, each), axes_);
   return where(total == -infinity, -infinity, total);
 }
 
@@ -64,9 +67,13 @@ Tensor MixtureSameFamily::average(const Tensor& of_components) const {
   return sum(weights * where(logical_and(weights == 0, !isfinite(of_components)), 0, of_components), component_axis());
 }
 
-Tensor MixtureSameFamily::mean() const { return average(components_->mean()); }
+Tensor MixtureSameFamily::mean() const {
+  const inspection::Unchecked unchecked;
+  return average(components_->mean());
+}
 
 Tensor MixtureSameFamily::variance() const {
+  const inspection::Unchecked unchecked;
   // An infinite mean comes with an infinite variance, which then decides the result.
   const Tensor given = components_->mean();
   const Tensor means = where(isinf(given), 0, given);
@@ -107,6 +114,10 @@ TransformedDistribution::TransformedDistribution(AnyDistribution base, Bijector 
 
 Tensor TransformedDistribution::log_prob(const Operand& value) const {
   check_shape(value);
+  if (value.number()) {
+    const Placement place = transform_.parameters_.placed(Placement(base_->log_prob(0)));
+    return log_prob(tensor(value.number()->real(), place.dtype(), place.device()));
+  }
   const int64_t own_axes = transform_.event_ndim(), other_axes = event_shape_.ndim() - own_axes;
   const Tensor missed = transform_.misses(value);
   const Placement place = transform_.parameters_.placed(Placement(value));

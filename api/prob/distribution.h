@@ -60,9 +60,8 @@ class Distribution {
   void check_shape(const Operand& value) const;
 };
 
-/// KL(p || q), for each member of the two batches, which broadcast. It is known for two of one family, but StudentT;
-/// for two Independents of such; from a continuous scalar family to Normal; and from a positive one to Exponential
-/// and Gamma.
+/// KL(p || q), for each member of the two batches, which broadcast. docs/distributions.md lists the pairs
+/// for which it is known.
 Tensor kl_divergence(const Distribution& p, const Distribution& q);
 
 /// A distribution of any type, as a value.
@@ -81,6 +80,8 @@ class AnyDistribution {
 /// A distribution that is given by formulas in its parameters, such as Normal.
 class Family : public Distribution {
  public:
+  ~Family() override = default;
+
   std::string_view name() const override;
   Shape batch_shape() const override { return parameters_.batch_shape(); }
   Shape event_shape() const override;
@@ -92,6 +93,10 @@ class Family : public Distribution {
 
  protected:
   Family(const detail::FamilyRecord& record, detail::Parameters::List parameters);
+  Family(const Family&) = default;
+  Family(Family&&) = default;
+  Family& operator=(const Family&) = default;
+  Family& operator=(Family&&) = default;
 
   Tensor draw(const Shape& shape) const override;
 

@@ -5,6 +5,7 @@
 #include "reel/prob/composite.h"
 #include "reel/prob/family_record.h"
 #include "reel/prob/terms.h"
+#include "reel/core/inspection.h"
 
 namespace reel::prob {
 
@@ -44,6 +45,7 @@ class Divergence {
   static Tensor across_families(const FamilyRecord& p, const Tensors& from, std::string_view q, const Tensors& to) {
     if (p.support->whole || p.event_ndim > 0 || !p.mean) return {};
     if (q == "Normal") {
+      const inspection::Unchecked unchecked;  // The moments need not exist.
       const Tensor &loc = to[0], &scale = to[1];
       const Tensor spread = p.variance(from), centre = p.mean(from);
       const Tensor finite = spread < infinity;

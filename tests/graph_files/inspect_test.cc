@@ -77,12 +77,13 @@ TEST_CASE("a listing names every attribute") {
   const std::string listing = all_in_one(programs()).graph().listing(GraphStage::traced);
   for (const char* attributes :
        {"dtype=bf16", "axes=[0, 2] keepdims=true", "shape=[4, -1]", "axes=[1, 2, 0]",
-        "axis=2 extent=4 start=3 count=2 step=-2", "axis=1 labels=true",
+        "axis=2 extent=4 start=3 count=2 step=-2", "axis=2 labels=false",
         "image=5x6 kernel=2x3 stride=2x1 padding=1x3 dilation=1x2 groups=2",
         "image=5x6 kernel=2x3 stride=2x1 padding=0x1 count_include_pad=false", "eps=0.25", "count=3 dtype=f64",
         "beta1=0.5 beta2=0.75 eps=0.125", "xs=1 ys=2 length=5 reverse=true", "read variable 0"}) {
     CHECK_THAT(listing, ContainsSubstring(attributes));
   }
+  CHECK_THAT(GraphFunction::load("tests/graph_files/format_1.reel").listing(GraphStage::traced), ContainsSubstring("axis=1 labels=true"));
 }
 
 TEST_CASE("a drawing has an edge for each use, and a cluster for each fused loop and body") {

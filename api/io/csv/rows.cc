@@ -46,8 +46,10 @@ std::string Row::describe(size_t column) const {
 
 bool Rows::next(Row& row) {
   while (!at_end()) {
+    const bool opens_quote = rest_.starts_with('"');
     read_row(row);
     if (row.extent() > 0) return true;
+    if (keeps_empty_cells && (row.cells.size() > 1 || opens_quote)) return true;
   }
   return false;
 }

@@ -36,6 +36,9 @@ class Rows {
 
   char delimiter = ',';
 
+  /// Whether a line such as `,,` or `""` counts as a row.
+  bool keeps_empty_cells = false;
+
   /// Reads the next row that has something in a cell. Returns false at the end.
   bool next(Row& row);
 

@@ -26,13 +26,15 @@ Start start_at_names(Rows rows, const std::vector<std::string>& names) {
   return best;
 }
 
-// pandas gives columns that have no names the numbers from 0.
+// pandas gives columns that have no names the numbers from 0, after an empty cell for its row labels.
 void reject_numbered_columns(const std::vector<Row>& sample) {
-  if (sample.size() < 2 || sample[0].cells.size() < 3) return;
-  for (size_t i = 0; i < sample[0].cells.size(); ++i) {
-    if (sample[0][i] != std::to_string(i)) return;
+  if (sample.size() < 2 || sample[0].cells.size() < 2) return;
+  const size_t first = sample[0][0].empty() ? 1 : 0;
+  for (size_t i = first; i < sample[0].cells.size(); ++i) {
+    if (sample[0][i] != std::to_string(i - first)) return;
   }
-  if (std::ranges::none_of(sample[1].cells, [](std::string_view cell) { return cell.find('.') != cell.npos; })) return;
+  const auto has_point = [](std::string_view cell) { return cell.find('.') != std::string_view::npos; };
+  if (first == 0 ? std::ranges::none_of(sample[1].cells, has_point) : sample[1][0].empty()) return;
   fail("{} starts a row that may number the columns; set .header to true or false", sample[0].describe(0));
 }
 

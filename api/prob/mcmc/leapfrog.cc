@@ -9,6 +9,7 @@
 #include "reel/ops/matmul.h"
 #include "reel/ops/reduction.h"
 #include "reel/ops/view.h"
+#include "reel/core/inspection.h"
 
 namespace reel::prob::mcmc {
 namespace {
@@ -22,6 +23,7 @@ std::pair<Tensor, Tensor> evaluate_rows(const Target& target, const Tensor& posi
 
 std::vector<Tensor> step(const Target& target, const std::vector<Tensor>& inputs) {
   const NanForInvalid rejecting;  // So that eager code rejects the points that a graph does.
+  const inspection::Unchecked unchecked;  // A step that overflows is a divergence.
   const Tensor &half_step = inputs[Leapfrog::half_step], &inverse_mass = inputs[Leapfrog::inverse_mass];
   const auto velocity_of = [&](const Tensor& momentum) {
     return inverse_mass.ndim() == 2 ? inverse_mass * momentum

@@ -166,3 +166,20 @@ TEST_CASE("the guard lets pass what is right as it is") {
   scaler.minimize(optimizer, [&] { return sum(w.value().astype(DType::f16) * 100).astype(DType::f32); });
   CHECK(scaler.scale() == 32768);
 }
+
+TEST_CASE("the guard lets pass what the library discards") {
+  const debug::NanGuard guard;
+  const Tensor gaps = tensor({NAN, 1.0}), sure = tensor({0.0, 1.0}), impossible = tensor(-INFINITY);
+  expect_equal(where(isfinite(gaps), gaps, 0), sure);
+  expect_equal(nn::binary_cross_entropy(sure, sure), tensor(0.0));
+  expect_equal(grad([&](const Tensor& x) { return logaddexp(x, impossible); })(impossible), tensor(0.0));
+  expect_equal(prob::kl_divergence(prob::StudentT(1), prob::Normal(0, 1)), tensor(INFINITY));
+  const prob::MixtureSameFamily mixture(prob::Categorical({.probs = sure}), prob::StudentT(tensor({1.0, 4.0})));
+  expect_close(mixture.variance(), tensor(2.0));
+
+  // The first probe is at a negative number.
+  const Variable x(tensor(0.5, DType::f64));
+  optim::LBFGS optimizer({x}, {.line_search = optim::LineSearch::strong_wolfe});
+  optimizer.minimize([&] { return 4 * x - log(x); });
+  expect_close(x, tensor(0.25, DType::f64), Tolerance{.absolute = 1e-4});
+}

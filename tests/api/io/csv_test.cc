@@ -136,3 +136,14 @@ TEST_CASE_METHOD(Csv, "options choose the columns, the dtype, and what is missin
   expect_wrong("1,1e39\n", "line 1, column 2", "does not fit f32");
   expect_error([&] { load("1", {.decimal_mark = ';'}); }, {"load_csv", "decimal mark"});
 }
+
+TEST_CASE_METHOD(Csv, "what pandas writes for unnamed columns and for missing values keeps its place") {
+  const std::string with_index = ",0,1\n0,0.5,2\n1,0.25,3\n";
+  expect_wrong(with_index, "line 1", ".header");
+  expect_wrong(with_index, "line 1", ".header", {.columns = {1, 2}});
+  expect_wrong("0,1\n0.5,0.25\n", "line 1", ".header");
+  expect_wrong("1,,3\n4,,6\n", "line 1, column 2", ".missing");
+  expect_table("1,,3\n4,,6\n", tensor({{1.0, -1.0, 3.0}, {4.0, -1.0, 6.0}}), {}, {.missing = -1});
+  expect_table("x\n1\n\"\"\n\n3\n", tensor({{1.0}, {-1.0}, {3.0}}), {"x"}, {.missing = -1});
+  expect_table("x,y\n1,2\n,\n3,4\n,\n", tensor({{1.0, 2.0}, {-1.0, -1.0}, {3.0, 4.0}}), {"x", "y"}, {.missing = -1});
+}

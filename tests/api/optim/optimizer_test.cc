@@ -130,8 +130,8 @@ TEST_CASE("an optimizer checks its parameters and options") {
   expect_error([&] { optim::Adam({{{w}, {.eps = 1}}, {{w}, {.eps = 2}}}); }, {"Adam", "listed twice"});
   expect_error([&] { optim::Adam({{{w}, {.eps = 1}}, {{}, {.eps = -2}}}); }, {"Adam", "eps"});
   expect_error([&] { optim::SGD({w}).set_accumulation(0); }, {"set_accumulation", "0"});
-  expect_error([] { optim::clip_grad_norm(-1); }, {"clip_grad_norm", "-1"});
-  expect_error([] { optim::clip_grad_value(NAN); }, {"clip_grad_value", "nan"});
+  expect_error([] { return optim::clip_grad_norm(-1); }, {"clip_grad_norm", "-1"});
+  expect_error([] { return optim::clip_grad_value(NAN); }, {"clip_grad_value", "nan"});
   expect_error([&] { optim::WeightAverage({w}, {.decay = 2}); }, {"WeightAverage", "decay"});
   expect_error([] { optim::WeightAverage({Variable(arange(2))}); }, {"WeightAverage", "i64[2]"});
 }

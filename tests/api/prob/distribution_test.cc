@@ -354,3 +354,16 @@ TEST_CASE("a transformed distribution changes variables") {
   expect_close(pieces.log_prob(f64({{0.5, 0.5}, {0.5, 0.7}})),
                f64({std::log(4 / std::sqrt(2 * std::numbers::pi)), -inf}), tight);
 }
+
+TEST_CASE("an event with an element outside the support is impossible, also beside a pole") {
+  using namespace reel;
+  const prob::Independent pair(prob::Gamma(full({2}, 0.5), 1), 1);
+  testing::expect_equal(pair.log_prob(tensor({0.0, -1.0})), tensor(-INFINITY));
+}
+
+TEST_CASE("a transformed distribution takes a number in its base's dtype") {
+  using namespace reel;
+  const prob::TransformedDistribution log_normal(prob::Normal(tensor(0, DType::f64), 1), prob::Bijector::positive());
+  const double y = std::log(1e-50);
+  testing::expect_close(log_normal.log_prob(1e-50), tensor(-y * y / 2 - y - std::log(2 * M_PI) / 2, DType::f64));
+}
