@@ -50,7 +50,8 @@ Job set_up(const Workload& workload, const Options& options) {
   if (options.device == "cuda") set_default_device(Device::cuda());
   set_tf32(true);  // As the peers do. The CPU ignores it.
   random::seed(1);
-  return workload.set_up({options.mode == "traced" ? Execution::traced : Execution::eager, options.batch});
+  return workload.set_up(
+      {options.mode == "traced" ? Execution::traced : Execution::eager, options.batch, options.width});
 }
 
 void profile(const Workload& workload, const Job& job, const Options& options) {

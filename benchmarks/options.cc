@@ -24,6 +24,9 @@ void declare(CLI::App& app, Options& options) {
   app.add_option("--batch", options.batch, "Examples in a step, in place of each workload's own number")
       ->check(CLI::Range(int64_t{1}, int64_t{1'000'000'000}))
       ->option_text("N");
+  app.add_option("--width", options.width, "Features in each layer of mlp, per-example, lstm and gpt-small")
+      ->check(CLI::Range(int64_t{1}, int64_t{1'000'000}))
+      ->option_text("N");
   CLI::Option* seconds = app.add_option("--seconds", options.budget.seconds)
                              ->description("How long to time each workload, after a warm-up (default: 1)")
                              ->option_text("S");
@@ -32,9 +35,9 @@ void declare(CLI::App& app, Options& options) {
                            ->option_text("N")
                            ->excludes(seconds);
   CLI::Option* json = app.add_flag("--json", options.json, "Print one JSON object a line, instead of a table");
-  CLI::Option* profile =
-      app.add_flag("--profile", options.profile, "After timing a workload, profile 10 more steps, and print a table of ops")
-          ->excludes(json);
+  CLI::Option* profile = app.add_flag("--profile", options.profile,
+                                      "After timing a workload, profile 10 more steps, and print a table of ops")
+                             ->excludes(json);
   const auto not_empty = [](const std::string& name) { return name.empty() ? "the folder's name is empty" : ""; };
   app.add_option("--traces", options.trace_folder, "Also write each profile to FOLDER/WORKLOAD.json, for Perfetto")
       ->check(not_empty)

@@ -15,6 +15,7 @@ struct Options {
   std::string mode = "eager";
   std::optional<int> threads;
   std::optional<int64_t> batch;
+  std::optional<int64_t> width;
   Budget budget;
   bool json = false;
   bool profile = false;

@@ -108,7 +108,7 @@ std::optional<DType> mixed_precision() {
 }
 
 Job mlp(const Settings& settings) {
-  const examples::Mlp model;
+  const examples::Mlp model(settings.width.value_or(512));
   const Tensor inputs = random::normal({settings.batch.value_or(128), 784});
   return train(settings, model, model, inputs, random::integers({inputs.shape()[0]}, 0, 10));
 }
@@ -120,7 +120,7 @@ Job cnn(const Settings& settings) {
 }
 
 Job lstm(const Settings& settings) {
-  const examples::WordModel model({.vocabulary = 10000, .width = 200, .layers = 2});
+  const examples::WordModel model({.vocabulary = 10000, .width = settings.width.value_or(200), .layers = 2});
   const auto logits_of = [=](const Tensor& tokens) { return model(tokens).output; };
   const Tensor tokens = random::integers({20, settings.batch.value_or(20)}, 0, 10000);
   return train(settings, model, logits_of, tokens, random::integers({tokens.size()}, 0, 10000));
@@ -134,7 +134,9 @@ Job train_gpt(const Settings& settings, const examples::GptConfig& config, int64
 }
 
 Job gpt_small(const Settings& settings) {
-  return train_gpt(settings, {.vocabulary = 256, .context = 128, .width = 128, .heads = 4, .layers = 4}, 8);
+  const int64_t width = settings.width.value_or(128);
+  if (width % 4 != 0) throw std::invalid_argument("--width: gpt-small has 4 heads, so give a multiple of 4");
+  return train_gpt(settings, {.vocabulary = 256, .context = 128, .width = width, .heads = 4, .layers = 4}, 8);
 }
 
 Job gpt2(const Settings& settings) { return train_gpt(settings, {.vocabulary = 50304}, 16, mixed_precision()); }
@@ -146,7 +148,7 @@ Job resnet50(const Settings& settings) {
 }
 
 Job per_example(const Settings& settings) {
-  const examples::Mlp model;
+  const examples::Mlp model(settings.width.value_or(512));
   const auto loss = [=](const std::vector<Variable>&, const Tensor& input, const Tensor& label) {
     return nn::cross_entropy(model(input), label);
   };

@@ -29,13 +29,17 @@ class Settings:
     seconds: float
     device: str
     batch: int | None
+    width: int | None
+
+    def sizes(self) -> list[str]:
+        """The options that change a workload."""
+        return [f"--{name}={size}" for name, size in [("batch", self.batch), ("width", self.width)] if size]
 
     def precision(self, workload: str) -> str:
         return "f32" if self.device == "cpu" else "bf16" if WORKLOADS[workload].is_for_gpus else "tf32"
 
     def reel_options(self, mode: str) -> list[str]:
-        batch = [f"--batch={self.batch}"] if self.batch else []
-        return [f"--mode={mode}", f"--threads={self.threads}", f"--device={self.device}", *batch]
+        return [f"--mode={mode}", f"--threads={self.threads}", f"--device={self.device}", *self.sizes()]
 
 
 @dataclass(frozen=True)
@@ -128,7 +132,10 @@ def compare_workload(workload: str, settings: Settings) -> Comparison:
         expected = export(workload, "eager", scratch, settings)
         if traced:
             require_agreement(
-                f"{workload} traced", expected, export(workload, "traced", scratch, settings), settings.precision(workload)
+                f"{workload} traced",
+                expected,
+                export(workload, "traced", scratch, settings),
+                settings.precision(workload),
             )
         peers = []
         for peer in WORKLOADS[workload].peers_on(settings.device):

@@ -61,17 +61,17 @@ def gpu_peer(script: str, *options: str) -> Command:
 
 
 @functools.cache
-def libtorch_peer() -> Command:
+def libtorch_peer(name: str = "libtorch") -> Command:
     """Builds it with Reel's own compiler, once for each version of its sources."""
     pytorch = environment("pytorch")
-    sources = ["benchmarks/peers/libtorch.cc", "benchmarks/measure.cc"]
+    sources = [f"benchmarks/peers/{name}.cc", "benchmarks/measure.cc"]
     command = [str(compiler()), "-std=c++20", "-O2", "-DNDEBUG", "-iquote.", f"-isystem{pytorch}/include", *sources]
     command += [f"-L{pytorch}/lib", f"-Wl,-rpath,{pytorch}/lib", "-ltorch_cpu", "-lc10"]
 
     digest = hashlib.sha256(shlex.join(command).encode())
-    for source in [*sources, "benchmarks/measure.h"]:
+    for source in [*sources, "benchmarks/measure.h", "benchmarks/single_ops/sweep.h"]:
         digest.update((ROOT / source).read_bytes())
-    program = pytorch.parent / "peers" / f"libtorch-{digest.hexdigest()[:12]}"
+    program = pytorch.parent / "peers" / f"{name}-{digest.hexdigest()[:12]}"
     if not program.exists():
         print("Building the LibTorch peer (once)", file=sys.stderr)
         program.parent.mkdir(exist_ok=True)

@@ -45,7 +45,7 @@ def _ratio_row(comparison: Comparison, reel: Side) -> list[str]:
 
 
 def _side_row(workload: str, side: Side, settings: Settings, gemm_gflops: float) -> list[str]:
-    flops = 0 if settings.batch else WORKLOADS[workload].flops
+    flops = 0 if settings.sizes() else WORKLOADS[workload].flops
     return [
         workload,
         side.name,
@@ -86,7 +86,7 @@ def report(comparisons: list[Comparison], settings: Settings, gemm_gflops: float
     hardware = (
         _processor() if settings.device == "cpu" else "; ".join(output_of([*reel_bench(), "--devices"]).splitlines())
     )
-    batch = f" --batch {settings.batch}" if settings.batch else ""
+    sizes = "".join(f" {size}" for size in settings.sizes())
     return f"""
 {table(RATIO_HEADINGS, ratios)}
 
@@ -98,4 +98,4 @@ def report(comparisons: list[Comparison], settings: Settings, gemm_gflops: float
 
 - Hardware: {hardware}; 2048^3 f32 GEMM at {gemm_gflops:.0f} GFLOP/s
 - Versions: {", ".join(versions)}
-- Settings: --threads {settings.threads} --rounds {settings.rounds} --seconds {settings.seconds:g}{batch}"""
+- Settings: --threads {settings.threads} --rounds {settings.rounds} --seconds {settings.seconds:g}{sizes}"""

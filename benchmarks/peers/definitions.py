@@ -15,17 +15,15 @@ Y = (28.0, 8.0, -3.0, 7.0, -1.0, 1.0, 18.0, 12.0)
 SIGMA = (15.0, 10.0, 16.0, 11.0, 9.0, 11.0, 10.0, 18.0)
 
 LSTM_VOCABULARY = 10000
-LSTM_WIDTH = 200
 LSTM_STEPS = 20
 
 
 class GptSizes(NamedTuple):
     vocabulary: int
     context: int
-    width: int
     heads: int
     layers: int
 
 
-GPT_SMALL = GptSizes(vocabulary=256, context=128, width=128, heads=4, layers=4)
-GPT2 = GptSizes(vocabulary=50304, context=1024, width=768, heads=12, layers=12)
+GPT_SMALL = GptSizes(vocabulary=256, context=128, heads=4, layers=4)
+GPT2 = GptSizes(vocabulary=50304, context=1024, heads=12, layers=12)

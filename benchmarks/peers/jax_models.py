@@ -6,8 +6,8 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import numpy as np
-from definitions import GPT_SMALL, LSTM_STEPS, LSTM_WIDTH
-from protocol import read_array
+from definitions import GPT_SMALL, LSTM_STEPS
+from protocol import read_array, width_of
 
 Arrays = dict[str, jax.Array]
 
@@ -92,14 +92,14 @@ CLASSIFIERS: dict[str, tuple[Model, tuple[int, ...]]] = {
     "gpt-small": (gpt_small, (-1, GPT_SMALL.context)),
 }
 
-TABLE_WIDTHS = {"embedding.weight": LSTM_WIDTH, "wte.weight": GPT_SMALL.width, "wpe.weight": GPT_SMALL.width}
+TABLES = {"embedding.weight", "wte.weight", "wpe.weight"}
 
 
-def in_usual_layout(name: str, arrays: dict[str, np.ndarray]) -> np.ndarray:
+def in_usual_layout(name: str, arrays: dict[str, np.ndarray], width: int) -> np.ndarray:
     """A matrix becomes [inputs, outputs], and a convolution's kernel [height, width, inputs, outputs]."""
     array = arrays[name]
-    if name in TABLE_WIDTHS:
-        return array.reshape(-1, TABLE_WIDTHS[name])
+    if name in TABLES:
+        return array.reshape(-1, width)
     outputs = len(arrays[name.replace("weight", "bias")])
     if len(array) == outputs:
         return array
@@ -116,4 +116,5 @@ def load_model(folder: Path) -> tuple[Arrays, Arrays]:
         for path in folder.glob("norm*.bias.f32")
         for bias in [arrays[path.stem]]
     }
-    return jax.device_put({name: in_usual_layout(name, arrays) for name in arrays}), jax.device_put(statistics)
+    parameters = {name: in_usual_layout(name, arrays, width_of(folder)) for name in arrays}
+    return jax.device_put(parameters), jax.device_put(statistics)

@@ -34,6 +34,14 @@ def find_inputs(folder: Path) -> Path:
     return next(folder.glob("inputs.*"))
 
 
+def width_of(folder: Path) -> int:
+    """The features in a layer of the exported model, or 0 if `--width` does not apply to it."""
+    for name, gates in ("hidden1.bias", 1), ("ln_f.bias", 1), ("lstm.bias_ih_l0", 4):
+        if (path := folder / f"{name}.f32").exists():
+            return len(read_array(path)) // gates
+    return 0
+
+
 def sampled(elements: Any) -> Any:
     """The elements of a result that `reel-bench --export` writes."""
     return elements[:: len(elements) // 4096 | 1]

@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 import torch._dynamo  # The first optimizer would import it, and so add its code to the workload's memory.
 from definitions import BETAS, EPS, LEAP_SIZE, LEAPS, LEARNING_RATE, SIGMA, WEIGHT_DECAY, Y
-from protocol import Step, command_line, find_inputs, read_array, serve
+from protocol import Step, command_line, find_inputs, read_array, serve, width_of
 from pytorch_models import CLASSIFIERS
 from torch import nn
 
@@ -94,7 +94,7 @@ def eager_training_step(parameters: list[torch.Tensor], compute_loss: Loss) -> S
 
 def load_classifier(name: str, folder: Path) -> tuple[nn.Module, torch.Tensor, torch.Tensor]:
     """The model, the inputs and the labels."""
-    model = CLASSIFIERS[name].make()
+    model = CLASSIFIERS[name].make(width_of(folder))
     with torch.no_grad():
         for key, parameter in model.named_parameters():
             parameter.copy_(load(folder / f"{key}.f32").view_as(parameter))

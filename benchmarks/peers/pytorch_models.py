@@ -6,18 +6,18 @@ from dataclasses import dataclass
 from functools import partial
 
 import torch
-from definitions import GPT2, GPT_SMALL, LSTM_STEPS, LSTM_VOCABULARY, LSTM_WIDTH, GptSizes
+from definitions import GPT2, GPT_SMALL, LSTM_STEPS, LSTM_VOCABULARY, GptSizes
 from torch import Tensor, nn
 from torch.nn import functional
 
 
-def mlp() -> nn.Module:
+def mlp(width: int) -> nn.Module:
     layers = OrderedDict(
-        hidden1=nn.Linear(784, 512),
+        hidden1=nn.Linear(784, width),
         relu1=nn.ReLU(inplace=True),
-        hidden2=nn.Linear(512, 512),
+        hidden2=nn.Linear(width, width),
         relu2=nn.ReLU(inplace=True),
-        head=nn.Linear(512, 10),
+        head=nn.Linear(width, 10),
     )
     return nn.Sequential(layers)
 
@@ -41,11 +41,11 @@ def cnn() -> nn.Module:
 
 
 class WordModel(nn.Module):  # type: ignore[misc]
-    def __init__(self) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
-        self.embedding = nn.Embedding(LSTM_VOCABULARY, LSTM_WIDTH)
-        self.lstm = nn.LSTM(LSTM_WIDTH, LSTM_WIDTH, num_layers=2)
-        self.head = nn.Linear(LSTM_WIDTH, LSTM_VOCABULARY)
+        self.embedding = nn.Embedding(LSTM_VOCABULARY, width)
+        self.lstm = nn.LSTM(width, width, num_layers=2)
+        self.head = nn.Linear(width, LSTM_VOCABULARY)
 
     def forward(self, tokens: Tensor) -> Tensor:
         return self.head(self.lstm(self.embedding(tokens))[0])
@@ -77,11 +77,11 @@ class GptBlock(nn.Module):  # type: ignore[misc]
 
 
 class Gpt(nn.Module):  # type: ignore[misc]
-    def __init__(self, sizes: GptSizes) -> None:
+    def __init__(self, sizes: GptSizes, width: int) -> None:
         super().__init__()
-        self.wte, self.wpe = nn.Embedding(sizes.vocabulary, sizes.width), nn.Embedding(sizes.context, sizes.width)
-        self.h = nn.Sequential(*(GptBlock(sizes.width, sizes.heads) for _ in range(sizes.layers)))
-        self.ln_f = nn.LayerNorm(sizes.width)
+        self.wte, self.wpe = nn.Embedding(sizes.vocabulary, width), nn.Embedding(sizes.context, width)
+        self.h = nn.Sequential(*(GptBlock(width, sizes.heads) for _ in range(sizes.layers)))
+        self.ln_f = nn.LayerNorm(width)
 
     def forward(self, tokens: Tensor) -> Tensor:
         return functional.linear(self.ln_f(self.h(self.wte(tokens) + self.wpe.weight)), self.wte.weight)
@@ -121,7 +121,8 @@ def resnet50() -> nn.Module:
 
 @dataclass(frozen=True)
 class Classifier:
-    make: Callable[[], nn.Module]
+    # Takes the width.
+    make: Callable[[int], nn.Module]
     # With -1 for the batch.
     input_shape: tuple[int, ...]
     # Whether a GPU runs it under bf16 autocast.
@@ -130,9 +131,9 @@ class Classifier:
 
 CLASSIFIERS = {
     "mlp": Classifier(mlp, (-1, 784)),
-    "cnn": Classifier(cnn, (-1, 1, 28, 28)),
+    "cnn": Classifier(lambda _: cnn(), (-1, 1, 28, 28)),
     "lstm": Classifier(WordModel, (LSTM_STEPS, -1)),
     "gpt-small": Classifier(partial(Gpt, GPT_SMALL), (-1, GPT_SMALL.context)),
     "gpt2": Classifier(partial(Gpt, GPT2), (-1, GPT2.context), mixed_precision=True),
-    "resnet50": Classifier(resnet50, (-1, 3, 224, 224), mixed_precision=True),
+    "resnet50": Classifier(lambda _: resnet50(), (-1, 3, 224, 224), mixed_precision=True),
 }

@@ -7,10 +7,9 @@ namespace reel::examples {
 
 /// Maps pixels of shape [batch, 784] to the logits of 10 classes.
 struct Mlp : nn::Module {
-  nn::Linear hidden1{784, 512};
-  nn::Linear hidden2{512, 512};
-  nn::Linear head{512, 10};
+  nn::Linear hidden1, hidden2, head;
 
+  explicit Mlp(int64_t width = 512) : hidden1(784, width), hidden2(width, width), head(width, 10) {}
   nn::Parts parts() const override { return {{"hidden1", hidden1}, {"hidden2", hidden2}, {"head", head}}; }
 
   Tensor operator()(const Tensor& pixels) const {

@@ -101,8 +101,8 @@ Point eight_schools_gradient(const Point& q) {
 
 TEST_CASE("--help names every option") {
   const std::string help = succeed("--help").output;
-  for (const char* option :
-       {"--list", "--device", "--mode", "--threads", "--batch", "--seconds", "--steps", "--json", "--profile", "--export"}) {
+  for (const char* option : {"--list", "--device", "--mode", "--threads", "--batch", "--seconds", "--steps", "--json",
+                             "--profile", "--export"}) {
     CHECK_THAT(help, ContainsSubstring(option));
   }
 }
@@ -161,9 +161,11 @@ TEST_CASE("--steps takes that many steps after the first, and they train the mod
 }
 
 TEST_CASE("--profile adds a table of ten steps' ops or fused kernels, and --traces a file for each workload") {
-  CHECK_THAT(succeed("add16 --steps 1 --profile").output, ContainsSubstring("100.0%        10 ") && ContainsSubstring("  add\n"));
-  CHECK_THAT(succeed(R"(chain mlp --mode traced --steps 1 --profile --traces "$TEST_TMPDIR/traces")").output,
-             ContainsSubstring("  fused[") && ContainsSubstring("  adamw_update\n") && ContainsSubstring("peak memory"));
+  CHECK_THAT(succeed("add16 --steps 1 --profile").output,
+             ContainsSubstring("100.0%        10 ") && ContainsSubstring("  add\n"));
+  CHECK_THAT(
+      succeed(R"(chain mlp --mode traced --steps 1 --profile --traces "$TEST_TMPDIR/traces")").output,
+      ContainsSubstring("  fused[") && ContainsSubstring("  adamw_update\n") && ContainsSubstring("peak memory"));
   for (const char* name : {"chain.json", "mlp.json"}) {
     const std::filesystem::path path = scratch_folder() / "traces" / name;
     CHECK(nlohmann::json::parse(std::ifstream(path)).at("traceEvents").size() > 10);
@@ -172,6 +174,7 @@ TEST_CASE("--profile adds a table of ten steps' ops or fused kernels, and --trac
 
 TEST_CASE("--batch sets the number of examples, so that the CPU can run a workload that is meant for a GPU") {
   CHECK(read<int64_t>(exported("lstm", "eager --batch 3") / "inputs.i64").size() == size_t{20} * 3);
+  CHECK(read<float>(exported("mlp", "eager --width 7") / "hidden2.weight.f32").size() == 49);
   const double loss = figure(reports("resnet50 --batch 1 --steps 1").at(0), "loss");
   CHECK((loss > 0 && loss < std::log(1000.0) + 1));
 }
@@ -262,6 +265,7 @@ TEST_CASE("a bad command line gets one line that says what is wrong, and nothing
       {"--profile --json", "excludes"},
       {"--traces here", "requires --profile"},
       {"--batch 0", "--batch"},
+      {"--width 0", "--width"},
       {"--seconds 0", "--seconds"},
       {"--seconds nan", "--seconds"},
       {"--seconds inf", "--seconds"},
