@@ -52,7 +52,7 @@ class Function {
   std::vector<Device> variable_devices_;
   std::mutex mutex_;
   std::unique_ptr<const Graph> optimized_;
-  std::optional<Device> device_;  // Of the optimized graph.
+  std::optional<Device> device_;                 // Of the optimized graph.
   std::vector<std::unique_ptr<Instance>> idle_;  // With room for all, so that a call cannot fail after it has run.
   size_t instances_ = 0;
 };

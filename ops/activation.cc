@@ -11,29 +11,41 @@
 namespace reel {
 namespace {
 
-// Runs a fused backward op, whose inputs are a gradient and the forward op's output.
-Tensor backward(const Op& op, Operand grad, Operand output) { return apply(op, output.dtype(), grad, output); }
+// Runs a fused backward op, whose inputs are a gradient and the forward op's output or input.
+Tensor backward(const Op& op, Operand grad, Operand saved) { return apply(op, saved.dtype(), grad, saved); }
 
-Tensor silu_rule(Vjp& v) {
-  const Tensor s = sigmoid(v.input(0));
-  return v.take_grad() * (s * (1 + v.input(0) * (1 - s)));
+Tensor silu_slope(const Tensor& x) {
+  const Tensor s = sigmoid(x);
+  return s * (1 + x * (1 - s));
 }
 
-Tensor gelu_rule(Vjp& v) {
+Tensor gelu_slope(const Tensor& x) {
   constexpr double inv_sqrt2 = 1 / std::numbers::sqrt2;
-  const Tensor& x = v.input(0);
   Tensor density = exp(-0.5 * square(x)) * (std::numbers::inv_sqrtpi * inv_sqrt2);
-  return v.take_grad() * (0.5 * (1 + erf(x * inv_sqrt2)) + x * std::move(density));
+  return 0.5 * (1 + erf(x * inv_sqrt2)) + x * std::move(density);
 }
 
 // gelu_tanh(x) is x * sigmoid(k * (x + c * x^3)).
-Tensor gelu_tanh_rule(Vjp& v) {
+Tensor gelu_tanh_slope(const Tensor& given) {
   constexpr double k = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
   constexpr double c = 0.044715;
-  const Tensor x = minimum(maximum(v.input(0), -20), 20);  // The derivative is flat beyond, and x^3 could overflow.
+  const Tensor x = minimum(maximum(given, -20), 20);  // The derivative is flat beyond, and x^3 could overflow.
   const Tensor x2 = square(x);
   const Tensor s = sigmoid(x * (k + k * c * x2));
-  return v.take_grad() * (s + backward(prim::sigmoid_backward, x * (k + 3 * k * c * x2), s));
+  return s + backward(prim::sigmoid_backward, x * (k + 3 * k * c * x2), s);
+}
+
+// The op that takes a gradient and an activation's input in one pass. `Slope` supplies its own derivatives.
+template <Tensor (*Slope)(const Tensor&)>
+constexpr Op backward_op(std::string_view name) {
+  Op op = elementwise_op(name);
+  op.decompose = [](const Call& call) -> Tensors { return {call[0] * Slope(call[1])}; };
+  return op;
+}
+
+template <const Op& Backward>
+Tensor by_input(Vjp& v) {
+  return backward(Backward, v.take_grad(), v.input(0));
 }
 
 }  // namespace
@@ -59,17 +71,20 @@ constinit const Op prim::tanh_backward = elementwise_op(
     [](Vjp& v) { return v.take_grad() * v.input(0) * (-2 * v.input(1)); });
 Tensor tanh(Operand x) { return apply(prim::tanh, floating(x.dtype()), x); }
 
-constinit const Op prim::silu = elementwise_op("silu", keep::inputs, silu_rule);
+constinit const Op prim::silu = elementwise_op("silu", keep::inputs, by_input<silu_backward>);
+constinit const Op prim::silu_backward = backward_op<silu_slope>("silu_backward");
 Tensor silu(Operand x) { return apply(prim::silu, floating(x.dtype()), x); }
 
 constinit const Op prim::softplus =
     elementwise_op("softplus", keep::inputs, [](Vjp& v) { return v.take_grad() * reel::sigmoid(v.input(0)); });
 Tensor softplus(Operand x) { return apply(prim::softplus, floating(x.dtype()), x); }
 
-constinit const Op prim::gelu = elementwise_op("gelu", keep::inputs, gelu_rule);
+constinit const Op prim::gelu = elementwise_op("gelu", keep::inputs, by_input<gelu_backward>);
+constinit const Op prim::gelu_backward = backward_op<gelu_slope>("gelu_backward");
 Tensor gelu(Operand x) { return apply(prim::gelu, floating(x.dtype()), x); }
 
-constinit const Op prim::gelu_tanh = elementwise_op("gelu_tanh", keep::inputs, gelu_tanh_rule);
+constinit const Op prim::gelu_tanh = elementwise_op("gelu_tanh", keep::inputs, by_input<gelu_tanh_backward>);
+constinit const Op prim::gelu_tanh_backward = backward_op<gelu_tanh_slope>("gelu_tanh_backward");
 Tensor gelu_tanh(Operand x) { return apply(prim::gelu_tanh, floating(x.dtype()), x); }
 
 Tensor log_sigmoid(Operand x) {

@@ -3,13 +3,13 @@
 #include <limits>
 
 #include "reel/core/fail.h"
+#include "reel/core/inspection.h"
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/checks.h"
 #include "reel/ops/creation.h"
 #include "reel/ops/elementwise.h"
 #include "reel/ops/primitives.h"
 #include "reel/ops/rounding.h"
-#include "reel/core/inspection.h"
 
 namespace reel {
 namespace {
@@ -65,8 +65,12 @@ Tensor greater(Operand a, Operand b) { return compare(prim::less, b, a); }
 Tensor greater_equal(Operand a, Operand b) { return compare(prim::less_equal, b, a); }
 
 Tensor isnan(const Tensor& x) { return not_equal(x, x); }
-Tensor isinf(const Tensor& x) { return is_floating(x.dtype()) ? magnitude_of_any(x) == infinity : zeros_like(x, DType::boolean); }
-Tensor isfinite(const Tensor& x) { return is_floating(x.dtype()) ? magnitude_of_any(x) < infinity : ones_like(x, DType::boolean); }
+Tensor isinf(const Tensor& x) {
+  return is_floating(x.dtype()) ? magnitude_of_any(x) == infinity : zeros_like(x, DType::boolean);
+}
+Tensor isfinite(const Tensor& x) {
+  return is_floating(x.dtype()) ? magnitude_of_any(x) < infinity : ones_like(x, DType::boolean);
+}
 Tensor signbit(const Tensor& x) { return (is_floating(x.dtype()) ? copysign(1, x) : x) < 0; }
 
 Tensor logical_and(Operand a, Operand b) { return apply(prim::minimum, DType::boolean, a, b); }

@@ -88,7 +88,11 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   if (!bias.defined()) return matmul(input, transpose(matrix));
   require_shape("linear", "bias", bias.spec(), {weight.shape()[0]});
   require_same_dtype("linear", input.spec(), addend.spec());
-  return matmul(input, transpose(matrix)) + addend;
+  if (x.ndim() <= 2) return matmul(input, transpose(matrix)) + addend;
+  // With no reshape between them, a graph makes the addition part of the product.
+  Shape shape = x.shape();
+  shape[-1] = weight.shape()[0];
+  return reshape(matmul(flatten(input, 0, -2), transpose(matrix)) + addend, shape);
 }
 
 }  // namespace reel

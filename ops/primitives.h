@@ -17,7 +17,7 @@
   /* bitwise */       X(bitwise_and) X(bitwise_or) X(bitwise_xor) X(bitwise_left_shift) X(bitwise_right_shift)        \
   /* comparison */    X(equal) X(not_equal) X(less) X(less_equal) X(where)                                            \
   /* activation */    X(relu) X(relu_backward) X(sigmoid) X(sigmoid_backward) X(tanh) X(tanh_backward) X(silu)        \
-                      X(softplus) X(gelu) X(gelu_tanh)                                                                \
+                      X(silu_backward) X(softplus) X(gelu) X(gelu_backward) X(gelu_tanh) X(gelu_tanh_backward)        \
   /* conversion */    X(astype)                                                                                       \
   /* reduction */     X(sum) X(max) X(min) X(argmax) X(argmin)                                                        \
   /* view */          X(reshape) X(transpose) X(broadcast_to) X(stop_gradient) X(contiguous)                          \

@@ -5,6 +5,7 @@
 
 #include "reel/core/autocast.h"
 #include "reel/core/fail.h"
+#include "reel/core/inspection.h"
 #include "reel/ops/activation.h"
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/checks.h"
@@ -14,7 +15,6 @@
 #include "reel/ops/real_functions.h"
 #include "reel/ops/reduction.h"
 #include "reel/ops/view.h"
-#include "reel/core/inspection.h"
 
 namespace reel {
 namespace {

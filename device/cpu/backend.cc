@@ -19,7 +19,9 @@ using Prepare = Kernel (*)(KernelRequest&);
 
 struct KernelEntry {
   const Op* op;
-  Prepare onednn = nullptr;  // For f32. Without `general`, other inputs are left to the op's decomposition.
+  // The first two are for f32. What none of the three takes is left to the op's decomposition.
+  Prepare first_choice = nullptr;
+  Prepare onednn = nullptr;
   Prepare general = nullptr;
   bool only_moves = false;  // It takes f16 and bf16 as they are.
 };
@@ -52,10 +54,13 @@ constexpr KernelEntry kernel_table[] = {
     {.op = &prim::cross_entropy_backward, .general = prepare_cross_entropy},
     {.op = &prim::random_uniform, .general = prepare_random_uniform},
     {.op = &prim::adamw_update, .general = prepare_adamw_update},
-    {.op = &prim::matmul, .onednn = prepare_matmul, .general = prepare_eigen_matmul},
-    {.op = &prim::conv2d, .onednn = prepare_convolution},
-    {.op = &prim::conv2d_backward_input, .onednn = prepare_convolution},
-    {.op = &prim::conv2d_backward_weight, .onednn = prepare_convolution},
+    {.op = &prim::matmul,
+     .first_choice = prepare_simd_matmul,
+     .onednn = prepare_matmul,
+     .general = prepare_eigen_matmul},
+    {.op = &prim::conv2d, .first_choice = prepare_winograd, .onednn = prepare_convolution},
+    {.op = &prim::conv2d_backward_input, .first_choice = prepare_winograd, .onednn = prepare_convolution},
+    {.op = &prim::conv2d_backward_weight, .first_choice = prepare_winograd, .onednn = prepare_convolution},
     {.op = &prim::max_pool2d, .onednn = prepare_max_pool, .general = prepare_simd_max_pool},
     {.op = &prim::max_pool2d_backward, .general = prepare_simd_max_pool},
     {.op = &prim::avg_pool2d, .onednn = prepare_avg_pool},
@@ -65,14 +70,13 @@ constexpr KernelEntry kernel_table[] = {
     {.op = &prim::batch_norm_inference, .onednn = prepare_batch_norm_inference},
     {.op = &prim::layer_norm, .onednn = prepare_norm},
     {.op = &prim::layer_norm_backward, .onednn = prepare_norm_backward},
-    {.op = &prim::attention, .onednn = prepare_attention},
-    {.op = &prim::attention_backward, .onednn = prepare_attention},
+    {.op = &prim::attention, .first_choice = prepare_attention},
+    {.op = &prim::attention_backward, .first_choice = prepare_attention},
     {.op = &prim::rnn, .onednn = prepare_rnn},
     {.op = &prim::rnn_backward, .onednn = prepare_rnn},
     {.op = &fused::loop, .general = prepare_fused_loop},
-    {.op = &fused::matmul_add, .onednn = prepare_matmul},
-    {.op = &fused::conv2d_add, .onednn = prepare_convolution},
-    {.op = &fused::conv2d_backward_parameters, .onednn = prepare_convolution},
+    {.op = &fused::matmul_add, .first_choice = prepare_simd_matmul, .onednn = prepare_matmul},
+    {.op = &fused::conv2d_add, .first_choice = prepare_winograd, .onednn = prepare_convolution},
 };
 
 KernelEntry find_entry(const Op& op) {
@@ -83,7 +87,7 @@ KernelEntry find_entry(const Op& op) {
 }
 
 // The only bools that these ops take are the masks of attention and rnn.
-bool suits_onednn(const TensorSpec& spec) {
+bool is_f32(const TensorSpec& spec) {
   return (spec.dtype == DType::f32 || spec.dtype == DType::boolean) && spec.size() > 0;
 }
 
@@ -99,8 +103,9 @@ class CpuBackend final : public Backend {
         for (TensorSpec& spec : *specs) convert_to(spec, compute_dtype(spec.dtype));
       }
     }
-    if (entry.onednn && std::ranges::all_of(request.inputs, suits_onednn)) {
-      return onednn::prepare(entry.onednn, request);
+    if (std::ranges::all_of(request.inputs, is_f32)) {
+      if (Kernel kernel = entry.first_choice ? entry.first_choice(request) : Kernel{}; kernel.run) return kernel;
+      if (entry.onednn) return onednn::prepare(entry.onednn, request);
     }
     return entry.general ? entry.general(request) : Kernel{};
   }

@@ -6,8 +6,8 @@
 
 namespace reel::cpu {
 
-/// The cores' worth of time that the process's control groups allow it, if they set a limit. The files of /proc and /sys
-/// are looked for under `root`.
+/// The cores' worth of time that the process's control groups allow it, if they set a limit. The files of /proc and
+/// /sys are looked for under `root`.
 std::optional<double> cpu_quota(const std::filesystem::path& root = "/");
 
 /// Divides the default thread count between processes, of which `on_cores` run on this one's cores and `on_machine`

@@ -24,13 +24,16 @@ class IndexedAxis {
         stride_(indexed.strides[attrs.axis]),
         lowest_(attrs.labels ? 0 : -size_) {}
 
-  std::optional<int64_t> offset(int64_t index) {
-    if (index >= lowest_ && index < size_) [[likely]] {
-      return (index < 0 ? index + size_ : index) * stride_;
-    }
-    bad_index_ = index;
-    failed_ = true;
-    return std::nullopt;
+  // Gives a function of (index, action), which calls the action with a valid index's offset. It holds copies of the
+  // bounds, which would otherwise be loaded again after every store.
+  auto resolver() {
+    return [this, size = size_, stride = stride_, lowest = lowest_](int64_t index, const auto& action) {
+      if (static_cast<uint64_t>(index) >= static_cast<uint64_t>(size)) [[unlikely]] {
+        if (index < lowest || index >= size) return note_failure(index);
+        index += size;
+      }
+      action(index * stride);
+    };
   }
 
   void throw_if_failed(std::string_view caller) const {
@@ -43,6 +46,11 @@ class IndexedAxis {
   }
 
  private:
+  void note_failure(int64_t index) {
+    bad_index_ = index;
+    failed_ = true;
+  }
+
   const TensorSpec& indexed_;
   GatherAttrs attrs_;
   int64_t size_, stride_, lowest_;
@@ -59,19 +67,23 @@ LoopNest nest_over(const TensorSpec& indexed, int64_t axis, const TensorSpec& in
 }
 
 // Calls `transfer(indexed offset, paired offset, count)` for runs of elements that are contiguous on both sides.
-void walk_block(const LoopNest& nest, IndexedAxis& axis, const int64_t* indices, Offsets at, int64_t rows,
-                int64_t columns, const auto& transfer) {
+[[gnu::flatten]] void walk_block(const LoopNest& nest, IndexedAxis& axis, const int64_t* indices, Offsets at,
+                                 int64_t rows, int64_t columns, const auto transfer) {
   const Offsets step = nest.columns().strides;
-  const bool whole_rows = step[0] == 1 && step[1] == 0 && step[2] == 1;
+  const auto resolve = axis.resolver();
+  const auto one_by_one = [&](int64_t indexed, const int64_t* index, int64_t paired, const Offsets by) {
+    for (int64_t i = 0; i < columns; ++i) {
+      resolve(index[i * by[1]], [&](int64_t offset) { transfer(indexed + i * by[0] + offset, paired + i * by[2], 1); });
+    }
+  };
+  const bool whole_rows = step == Offsets{1, 0, 1}, within_rows = step == Offsets{0, 1, 1};
   for (int64_t row = 0; row < rows; ++row) {
     if (whole_rows) {
-      if (const auto offset = axis.offset(indices[at[1]])) transfer(at[0] + *offset, at[2], columns);
+      resolve(indices[at[1]], [&](int64_t offset) { transfer(at[0] + offset, at[2], columns); });
+    } else if (within_rows) {
+      one_by_one(at[0], indices + at[1], at[2], {0, 1, 1});
     } else {
-      for (int64_t i = 0; i < columns; ++i) {
-        if (const auto offset = axis.offset(indices[at[1] + i * step[1]])) {
-          transfer(at[0] + i * step[0] + *offset, at[2] + i * step[2], 1);
-        }
-      }
+      one_by_one(at[0], indices + at[1], at[2], step);
     }
     for (size_t tensor = 0; tensor < 3; ++tensor) at[tensor] += nest.rows().strides[tensor];
   }
@@ -82,10 +94,11 @@ void check_all(IndexedAxis& axis, const TensorSpec& spec, const int64_t* indices
   Shape shape = spec.shape;
   for (int64_t i = 0; i < shape.ndim(); ++i) shape[i] = spec.strides[i] == 0 ? 1 : shape[i];
   const LoopNest nest(shape, spec.axis_order(), std::array{spec.strides});
+  const auto resolve = axis.resolver();
   nest.walk_in_parallel(element_grain, [&](const Offsets& at, int64_t rows, int64_t columns) {
     for (int64_t row = 0; row < rows; ++row) {
       const int64_t* first = indices + at[0] + row * nest.rows().strides[0];
-      for (int64_t i = 0; i < columns; ++i) axis.offset(first[i * nest.columns().strides[0]]);
+      for (int64_t i = 0; i < columns; ++i) resolve(first[i * nest.columns().strides[0]], [](int64_t) {});
     }
   });
 }
@@ -123,7 +136,7 @@ Kernel scatter_kernel(const KernelRequest& request, auto combine) {
       const T* values = buffers.input<T>(2) + start(updates);
       const LoopNest nest = nest_over(output, attrs.axis, indices, updates, shape);
       nest.walk(0, nest.size(), [&](const Offsets& at, int64_t rows, int64_t columns) {
-        walk_block(nest, axis, positions, at, rows, columns, [&](int64_t to, int64_t from, int64_t count) {
+        walk_block(nest, axis, positions, at, rows, columns, [=](int64_t to, int64_t from, int64_t count) {
           combine_into(totals + to, values + from, count, combine);
         });
       });

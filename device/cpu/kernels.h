@@ -37,12 +37,16 @@ Kernel prepare_eigen_matmul(KernelRequest& request);
 Kernel prepare_simd_max_pool(KernelRequest& request);
 Kernel prepare_linalg(KernelRequest& request);  ///< For every op of ops/linalg/.
 
+// These take f32 inputs that are not empty. The first two give nothing where oneDNN is faster.
+Kernel prepare_simd_matmul(KernelRequest& request);
+Kernel prepare_winograd(KernelRequest& request);
+Kernel prepare_attention(KernelRequest& request);
+
 // These run on oneDNN, and take f32 inputs that are not empty.
 Kernel prepare_matmul(KernelRequest& request);
 Kernel prepare_convolution(KernelRequest& request);
 Kernel prepare_max_pool(KernelRequest& request);
 Kernel prepare_avg_pool(KernelRequest& request);
-Kernel prepare_attention(KernelRequest& request);
 Kernel prepare_rnn(KernelRequest& request);
 Kernel prepare_norm(KernelRequest& request);
 Kernel prepare_norm_backward(KernelRequest& request);

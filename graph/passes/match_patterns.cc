@@ -46,13 +46,44 @@ class Matcher {
   }
 
   // The gradient of a convolution's bias comes with that of its weight, from the same pass over the output's gradient.
+  // oneDNN is slower with it than a sum is by itself.
   void absorb_bias_gradient(Node& weight_gradient) {
+    if (graph_.values[weight_gradient.outputs[0]].device == Device::cpu()) return;
     const Attrs over_channels = ReduceAttrs{{0b1101}, false};
     Node* sum = reader(weight_gradient.inputs[0], prim::sum);
     if (!sum || sum < &weight_gradient || sum->attrs != over_channels) return;
     weight_gradient.op = &fused::conv2d_backward_parameters;
     weight_gradient.outputs.push_back(sum->outputs[0]);
     *sum = {&prim::stop_gradient};  // With no outputs, it is dead.
+  }
+
+  // The gradients of slices that cover a tensor, each padded with zeros, add up to their concatenation.
+  void join_slices(Node& add) const {
+    const Value total = add.outputs[0];
+    if (uses_[total] == 1 && reader(total, prim::add)) return;  // It is only a part of the sum.
+    std::vector<const Node*> slices;
+    for (std::vector<Value> terms(add.inputs.begin(), add.inputs.end()); !terms.empty();) {
+      const Node* term = producers_[terms.back()];
+      if (!term || uses_[terms.back()] != 1 || graph_.values[terms.back()].shape != graph_.values[total].shape) return;
+      terms.pop_back();
+      if (term->op == &prim::add) {
+        terms.insert(terms.end(), term->inputs.begin(), term->inputs.end());
+      } else if (term->op == &prim::slice_backward) {
+        slices.push_back(term);
+      } else {
+        return;
+      }
+    }
+    std::ranges::sort(slices, {}, [](const Node* slice) { return slice->attrs.as<SliceAttrs>().start; });
+    const auto first = slices[0]->attrs.as<SliceAttrs>();
+    Node joined{&prim::concat, AxisAttrs{first.axis}, {}, add.outputs};
+    int64_t end = 0;
+    for (const Node* slice : slices) {
+      const auto [axis, extent, start, count, step] = slice->attrs.as<SliceAttrs>();
+      if (axis != first.axis || step != 1 || start != std::exchange(end, start + count)) return;
+      joined.inputs.push_back(slice->inputs[0]);
+    }
+    if (end == first.extent) add = std::move(joined);
   }
 
   // max_pool(relu(x)) is relu(max_pool(x)), where relu has fewer elements. So it is for the gradient too: a window
@@ -108,6 +139,7 @@ void match_patterns(Graph& graph) {
   };
   for_each(prim::relu, &Matcher::pool_before_relu);
   for_each(prim::conv2d_backward_weight, &Matcher::absorb_bias_gradient);
+  for_each(prim::add, &Matcher::join_slices);
   for_each(prim::add, &Matcher::absorb_addend);
 }
 

@@ -94,11 +94,29 @@ TEST_CASE("match_patterns keeps the values of sums that broadcast, and of addend
   }
 }
 
-TEST_CASE("match_patterns gives a convolution its residual, and its two parameter gradients one pass") {
+TEST_CASE("match_patterns gives a convolution its residual, and on a GPU its two parameter gradients one pass") {
   const List x{random::normal({2, 4, 6, 6}), random::normal({4, 4, 3, 3}) / 6, random::normal({4})};
   const Program block = [](const List& y) { return List{conv2d(y[0], y[1], y[2], {.padding = 1}) + y[0]}; };
   CHECK(ops_of(graph_after({match_patterns, prune}, block, x)) == "conv2d_add");
-  CHECK(mentions(graph_after({prune, match_patterns, prune}, gradient_of(block), x), "conv2d_backward_parameters"));
+  CHECK(mentions(graph_after({prune, match_patterns, prune}, gradient_of(block), x), "conv2d_backward_parameters") ==
+        (default_device() != Device::cpu()));
+}
+
+TEST_CASE("match_patterns joins the gradients of slices, if they cover their tensor exactly") {
+  const auto is_joined = [](const std::vector<Slice>& slices) {
+    const Program parts = [&](const List& x) {
+      List results;
+      for (const Slice& slice : slices) results.push_back(sin(x[0][{Slice(), slice}]));
+      return results;
+    };
+    return !mentions(graph_after({prune, match_patterns, prune}, gradient_of(parts), {random::normal({2, 6})}),
+                     "slice_backward");
+  };
+  CHECK(is_joined({{4, 6}, {0, 1}, {1, 4}}));
+  CHECK(!is_joined({{0, 2}, {3, 6}}));
+  CHECK(!is_joined({{0, 4}, {2, 6}}));
+  CHECK(!is_joined({{0, 2}, {2, 5}}));
+  CHECK(!is_joined({{0, 6, 2}, {3, 6}}));
 }
 
 TEST_CASE("match_patterns pools before relu, with the same values and gradients for ties and NaN") {

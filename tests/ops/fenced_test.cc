@@ -1,5 +1,5 @@
-// No sanitizer sees what oneDNN's generated code touches. Here each buffer ends at a page that faults, and the shapes are
-// the small and odd ones that leave a vector partly empty.
+// No sanitizer sees what oneDNN's generated code touches. Here each buffer ends at a page that faults, and the shapes
+// are the small and odd ones that leave a vector partly empty.
 #include <sys/mman.h>
 
 #include <atomic>
@@ -21,12 +21,14 @@ size_t rounded(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * u
 
 }  // namespace
 
-// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming,
+// readability-inconsistent-declaration-parameter-name)
 extern "C" void __libc_free(void* block);
 
 // The page before a block's first holds the size of its mapping.
 extern "C" int posix_memalign(void** block, size_t alignment, size_t bytes) noexcept {
-  static char* const start = first = static_cast<char*>(mmap(nullptr, address_space, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
+  static char* const start = first =
+      static_cast<char*>(mmap(nullptr, address_space, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
   const size_t aligned = rounded(bytes, std::min(alignment, page)), mapped = rounded(aligned, page) + page;
   char* pages = start + used.fetch_add(mapped + 16 * page);
   if (mprotect(pages, mapped, PROT_READ | PROT_WRITE) != 0) return ENOMEM;
@@ -39,9 +41,11 @@ extern "C" void free(void* block) noexcept {
   const size_t offset = static_cast<char*>(block) - first.load();
   if (!first || offset >= address_space) return __libc_free(block);
   char* pages = first + offset / page * page - page;
-  mmap(pages, *reinterpret_cast<size_t*>(pages), PROT_NONE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  mmap(pages, *reinterpret_cast<size_t*>(pages), PROT_NONE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1,
+       0);
 }
-// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming,
+// readability-inconsistent-declaration-parameter-name)
 
 namespace reel::testing {
 namespace {
@@ -75,6 +79,40 @@ TEST_CASE("convolutions and products of small, odd shapes stay within their memo
     const Conv2dOptions options{.stride = stride, .padding = padding, .groups = groups};
     expect_as_in_f64([&](auto& x, auto& w) { return conv2d(x, w, options); }, image, weight);
     expect_as_in_f64([](auto& a, auto& b) { return matmul(a, b); }, left, right);
+  }
+}
+
+TEST_CASE("products that take several blocks are right in every layout") {
+  for (const int threads : {1, 2, 5}) {
+    set_thread_count(threads);
+    for (const auto& [m, n, k] : {std::array<int64_t, 3>{131, 203, 17}, {17, 850, 333}, {53, 9, 700}, {49, 130, 129}}) {
+      CAPTURE(threads, m, n, k);
+      expect_as_in_f64([](auto& a, auto& b) { return matmul(a, b) / 8; }, {m, k}, {k, n});
+      expect_as_in_f64([](auto& a, auto& b) { return matmul(transpose(a), transpose(b)) / 8; }, {k, m}, {n, k});
+      const auto layer = [](const Tensor& a, const Tensor& b) { return (matmul(a, b) + b[0]) / 8; };
+      expect_as_in_f64([&](auto& a, auto& b) { return layer(a[Slice({}, {}, -1)], b); }, {m, k}, {k, n});
+      const Tensor a = random::normal({m, k}), b = random::normal({k, n});
+      expect_close(trace(layer)(a, b).astype(DType::f64), layer(a.astype(DType::f64), b.astype(DType::f64)),
+                   Tolerance{0, 1e-4});
+    }
+  }
+}
+
+TEST_CASE("3x3 convolutions with many channels are right at the edges, and keep a NaN in its place") {
+  for (const auto& [threads, padding, in, out] : {std::array{1, 1, 32, 33}, {2, 0, 35, 32}, {3, 2, 70, 137}}) {
+    CAPTURE(threads, padding, in, out);
+    set_thread_count(threads);
+    const Conv2dOptions options{.padding = {padding, 1}};
+    const Shape image{5, in, 13, 12 + threads}, weight{out, in, 3, 3};
+    expect_as_in_f64([&](auto& x, auto& w) { return conv2d(x, w, options) / 16; }, image, weight);
+
+    const auto block = [&](const Tensor& x, const Tensor& w, const Tensor& addend) {
+      return conv2d(x, w, w[{Slice(), 0, 0, 0}], options) + addend;
+    };
+    const Tensor x = where(random::bernoulli(image, 2e-4), NAN, random::normal(image)), w = random::normal(weight);
+    const Tensor addend = random::normal(conv2d(x, w, options).shape());
+    expect_close(trace(block)(x, w, addend).astype(DType::f64),
+                 block(x.astype(DType::f64), w.astype(DType::f64), addend.astype(DType::f64)), Tolerance{0, 2e-4});
   }
 }
 

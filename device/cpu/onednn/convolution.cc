@@ -79,16 +79,11 @@ void add_backward_input(Program& program, KernelRequest& request) {
 
 void add_backward_weight(Program& program, KernelRequest& request) {
   const Convolution c(request.attrs, request.inputs[1], request.outputs[0], request.inputs[0]);
-  const bool has_bias = request.outputs.size() == 2;
-  const dnnl::convolution_backward_weights::primitive_desc description(engine(), direct, c.x, c.any_weight,
-                                                                       c.bias_if(has_bias), c.y, c.strides, c.gaps,
-                                                                       c.padding, c.padding, c.forward(), attributes());
+  const dnnl::convolution_backward_weights::primitive_desc description(
+      engine(), direct, c.x, c.any_weight, c.y, c.strides, c.gaps, c.padding, c.padding, c.forward(), attributes());
   const Desc written = description.diff_weights_desc();
   const Place packed = program.temporary(written);
-  std::vector<Argument> arguments{
-      {DNNL_ARG_DIFF_DST, input(0)}, {DNNL_ARG_SRC, input(1)}, {DNNL_ARG_DIFF_WEIGHTS, packed}};
-  if (has_bias) arguments.push_back({DNNL_ARG_DIFF_BIAS, output(1)});
-  program.add(description, std::move(arguments));
+  program.add(description, {{DNNL_ARG_DIFF_DST, input(0)}, {DNNL_ARG_SRC, input(1)}, {DNNL_ARG_DIFF_WEIGHTS, packed}});
   program.reorder(written, packed, c.stored_weight, output(0));
 }
 

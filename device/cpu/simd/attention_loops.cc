@@ -24,7 +24,7 @@ HWY_FLATTEN float weigh(float* scores, int64_t count) {
   const auto shift = hn::Set(d, peak == nothing ? 0 : peak);
   auto totals = hn::Zero(d);
   for_each_vector(d, 0, count, [&](auto lanes) HWY_ATTR {
-    const auto weight = exp(lanes.load(scores, nothing) - shift);
+    const auto weight = exp_of_distance(lanes.load(scores, nothing) - shift);
     lanes.store(weight, scores);
     totals = totals + weight;
   });

@@ -32,11 +32,33 @@ HWY_INLINE V gelu(V x) {
   return splat(x, 0.5) * x * (splat(x, 1) + erf(x * splat(x, 1 / std::numbers::sqrt2)));
 }
 
+constexpr double gelu_k = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi, gelu_c = 0.044715;
+
 // (1 + tanh(u)) / 2 is sigmoid(2u), which loses no digits for negative u.
 template <class V>
 HWY_INLINE V gelu_tanh(V x) {
-  constexpr double k = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return x * sigmoid(x * hn::MulAdd(x * x, splat(x, k * 0.044715), splat(x, k)));
+  return x * sigmoid(x * hn::MulAdd(x * x, splat(x, gelu_k * gelu_c), splat(x, gelu_k)));
+}
+
+template <class V>
+HWY_INLINE V silu_slope(V x) {
+  const V s = sigmoid(x), one = splat(x, 1);
+  return s * hn::MulAdd(x, one - s, one);
+}
+
+template <class V>
+HWY_INLINE V gelu_slope(V x) {
+  constexpr double inv_sqrt2 = 1 / std::numbers::sqrt2;
+  const V density = exp(splat(x, -0.5) * x * x) * splat(x, std::numbers::inv_sqrtpi * inv_sqrt2);
+  return hn::MulAdd(x, density, splat(x, 0.5) * (splat(x, 1) + erf(x * splat(x, inv_sqrt2))));
+}
+
+// It is flat beyond 20, where x^3 could overflow.
+template <class V>
+HWY_INLINE V gelu_tanh_slope(V given) {
+  const V x = hn::IfThenElse(hn::Abs(given) > splat(given, 20), hn::CopySign(splat(given, 20), given), given);
+  const V s = sigmoid(x * hn::MulAdd(x * x, splat(x, gelu_k * gelu_c), splat(x, gelu_k)));
+  return hn::MulAdd(x * hn::MulAdd(x * x, splat(x, 3 * gelu_k * gelu_c), splat(x, gelu_k)), s * (splat(x, 1) - s), s);
 }
 
 }  // namespace
@@ -73,6 +95,11 @@ Formula find_real_formula(const Op& wanted, DType dtype) {
   if (op == &prim::tanh_backward) {
     return cheap([](auto g, auto y) HWY_ATTR { return g * hn::NegMulAdd(y, y, splat(y, 1)); });
   }
+
+  // From a gradient and the forward op's input.
+  if (op == &prim::silu_backward) return costly([](auto g, auto x) HWY_ATTR { return g * silu_slope(x); });
+  if (op == &prim::gelu_backward) return costly([](auto g, auto x) HWY_ATTR { return g * gelu_slope(x); });
+  if (op == &prim::gelu_tanh_backward) return costly([](auto g, auto x) HWY_ATTR { return g * gelu_tanh_slope(x); });
   return {};
 }
 

@@ -47,7 +47,7 @@ HWY_INLINE Exponentials<T> exponentials(const T* x, int64_t width, T* y = nullpt
   for_each_vector(d, 0, width, [&](auto lanes) HWY_ATTR { peak = hn::Max(peak, lanes.load(x, nothing)); });
   peak = hn::MaxOfLanes(d, peak);
   return {hn::GetLane(peak), row_sum(d, width, [&](auto lanes) HWY_ATTR {
-            const auto weight = exp(lanes.load(x, nothing) - peak);
+            const auto weight = exp_of_distance(lanes.load(x, nothing) - peak);
             if constexpr (Stores) lanes.store(weight, y);
             return weight;
           })};

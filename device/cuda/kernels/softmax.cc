@@ -56,7 +56,8 @@ Kernel prepare_cross_entropy(Gpu& gpu, KernelRequest& request) {
       .axes = classes,
       .totals = {{"row", message("Exponentials<{}>", wide_name(x.dtype))}},
       .step = "row.add(x);",
-      .finish = message("const bool known = resolve_index(label, 1, {}, {}, FaultKind::label) >= 0;\n", words[0], words[1])};
+      .finish =
+          message("const bool known = resolve_index(label, 1, {}, {}, FaultKind::label) >= 0;\n", words[0], words[1])};
   if (backward) {
     request.outputs[0].lay_out(x.axis_order());
     loop.read("grad", input(0), column(request.inputs[0]));

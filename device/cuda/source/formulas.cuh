@@ -108,6 +108,18 @@ REEL_BINARY(relu_backward, b <= T(0) ? T(0) : a)
 REEL_BINARY(sigmoid_backward, a * b * (1 - b))
 REEL_BINARY(tanh_backward, a * (1 - b * b))
 
+// From a gradient and the forward op's input.
+REEL_BINARY(silu_backward, a* sigmoid(b) * (1 + b * (1 - sigmoid(b))))
+REEL_BINARY(gelu_backward,
+            a*(T(0.5) * (1 + erf(b * T(0.70710678118654752))) + b * exp(T(-0.5) * b * b) * T(0.3989422804014327)))
+
+template <class T>
+__device__ T gelu_tanh_backward(T grad, T given) {
+  const T k = 1.5957691216057308, c = 0.044715, x = minimum(maximum(given, T(-20)), T(20));
+  const T s = sigmoid(x * (k + k * c * x * x));
+  return grad * (s + x * (k + 3 * k * c * x * x) * s * (1 - s));
+}
+
 template <class T>
 __device__ T where(bool condition, T a, T b) {
   return condition ? a : b;

@@ -1,0 +1,240 @@
+// 3x3 convolutions with a stride of 1, and their gradients, by Winograd's F(2x2, 3x3). The result is cut into tiles of
+// 2x2 pixels. A block of tiles is transformed, goes through 16 matrix products, and is transformed back, all in the L2
+// cache.
+
+#include <algorithm>
+
+#include "reel/device/cpu/kernels.h"
+#include "reel/device/cpu/parallel.h"
+#include "reel/device/cpu/simd/matmul_loop.h"
+#include "reel/device/cpu/simd/winograd_loops.h"
+#include "reel/ops/attributes.h"
+#include "reel/ops/fused.h"
+#include "reel/ops/primitives.h"
+
+namespace reel::cpu {
+namespace {
+
+constexpr int64_t planes = 16;
+
+float* floats(const void* data) { return static_cast<float*>(const_cast<void*>(data)); }
+
+void add_to(float* __restrict totals, const float* __restrict terms, int64_t count) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) totals[i] += terms[i];
+}
+
+// Matrices that follow each other. A gap between them keeps them out of each other's places in the cache.
+struct Planes {
+  int64_t stride() const { return (rows * columns + 15) / 16 * 16 + 16; }
+  int64_t size() const { return planes * stride(); }
+  Matrix matrix(float* first, int64_t plane) const { return {first + plane * stride(), {columns, 1}}; }
+
+  int64_t rows, columns;
+};
+
+Square spaced(float* first, int64_t stride) {
+  Square places;
+  for (int64_t i = 0; i < planes; ++i) places[i] = first + i * stride;
+  return places;
+}
+
+struct Tile {
+  int64_t image, row, column;
+};
+
+// Channels-last.
+struct Images {
+  explicit Images(const TensorSpec& spec) : channels(spec.shape[1]), height(spec.shape[2]), width(spec.shape[3]) {}
+
+  // The pixels that start `margin` before a tile's. Those that the image does not have are at `outside`.
+  template <int64_t Side>
+  Square square(const void* data, Tile tile, Size2d margin, float* outside) const {
+    Square places{};
+    for (int64_t i = 0, row = tile.row - margin.height; i < Side; ++i, ++row) {
+      for (int64_t j = 0, column = tile.column - margin.width; j < Side; ++j, ++column) {
+        const bool inside = row >= 0 && row < height && column >= 0 && column < width;
+        places[Side * i + j] =
+            inside ? floats(data) + ((tile.image * height + row) * width + column) * channels : outside;
+      }
+    }
+    return places;
+  }
+
+  int64_t channels, height, width;
+};
+
+// What both kernels share: a convolution from `x` to `y`, and its division between threads.
+class Tiling {
+ public:
+  Tiling(const TensorSpec& from, const TensorSpec& to, Size2d margin)
+      : x(from),
+        y(to),
+        padding(margin),
+        across_((y.width + 1) / 2),
+        per_image_((y.height + 1) / 2 * across_),
+        tiles_(to.shape[0] * per_image_) {
+    // With many channels the weights do not stay in the cache, and more tiles have to share each pass over them.
+    const int64_t block = x.channels * y.channels <= 4096 ? 30 : 96;
+    of_x = {block, x.channels};
+    of_y = {block, y.channels};
+    packed_floats_ = matmul.scratch_floats({block, widest(), std::max(block, x.channels), Matrix().transposed()});
+  }
+
+  // With fewer channels or tiles, the transforms cost more than they save; and so do half-empty tiles.
+  bool pays() const {
+    return std::min(x.channels, y.channels) >= 32 && tiles_ >= 64 * parts && 20 * per_image_ < 7 * y.height * y.width;
+  }
+
+  int64_t floats_per_part() const { return of_x.size() + of_y.size() + packed_floats_ + 2 * widest(); }
+
+  struct Block {
+    int64_t part, first, count;
+    float *x, *y, *packed;  // Planes, and scratch memory for products.
+    float *zeros, *waste;   // For pixels outside the image.
+  };
+
+  // Calls `work` for each block, with its tiles of `image` transformed.
+  void for_each_block(const void* image, float* scratch, const auto& work) const {
+    parallel_for(parts, 1, [&](int64_t begin, int64_t end) {
+      for (int64_t part = begin; part < end; ++part) {
+        float *own = scratch + part * floats_per_part(), *packed = own + of_x.size() + of_y.size();
+        Block block{part,
+                    tiles_ * part / parts,
+                    0,
+                    own,
+                    own + of_x.size(),
+                    packed,
+                    packed + packed_floats_,
+                    packed + packed_floats_ + widest()};
+        std::fill_n(block.zeros, widest(), 0.0F);
+        for (const int64_t last = tiles_ * (part + 1) / parts; block.first < last; block.first += block.count) {
+          block.count = std::min(of_x.rows, last - block.first);
+          for_each_tile(block, [&](int64_t i, Tile tile) {
+            loops.from_image(x.square<4>(image, tile, padding, block.zeros),
+                             spaced(block.x + i * x.channels, of_x.stride()), x.channels);
+          });
+          work(block);
+        }
+      }
+    });
+  }
+
+  void for_each_tile(const Block& block, const auto& work) const {
+    Tile tile{block.first / per_image_, block.first % per_image_ / across_ * 2, block.first % across_ * 2};
+    for (int64_t i = 0; i < block.count; ++i) {
+      work(i, tile);
+      if ((tile.column += 2) < y.width) continue;
+      tile = tile.row + 2 < y.height ? Tile{tile.image, tile.row + 2, 0} : Tile{tile.image + 1, 0, 0};
+    }
+  }
+
+  Images x, y;
+  Size2d padding;
+  Planes of_x{}, of_y{};
+  int64_t parts = usable_threads();
+  WinogradLoops loops = winograd_loops();
+  MatmulLoop matmul = matmul_loop();
+
+ private:
+  int64_t widest() const { return (std::max(x.channels, y.channels) + 15) / 16 * 16; }
+
+  int64_t across_, per_image_, tiles_, packed_floats_ = 0;
+};
+
+// The gradient of the input is a convolution too, with the kernel turned round.
+Kernel prepare_forward(KernelRequest& request, const Tiling& t, bool turned) {
+  const bool has_addend = &request.op == &fused::conv2d_add, has_bias = request.inputs.size() == (has_addend ? 4 : 3);
+  lay_out_channels_last(request.inputs[0]);
+  lay_out_channels_last(request.outputs[0]);
+  request.inputs[1].lay_out(turned ? Shape{2, 3, 0, 1} : Shape{2, 3, 1, 0});
+  if (has_bias) request.inputs[2].lay_out_row_major();
+  if (has_addend) lay_out_channels_last(request.inputs.back());
+
+  const Planes weights{t.x.channels, t.y.channels};
+  auto run = [=, addend = request.inputs.size() - 1](const Buffers& buffers) {
+    const int64_t pairs = weights.rows * weights.columns;
+    float* kernels = floats(buffers.scratch);
+    parallel_for(pairs, grain_for(planes), [&](int64_t begin, int64_t end) {
+      Square given{};
+      for (int64_t i = 0; i < 9; ++i) given[turned ? 8 - i : i] = floats(buffers.inputs[1]) + i * pairs + begin;
+      t.loops.from_kernel(given, spaced(kernels + begin, weights.stride()), end - begin);
+    });
+    t.for_each_block(buffers.inputs[0], kernels + weights.size(), [&](const Tiling::Block& block) {
+      for (int64_t i = 0; i < planes; ++i) {
+        constexpr int64_t central = 5;  // This product is added once to each of the four pixels.
+        const Matrix bias{has_bias && i == central ? floats(buffers.inputs[2]) : nullptr};
+        t.matmul.run({block.count, t.y.channels, t.x.channels, t.of_x.matrix(block.x, i), weights.matrix(kernels, i),
+                      t.of_y.matrix(block.y, i), bias},
+                     block.packed);
+      }
+      t.for_each_tile(block, [&](int64_t i, Tile tile) {
+        const Square pixels = t.y.square<2>(buffers.outputs[0], tile, 0, block.waste);
+        t.loops.to_image(spaced(block.y + i * t.y.channels, t.of_y.stride()), pixels, t.y.channels);
+        if (!has_addend) return;
+        const Square terms = t.y.square<2>(buffers.inputs[addend], tile, 0, block.zeros);
+        for (int64_t j = 0; j < 4; ++j) add_to(pixels[j], terms[j], t.y.channels);
+      });
+    });
+  };
+  return {.run = run, .scratch_bytes = (weights.size() + t.parts * t.floats_per_part()) * sizeof(float)};
+}
+
+// Each thread adds up the products of its own tiles.
+Kernel prepare_weight_gradient(KernelRequest& request, const Tiling& t) {
+  for (TensorSpec& input : request.inputs) lay_out_channels_last(input);
+  request.outputs[0].lay_out({2, 3, 0, 1});
+  const Planes sums{t.y.channels, t.x.channels};
+  auto run = [=](const Buffers& buffers) {
+    float* totals = floats(buffers.scratch);
+    parallel_for(t.parts * sums.size(), element_grain,
+                 [&](int64_t begin, int64_t end) { std::fill(totals + begin, totals + end, 0.0F); });
+    t.for_each_block(buffers.inputs[1], totals + t.parts * sums.size(), [&](const Tiling::Block& block) {
+      t.for_each_tile(block, [&](int64_t i, Tile tile) {
+        t.loops.from_gradient(t.y.square<2>(buffers.inputs[0], tile, 0, block.zeros),
+                              spaced(block.y + i * t.y.channels, t.of_y.stride()), t.y.channels);
+      });
+      for (int64_t i = 0; i < planes; ++i) {
+        const Matrix sum = sums.matrix(totals + block.part * sums.size(), i);
+        t.matmul.run({sums.rows, sums.columns, block.count, t.of_y.matrix(block.y, i).transposed(),
+                      t.of_x.matrix(block.x, i), sum, sum},
+                     block.packed);
+      }
+    });
+    const int64_t pairs = sums.rows * sums.columns;
+    parallel_for(pairs, grain_for(planes * t.parts), [&](int64_t begin, int64_t end) {
+      const Square first = spaced(totals + begin, sums.stride());
+      for (int64_t part = 1; part < t.parts; ++part) {
+        for (float* total : first) add_to(total, total + part * sums.size(), end - begin);
+      }
+      Square written{};
+      for (int64_t i = 0; i < 9; ++i) written[i] = buffers.output<float>(0) + i * pairs + begin;
+      t.loops.to_kernel(first, written, end - begin);
+    });
+  };
+  return {.run = run, .scratch_bytes = t.parts * (sums.size() + t.floats_per_part()) * sizeof(float)};
+}
+
+}  // namespace
+
+Kernel prepare_winograd(KernelRequest& request) {
+  const auto [window, groups] = request.attrs.as<ConvAttrs>();
+  const auto within = [](Size2d size, int64_t low, int64_t high) {
+    return std::min(size.height, size.width) >= low && std::max(size.height, size.width) <= high;
+  };
+  if (groups != 1 || !within(window.kernel, 3, 3) || !within(window.stride, 1, 1) || !within(window.dilation, 1, 1) ||
+      !within(window.padding, 0, 2)) {
+    return {};
+  }
+  const bool for_weight = &request.op == &prim::conv2d_backward_weight,
+             turned = &request.op == &prim::conv2d_backward_input;
+  const Size2d padding = turned ? Size2d(2 - window.padding.height, 2 - window.padding.width) : window.padding;
+  const Tiling tiling = for_weight ? Tiling(request.inputs[1], request.inputs[0], padding)
+                                   : Tiling(request.inputs[0], request.outputs[0], padding);
+  if (!tiling.matmul.beats_library || !tiling.pays()) return {};
+  Kernel kernel = for_weight ? prepare_weight_gradient(request, tiling) : prepare_forward(request, tiling, turned);
+  kernel.implementation = "Winograd";
+  return kernel;
+}
+
+}  // namespace reel::cpu
