@@ -9,7 +9,7 @@
 namespace reel::inspection {
 namespace {
 
-constinit std::atomic<const OpChecker*> checker = nullptr;
+constinit std::atomic<const OpChecker*> active_checker = nullptr;
 constinit thread_local const Origin* given_origin = nullptr;
 constinit thread_local int unchecked_scopes = 0;
 
@@ -54,13 +54,13 @@ const Origin* interned(Origin origin) {
 
 }  // namespace
 
-std::shared_ptr<const void> switch_on(const OpChecker& given) {
+std::shared_ptr<const void> switch_on(const OpChecker& checker) {
   change_tools([&](Tools& all) {
     ++all.checkers;
-    checker = &given;
+    active_checker = &checker;
   });
   return until_destroyed([](Tools& all) {
-    if (--all.checkers == 0) checker = nullptr;
+    if (--all.checkers == 0) active_checker = nullptr;
   });
 }
 
@@ -77,7 +77,7 @@ std::shared_ptr<const void> switch_on(KernelWrapper wrapper) {
 const OpChecker* op_checker() {
   if (!may_be_on.load(std::memory_order_relaxed)) return nullptr;
   start_once();
-  return checker;
+  return active_checker;
 }
 
 bool wraps_kernels() {

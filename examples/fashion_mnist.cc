@@ -30,7 +30,8 @@ struct Options {
 void train(const Options& options) {
   const FashionMnist dataset = first_rank_first([&] { return load_fashion_mnist(options.data); });
   const Cnn model;
-  const data::Loader batches({dataset.train.images, dataset.train.labels}, {.batch_size = options.batch_size, .shard = distributed::shard()});
+  const data::Loader batches({dataset.train.images, dataset.train.labels},
+                             {.batch_size = options.batch_size, .shard = distributed::shard()});
   const Slice own(distributed::rank(), {}, distributed::world_size());
   const data::Loader test_batches({dataset.test.images[own], dataset.test.labels[own]}, {.shuffle = false});
   const int64_t steps = options.epochs * batches.size();

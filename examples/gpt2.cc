@@ -104,9 +104,10 @@ data::Loader<2> batches_of(const Tensor& tokens, int64_t length, const Options& 
                             options.text.string(), tokens.size(), length + 1));
   }
   const auto from = [&](int64_t start) { return reshape(tokens[Slice(start, start + rows * length)], {rows, length}); };
-  return data::Loader(
-      {from(0), from(1)},
-      {.batch_size = std::min(options.batch_size, rows), .shuffle = !options.in_order, .drop_last = true, .shard = distributed::shard()});
+  return data::Loader({from(0), from(1)}, {.batch_size = std::min(options.batch_size, rows),
+                                           .shuffle = !options.in_order,
+                                           .drop_last = true,
+                                           .shard = distributed::shard()});
 }
 
 void finetune(const Options& options) {
@@ -121,7 +122,8 @@ void finetune(const Options& options) {
 
   // The defaults of transformers' Trainer.
   const Gpt model = folder.load_model();
-  auto optimizer = distributed::data_parallel(optim::AdamW(model.parameters(), {.learning_rate = options.learning_rate, .weight_decay = 0}));
+  auto optimizer = distributed::data_parallel(
+      optim::AdamW(model.parameters(), {.learning_rate = options.learning_rate, .weight_decay = 0}));
   optimizer.set_schedule(optim::linear_decay(options.steps));
   optimizer.add_gradient_transform(optim::clip_grad_norm(1.0));
   const auto step = traced_unless(options.eager, [&](const Tensor& tokens, const Tensor& targets) {

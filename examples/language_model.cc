@@ -1,4 +1,5 @@
-// Trains an LSTM to predict the next word of a text, and prints its perplexity on the last tenth, which it never trains on.
+// Trains an LSTM to predict the next word of a text, and prints its perplexity on the last tenth, which it never trains
+// on.
 #include <fmt/format.h>
 
 #include <cmath>

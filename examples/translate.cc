@@ -1,4 +1,5 @@
-// Trains an encoder-decoder with attention on pairs of texts of varying length, and tests it on pairs that it has not seen.
+// Trains an encoder-decoder with attention on pairs of texts of varying length, and tests it on pairs that it has not
+// seen.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -78,7 +79,8 @@ double test(const Translator& model, std::span<const TextPair> pairs, const Opti
 void train(const Options& options) {
   const std::vector<TextPair> pairs = options.pairs.empty() ? spelled_numbers(20000) : read_text_pairs(options.pairs);
   if (pairs.size() < 20) {
-    throw std::runtime_error(fmt::format("{} has {} pairs, but needs 20 or more", options.pairs.string(), pairs.size()));
+    throw std::runtime_error(
+        fmt::format("{} has {} pairs, but needs 20 or more", options.pairs.string(), pairs.size()));
   }
   std::vector<TextPair> seen, unseen;
   std::string all_text;
@@ -93,17 +95,20 @@ void train(const Options& options) {
   optim::AdamW optimizer(model.parameters(), {.learning_rate = 5e-3});
   optimizer.set_schedule(optim::cosine_decay(steps));
   optimizer.add_gradient_transform(optim::clip_grad_norm(1));
-  const auto step = traced_unless(options.eager, [&](const Tensor& source, const Tensor& lengths, const Tensor& target) {
-    return optimizer.minimize([&] { return model.loss(source, lengths, target); });
-  });
+  const auto step =
+      traced_unless(options.eager, [&](const Tensor& source, const Tensor& lengths, const Tensor& target) {
+        return optimizer.minimize([&] { return model.loss(source, lengths, target); });
+      });
 
-  TrainingRun run(options.training, steps,
-                  {{"the pairs", fingerprint(all_text)}, {"--width", options.width}, {"--batch-size", options.batch_size}},
-                  {model, optimizer, batches});
+  TrainingRun run(
+      options.training, steps,
+      {{"the pairs", fingerprint(all_text)}, {"--width", options.width}, {"--batch-size", options.batch_size}},
+      {model, optimizer, batches});
   while (batches.epoch() < options.epochs) {
     const std::string label = fmt::format("epoch {}/{}", batches.epoch() + 1, options.epochs);
     monitor::Progress progress = run.progress(label, batches.size(), batches.batch());
-    for (auto [source, lengths, target, target_lengths] : batches) run.end_step(step(source, lengths, target), progress);
+    for (auto [source, lengths, target, target_lengths] : batches)
+      run.end_step(step(source, lengths, target), progress);
   }
   run.finish();
   fmt::print("exact translations of {} unseen texts: {:.4f}\n", unseen.size(), test(model, unseen, options));
@@ -116,7 +121,8 @@ int main(int argc, char** argv) {
   return run_example(
       argc, argv,
       {.description = "Trains an encoder-decoder with attention to translate texts.",
-       .options = {{"--pairs", &options.pairs, "Lines of a text, a tab and its translation (default: numbers in words)"},
+       .options = {{"--pairs", &options.pairs,
+                    "Lines of a text, a tab and its translation (default: numbers in words)"},
                    {"--width", &options.width, "Features of a token, and of each direction of the encoder"},
                    {"--epochs", &options.epochs, "Passes over the pairs"},
                    {"--batch-size", &options.batch_size, "Pairs in each step"},

@@ -58,8 +58,8 @@ struct LoaderOptions {
   /// If it gives each example's length, examples of the same bucket are put into the same batches.
   std::vector<int64_t> group_by_length = {};
 
-  /// The part of each batch that is handed out. The parts' sizes differ by at most 1. If a last batch has fewer examples
-  /// than there are shards, some are repeated, so that no part is empty.
+  /// The part of each batch that is handed out. The parts' sizes differ by at most 1. If a last batch has fewer
+  /// examples than there are shards, some are repeated, so that no part is empty.
   Shard shard = {};
 };
 

@@ -14,7 +14,8 @@ void load_checkpoint(const std::filesystem::path& path, const std::vector<io::Ch
   on_first_rank([&] { io::load_checkpoint(path, objects); });
   NamedVariables variables;
   for (const io::CheckpointPart& object : objects) {
-    for (const auto& [name, variable] : object.variables()) variables.emplace_back(object.name() + "." + name, variable);
+    for (const auto& [name, variable] : object.variables())
+      variables.emplace_back(object.name() + "." + name, variable);
   }
   add_generators(variables);
   broadcast_state(variables);

@@ -1,5 +1,5 @@
-// Ops that all ranks call together, in the same order and with the same shapes and dtypes. Where they do not, all throw.
-// They work inside a trace and under every transform. A gradient is that of the sum of all ranks' losses.
+// Ops that all ranks call together, in the same order and with the same shapes and dtypes. Where they do not, all
+// throw. They work inside a trace and under every transform. A gradient is that of the sum of all ranks' losses.
 #pragma once
 
 #include <cstdint>

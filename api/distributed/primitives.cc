@@ -46,7 +46,8 @@ Tensors linear(const Jvp& j) { return {Tensor(), again(j.call.op, j.input(0), j.
 // The axis of examples goes after the ranks' axis, where the input or the output has one.
 template <int64_t InputAxis, int64_t OutputAxis>
 Tensors all_examples_at_once(const Batch& b) {
-  if (b.has(0)) fail("{}: under vmap, it cannot be in a branch or a loop that differs between examples", b.call.op.name);
+  if (b.has(0))
+    fail("{}: under vmap, it cannot be in a branch or a loop that differs between examples", b.call.op.name);
   const Tensor x = batching::moved(b[1], 0, InputAxis);
   Tensors results = dispatch(b.call.op, {&b[0], &x}, b.call.attrs);
   results[1] = batching::moved(results[1], OutputAxis, 0);
@@ -84,9 +85,10 @@ Kernel prepare_collective(Backend& /*backend*/, KernelRequest& request) {
   }
   if (collective.sums()) input.dtype = output.dtype = collective.dtype = summed_as(input.dtype);
   input.lay_out_row_major();
-  return on_transport(request, [exchange = exchange_for(request, collective, words)](Transport& transport, auto& buffers) {
-    transport.run(exchange, buffers.inputs[1], buffers.outputs[1]);
-  });
+  return on_transport(request,
+                      [exchange = exchange_for(request, collective, words)](Transport& transport, auto& buffers) {
+                        transport.run(exchange, buffers.inputs[1], buffers.outputs[1]);
+                      });
 }
 
 Kernel prepare_barrier(Backend& /*backend*/, KernelRequest& request) {
@@ -141,7 +143,8 @@ Kernel prepare_start(Backend& backend, KernelRequest& request) {
   const Exchange exchange = exchange_for(request, {Kind::all_reduce, dtype, bucket.count}, words);
   return on_transport(request, [=, copies = std::move(copies)](Transport& transport, const Buffers& buffers) {
     if (bucket.index == 0) transport.wait();  // A step that has thrown may have left sums under way.
-    for (size_t i = 0; i < copies.size(); ++i) copies[i].first.run({&buffers.inputs[i + 1], &copies[i].second, nullptr});
+    for (size_t i = 0; i < copies.size(); ++i)
+      copies[i].first.run({&buffers.inputs[i + 1], &copies[i].second, nullptr});
     Buckets::get().hold(bucket.index, memory);
     transport.start(exchange, memory);
   });
@@ -218,9 +221,11 @@ constinit const Op prim::reduce_scatter{
     .prepare = prepare_collective<Kind::reduce_scatter>,
 };
 
-constinit const Op prim::barrier{.name = "barrier", .infer = only_token, .checks_values = true, .prepare = prepare_barrier};
+constinit const Op prim::barrier{
+    .name = "barrier", .infer = only_token, .checks_values = true, .prepare = prepare_barrier};
 
-constinit const Op prim::start_sum{.name = "start_sum", .infer = only_token, .checks_values = true, .prepare = prepare_start};
+constinit const Op prim::start_sum{
+    .name = "start_sum", .infer = only_token, .checks_values = true, .prepare = prepare_start};
 
 constinit const Op prim::finish_sum{
     .name = "finish_sum",

@@ -29,7 +29,8 @@ std::vector<Bucket> buckets_for(const std::vector<TensorSpec>& specs, int64_t bu
     Bucket& bucket = open.try_emplace(dtype, Bucket{dtype}).first->second;
     bucket.members.push_back(i);
     bucket.count += specs[i].size();
-    if (bucket.count * static_cast<int64_t>(itemsize(dtype)) >= bucket_bytes) buckets.push_back(open.extract(dtype).mapped());
+    if (bucket.count * static_cast<int64_t>(itemsize(dtype)) >= bucket_bytes)
+      buckets.push_back(open.extract(dtype).mapped());
   }
   for (auto& [dtype, bucket] : open) buckets.push_back(std::move(bucket));
   return buckets;
@@ -104,8 +105,10 @@ std::shared_ptr<const optim::Replicas> ranks_as_replicas(const Variable& paramet
 }
 
 void add_generators(NamedVariables& variables) {
-  const auto on_gpu = std::ranges::find_if(variables, [](const auto& entry) { return entry.second.device() != Device::cpu(); });
-  if (on_gpu != variables.end()) variables.emplace_back("the GPU's random state", random::state(on_gpu->second.device()));
+  const auto on_gpu =
+      std::ranges::find_if(variables, [](const auto& entry) { return entry.second.device() != Device::cpu(); });
+  if (on_gpu != variables.end())
+    variables.emplace_back("the GPU's random state", random::state(on_gpu->second.device()));
   variables.emplace_back("the random state", random::state(Device::cpu()));
 }
 

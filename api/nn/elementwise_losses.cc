@@ -5,13 +5,13 @@
 
 #include "reel/autograd/custom_gradient.h"
 #include "reel/core/fail.h"
+#include "reel/core/inspection.h"
 #include "reel/core/interceptor.h"
 #include "reel/nn/loss_terms.h"
 #include "reel/ops/activation.h"
 #include "reel/ops/checks.h"
 #include "reel/ops/index_tensors.h"
 #include "reel/ops/real_functions.h"
-#include "reel/core/inspection.h"
 
 namespace reel::nn {
 namespace {
@@ -62,11 +62,13 @@ void require_probabilities(std::string_view role, const Tensor& x) {
 // The limits are PyTorch's. The logarithm's own derivative would overflow near 0, and vanish where it is limited.
 Tensor limited_cross_entropy(const Tensor& probabilities, const Tensor& target) {
   static constexpr auto log_true = [](const Tensor& x) {
- const inspection::Unchecked unchecked;
- return maximum(log(x), -100); };
+    const inspection::Unchecked unchecked;
+    return maximum(log(x), -100);
+  };
   static constexpr auto log_false = [](const Tensor& x) {
- const inspection::Unchecked unchecked;
- return maximum(log1p(-x), -100); };
+    const inspection::Unchecked unchecked;
+    return maximum(log1p(-x), -100);
+  };
   const auto value = [](const Tensor& x, const Tensor& y) {
     return where(is_no_probability(y), NAN, (y - 1) * log_false(x) - y * log_true(x));
   };

@@ -100,7 +100,8 @@ TransformerStack<Layer>::TransformerStack(const Layer& layer, int64_t num_layers
     copy.load_state_dict(layer.state_dict());
     copy.train(layer.is_training());
     const NamedVariables originals = layer.state(), copies = copy.state();
-    for (size_t j = 0; j < std::min(copies.size(), originals.size()); ++j) copies[j].second.freeze(originals[j].second.is_frozen());
+    for (size_t j = 0; j < std::min(copies.size(), originals.size()); ++j)
+      copies[j].second.freeze(originals[j].second.is_frozen());
   }
 }
 

@@ -5,6 +5,7 @@
 #include <deque>
 
 #include "reel/core/fail.h"
+#include "reel/core/inspection.h"
 #include "reel/core/interceptor.h"
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/creation.h"
@@ -12,7 +13,6 @@
 #include "reel/ops/slicing.h"
 #include "reel/ops/view.h"
 #include "reel/optim/line_search.h"
-#include "reel/core/inspection.h"
 
 namespace reel::optim {
 namespace {

@@ -3,13 +3,13 @@
 #include <cmath>
 
 #include "reel/core/fail.h"
+#include "reel/core/inspection.h"
 #include "reel/core/interceptor.h"
 #include "reel/graph/control_flow.h"
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/comparison.h"
 #include "reel/ops/creation.h"
 #include "reel/ops/reduction.h"
-#include "reel/core/inspection.h"
 
 namespace reel::optim {
 namespace {

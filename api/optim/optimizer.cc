@@ -7,6 +7,7 @@
 
 #include "reel/autograd/gradient_tape.h"
 #include "reel/core/fail.h"
+#include "reel/core/inspection.h"
 #include "reel/core/interceptor.h"
 #include "reel/core/mode.h"
 #include "reel/graph/control_flow.h"
@@ -15,7 +16,6 @@
 #include "reel/ops/creation.h"
 #include "reel/optim/compiled_update.h"
 #include "reel/optim/replicas.h"
-#include "reel/core/inspection.h"
 
 namespace reel::optim {
 namespace {
@@ -130,7 +130,8 @@ Optimizer::Optimizer(std::string_view name, const std::vector<Group<double>>& gr
 
   const Device device = all[0].device();
   const Variable parameter_steps(zeros({std::ssize(all)}, DType::f64, device), {.trainable = false});
-  shared_ = std::make_shared<Shared>(std::string(name), std::move(all), Variable(tensor(0, DType::i64, device)), parameter_steps);
+  shared_ = std::make_shared<Shared>(std::string(name), std::move(all), Variable(tensor(0, DType::i64, device)),
+                                     parameter_steps);
   size_t begin = 0;
   for (const auto& [members, rate] : groups) {
     require_in_range("learning_rate", rate, 0, INFINITY);

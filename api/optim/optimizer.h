@@ -68,7 +68,8 @@ class Optimizer {
   /// Calls `hook` after each step that is taken. Like a transform, it is traced with the step.
   void add_step_hook(std::function<void()> hook);
 
-  /// Makes the gradients, and the loss that `minimize` gives, means over the replicas. See `distributed::data_parallel`.
+  /// Makes the gradients, and the loss that `minimize` gives, means over the replicas. See
+  /// `distributed::data_parallel`.
   void set_replicas(std::shared_ptr<const Replicas> replicas);
 
   /// Those of all groups, in order.
@@ -109,8 +110,8 @@ class Optimizer {
   /// Applies the checked `gradients[i]` to `parameters()[i]`, for each `i` in `step.positions`.
   virtual void update(const Gradients& gradients, const Step& step) = 0;
 
-  /// Whether all that `update` changes, and all that it reads and that can change, is in Variables. Eager code then runs
-  /// it as a graph, which is faster, and takes a step whole or not at all.
+  /// Whether all that `update` changes, and all that it reads and that can change, is in Variables. Eager code then
+  /// runs it as a graph, which is faster, and takes a step whole or not at all.
   virtual bool update_is_pure() const { return false; }
 
   /// For each parameter, a Variable of zeros in its shape, which `state()` calls "state.POSITION.`name`". For f16 and

@@ -1,11 +1,11 @@
 #include "reel/prob/composite.h"
 
 #include "reel/core/fail.h"
+#include "reel/core/inspection.h"
 #include "reel/ops/checks.h"
 #include "reel/ops/dtype_info.h"
 #include "reel/ops/gather.h"
 #include "reel/prob/terms.h"
-#include "reel/core/inspection.h"
 
 namespace reel::prob {
 

@@ -1,11 +1,11 @@
 // kl_divergence.
 
 #include "reel/core/fail.h"
+#include "reel/core/inspection.h"
 #include "reel/ops/checks.h"
 #include "reel/prob/composite.h"
 #include "reel/prob/family_record.h"
 #include "reel/prob/terms.h"
-#include "reel/core/inspection.h"
 
 namespace reel::prob {
 

@@ -91,7 +91,8 @@ void add_own_options(CLI::App& app, const Command& command) {
 }
 
 void run_command(const Command& command) {
-  if (!command.data_parallel && distributed::world_size() > 1) throw Error("this command is for one process; start it without mpirun");
+  if (!command.data_parallel && distributed::world_size() > 1)
+    throw Error("this command is for one process; start it without mpirun");
   command.run();
 }
 

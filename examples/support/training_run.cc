@@ -11,9 +11,9 @@
 #include "examples/support/files.h"
 #include "reel/distributed/distributed.h"
 #include "reel/io/safetensors.h"
+#include "reel/ops/comparison.h"
 #include "reel/ops/creation.h"
 #include "reel/ops/random.h"
-#include "reel/ops/comparison.h"
 #include "reel/ops/reduction.h"
 
 namespace reel::examples {
@@ -63,7 +63,8 @@ bool is_sound(const io::CheckpointPart& object) {
 // The ranks have to save at the same step, though their clocks and signals differ.
 std::pair<bool, bool> on_any_rank(bool first, bool second) {
   if (distributed::world_size() == 1) return {first, second};
-  const auto counts = distributed::all_reduce(tensor({first, second}, DType::boolean, Device::cpu())).to_vector<int64_t>();
+  const auto counts =
+      distributed::all_reduce(tensor({first, second}, DType::boolean, Device::cpu())).to_vector<int64_t>();
   return {counts[0] > 0, counts[1] > 0};
 }
 
@@ -128,7 +129,8 @@ void TrainingRun::find_checkpoint(const std::string& settings) {
       throw Error("it is of another run\n" + differences(saved, settings) + "To go on with it, give its options.");
     }
     step_ = values.at("run_step").item<int64_t>();
-    if (step_ < 0 || step_ > steps_) throw Error(fmt::format("it has taken {} steps, and this run has only {}", step_, steps_));
+    if (step_ < 0 || step_ > steps_)
+      throw Error(fmt::format("it has taken {} steps, and this run has only {}", step_, steps_));
   } catch (const Error& error) {
     throw refusal(error.what());
   }
@@ -157,16 +159,17 @@ void TrainingRun::end_step(const Tensor& loss, monitor::Progress& progress) {
     progress.print(fmt::format("step {}/{}: loss {:.6f}", step_, steps_, loss.item<double>()));
   }
 
-  const auto [interrupted, due] = on_any_rank(
-      interruption_.requested(),
-      std::chrono::steady_clock::now() - saved_at_ >= std::chrono::duration<double>(options_.save_every));
+  const auto [interrupted, due] =
+      on_any_rank(interruption_.requested(),
+                  std::chrono::steady_clock::now() - saved_at_ >= std::chrono::duration<double>(options_.save_every));
   // Ruined weights must not replace sound ones. Reading the loss waits for a GPU, so most steps do not.
   if ((interrupted || due || step_ == steps_) && !std::isfinite(loss.item<double>())) {
     throw Error(fmt::format("the loss is {} at step {}, so nothing more is saved; try a lower learning rate",
                             loss.item<double>(), step_));
   }
   if ((interrupted || due || step_ == steps_) && !std::ranges::all_of(objects_, is_sound)) {
-    throw Error(fmt::format("step {} has made a weight NaN or infinite, so nothing more is saved; try a lower learning rate", step_));
+    throw Error(fmt::format(
+        "step {} has made a weight NaN or infinite, so nothing more is saved; try a lower learning rate", step_));
   }
   if (interrupted) {
     save();

@@ -47,9 +47,11 @@ TEST_CASE("print the thread count", "[.]") { std::cout << "threads: " << thread_
 
 TEST_CASE("the default thread count follows the affinity, unless OMP_NUM_THREADS is set") {
   const auto on_one_core = [](const std::string& variable) {
-    return examples::run_program({"env", "-u", "TEST_PREMATURE_EXIT_FILE", "-u", "XML_OUTPUT_FILE", variable, "taskset", "--cpu-list", std::to_string(sched_getcpu()),
+    return examples::run_program({"env", "-u", "TEST_PREMATURE_EXIT_FILE", "-u", "XML_OUTPUT_FILE", variable, "taskset",
+                                  "--cpu-list", std::to_string(sched_getcpu()),
                                   std::filesystem::read_symlink("/proc/self/exe"), "print the thread count"},
-                                 ".").output;
+                                 ".")
+        .output;
   };
   CHECK(on_one_core("UNRELATED=").find("threads: 1.") != std::string::npos);
   CHECK(on_one_core("OMP_NUM_THREADS=3").find("threads: 3.") != std::string::npos);

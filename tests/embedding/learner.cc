@@ -24,7 +24,9 @@ Learner::Learner(bool traced, int64_t width)
   if (traced) step_ = trace(step_);
 }
 
-double Learner::step(int64_t rows, int64_t length) { return step_(waves({rows, length, 4}), arange(rows) % 3).item<double>(); }
+double Learner::step(int64_t rows, int64_t length) {
+  return step_(waves({rows, length, 4}), arange(rows) % 3).item<double>();
+}
 
 std::vector<double> Learner::state() const {
   std::vector<double> elements;

@@ -42,7 +42,8 @@ void operator delete(void* block, size_t /*bytes*/, std::align_val_t /*alignment
 extern "C" int posix_memalign(void** block, size_t alignment, size_t bytes) noexcept {
   // oneDNN takes its small records from here, and does not check that it got them.
   Dl_info caller{};
-  const bool is_spared = remaining <= 0 && dladdr(__builtin_return_address(0), &caller) != 0 && std::strstr(caller.dli_fname, "libdnnl");
+  const bool is_spared =
+      remaining <= 0 && dladdr(__builtin_return_address(0), &caller) != 0 && std::strstr(caller.dli_fname, "libdnnl");
   *block = is_spared ? memalign(alignment, bytes) : try_allocate(bytes, alignment);
   return *block ? 0 : ENOMEM;
 }

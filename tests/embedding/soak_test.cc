@@ -27,8 +27,9 @@ Usage usage() {
 
 }  // namespace
 
-// A new shape comes every 50 steps, so every cache fills, and then has to evict. The first half of each round has shapes
-// of its own. The second starts with no plans and has the same ones every time, so it must end with the same memory.
+// A new shape comes every 50 steps, so every cache fills, and then has to evict. The first half of each round has
+// shapes of its own. The second starts with no plans and has the same ones every time, so it must end with the same
+// memory.
 TEST_CASE("memory stays flat over 100,000 training steps with changing shapes") {
   Learner eager(false), traced(true);
   const auto usage_after = [&](int64_t first_shape) {

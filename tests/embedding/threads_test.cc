@@ -51,16 +51,19 @@ TEST_CASE("threads that each train a model get what one gets alone") {
 
 TEST_CASE("threads share a model, a traced function and their inputs") {
   const Host host = each_host();
-  const nn::Sequential model(nn::Conv2d(2, 8, 3), nn::ReLU(), nn::Flatten(), nn::Linear(8 * 14 * 14, 5));
+  const nn::Sequential model(nn::Conv2d(2, 8, 3), nn::ReLU(), nn::Flatten(), nn::Linear(8L * 14 * 14, 5));
   const Tensor images = random::normal({16, 2, 16, 16});
-  const auto gradient = [&](const Tensor& x) { return grad([&](const Tensor& y) { return sum(square(model(y))); })(x); };
+  const auto gradient = [&](const Tensor& x) {
+    return grad([&](const Tensor& y) { return sum(square(model(y))); })(x);
+  };
   auto traced = trace(gradient);
   const Tensor expected = gradient(images);
   if (GENERATE(false, true)) traced(images);  // Its kernels are then made for all cores.
 
   std::vector<Tensor> results(callers);
   host([&](int i) {
-    for (int rows = 14; rows <= 16; ++rows) results[i] = i == 0 ? gradient(images[Slice(0, rows)]) : traced(images[Slice(0, rows)]);
+    for (int rows = 14; rows <= 16; ++rows)
+      results[i] = i == 0 ? gradient(images[Slice(0, rows)]) : traced(images[Slice(0, rows)]);
   });
   for (const Tensor& result : results) expect_close(result, expected, Tolerance{.absolute = 1e-4});
 }

@@ -28,7 +28,9 @@ void expect_ten_steps(const nn::Module& model, bool traced, const StateDict& sav
                       const std::function<Tensor(const Tensor&)>& loss_of) {
   optim::AdamW optimizer(model.parameters(), {.learning_rate = 0.02});
   optimizer.add_gradient_transform(optim::clip_grad_norm(0.25));
-  std::function<Tensor(const Tensor&)> step = [&](const Tensor& i) { return optimizer.minimize([&] { return loss_of(i); }); };
+  std::function<Tensor(const Tensor&)> step = [&](const Tensor& i) {
+    return optimizer.minimize([&] { return loss_of(i); });
+  };
   if (traced) step = trace(step);
   std::vector<Tensor> losses(10);
   for (int64_t i = 0; i < 10; ++i) losses[i] = step(tensor(i));
@@ -90,7 +92,8 @@ TEST_CASE("numbers are spelled as in English") {
 TEST_CASE("the language model carries its state from batch to batch, traced as in eager code") {
   const Machine machine("language_model");
   machine.write("my text.txt", echoes(1500));
-  const Arguments arguments{"my text.txt", "--width=16", "--layers=1", "--window=2", "--learning-rate=0.02", "--epochs=2"};
+  const Arguments arguments{"my text.txt", "--width=16",           "--layers=1",
+                            "--window=2",  "--learning-rate=0.02", "--epochs=2"};
   const ProgramResult traced = machine.run(arguments), eager = machine.run(arguments + Arguments{"--eager"});
   expect(traced, 0, {"6000 words, and a vocabulary of 5", "epoch 2/2: perplexity"});
   const double perplexity = figures(traced, "validation perplexity: ").at(0);

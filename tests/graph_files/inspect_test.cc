@@ -83,7 +83,8 @@ TEST_CASE("a listing names every attribute") {
         "beta1=0.5 beta2=0.75 eps=0.125", "xs=1 ys=2 length=5 reverse=true", "read variable 0"}) {
     CHECK_THAT(listing, ContainsSubstring(attributes));
   }
-  CHECK_THAT(GraphFunction::load("tests/graph_files/format_1.reel").listing(GraphStage::traced), ContainsSubstring("axis=1 labels=true"));
+  CHECK_THAT(GraphFunction::load("tests/graph_files/format_1.reel").listing(GraphStage::traced),
+             ContainsSubstring("axis=1 labels=true"));
 }
 
 TEST_CASE("a drawing has an edge for each use, and a cluster for each fused loop and body") {

@@ -30,6 +30,8 @@ extern "C" void GOMP_parallel(void (*body)(void*), void* argument, unsigned thre
 }
 
 // Nor does it see the atomics of these libraries, but it would see their calls to memcpy and free.
-extern "C" const char* __tsan_default_suppressions() { return "called_from_lib:libdnnl.so\ncalled_from_lib:libgomp.so\n"; }
+extern "C" const char* __tsan_default_suppressions() {
+  return "called_from_lib:libdnnl.so\ncalled_from_lib:libgomp.so\n";
+}
 
 #endif

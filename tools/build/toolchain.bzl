@@ -15,9 +15,9 @@ _LIBRARIES = {
     "jpeg": (["turbojpeg.h"], "libturbojpeg.so.0", {}),
     "json": (["nlohmann"], None, {}),
     "miniz": (["miniz"], "libminiz.so.3", {}),
-    "mpi": (["mpi.h", "mpi_portable_platform.h"], None, {"defines": ["OMPI_SKIP_MPICXX"]}),
+    "mpi": (["mpi.h", "mpi_portable_platform.h"], None, {}),
     "onednn": (["oneapi"], "libdnnl.so.3", {}),
-    "pcre2": (["pcre2.h"], "libpcre2-8.so.0", {"defines": ["PCRE2_CODE_UNIT_WIDTH=8"]}),
+    "pcre2": (["pcre2.h"], "libpcre2-8.so.0", {}),
     "png": (["png.h", "pngconf.h", "pnglibconf.h"], "libpng16.so.16", {}),
     "sleef": ([], "libsleef.so.3", {}),
     "spdlog": (["spdlog"], "libspdlog.so.1.17", {

@@ -26,7 +26,9 @@ def with_lengths(layer: nn.RNNBase, x: Tensor, state: Any, lengths: Tensor) -> t
     return pad_packed_sequence(output, layer.batch_first, total_length=x.shape[int(layer.batch_first)])[0], last
 
 
-def layer_case(layer: nn.Module, x: Tensor, state_shape: tuple[int, ...] = (), lengths: Tensor | None = None) -> Tensors:
+def layer_case(
+    layer: nn.Module, x: Tensor, state_shape: tuple[int, ...] = (), lengths: Tensor | None = None
+) -> Tensors:
     """The results, and the gradients of the sum of their sines."""
     names = ["hidden", "cell"] if isinstance(layer, nn.LSTM | nn.LSTMCell) else ["hidden"]
     parts = {name: torch.randn(state_shape) for name in names if state_shape}

@@ -81,7 +81,8 @@ std::optional<std::string> Channel::disagreement(std::string_view intent, double
   intent.copy(own.data(), own.size() - 1);
   std::vector<Text> all(size_);
   exchange({Collective::Kind::all_gather, DType::u8, sizeof own}, &own, all.data());
-  const auto other = std::ranges::find_if(all.begin() + 1, all.end() - 1, [&](const Text& text) { return text != all[0]; });
+  const auto other =
+      std::ranges::find_if(all.begin() + 1, all.end() - 1, [&](const Text& text) { return text != all[0]; });
   return message("distributed: the ranks disagree: rank 0 is at {}, but rank {} is at {}", all[0].data(),
                  other - all.begin(), other->data());
 }
@@ -92,7 +93,8 @@ void Channel::exchange(const Collective& collective, const void* input, void* ou
   MPI_Datatype type = type_of(collective);
   switch (collective.kind) {
     case Collective::Kind::all_reduce:
-      return REEL_MPI(MPI_Allreduce, input == output ? MPI_IN_PLACE : input, output, count, type, MPI_SUM, communicator_);
+      return REEL_MPI(MPI_Allreduce, input == output ? MPI_IN_PLACE : input, output, count, type, MPI_SUM,
+                      communicator_);
     case Collective::Kind::reduce_scatter:
       return REEL_MPI(MPI_Reduce_scatter_block, input, output, count, type, MPI_SUM, communicator_);
     case Collective::Kind::all_gather:

@@ -21,7 +21,8 @@ class Job {
   int local_rank() const { return local_rank_; }
   void set_timeout(double seconds);
 
-  /// Gives `use(transport)`, after all that other devices have still to exchange. The first use of a GPU takes all ranks.
+  /// Gives `use(transport)`, after all that other devices have still to exchange. The first use of a GPU takes all
+  /// ranks.
   auto with_transport(Device device, const auto& use) {
     const std::scoped_lock lock(mutex_);
     return use(transport_for(device));

@@ -56,8 +56,10 @@ void choose_columns(const std::optional<Row>& header, const CsvOptions& options,
   for (size_t i = 0; i < width; ++i) {
     layout.known.push_back(std::ranges::any_of(sample, [&](const Row& row) { return !row[i].empty(); }));
   }
-  // Without a name, an empty column within the table is one of missing values, which keeps the later ones in their places.
-  const auto first = std::ranges::find(layout.known, true), end = std::find(layout.known.rbegin(), layout.known.rend(), true).base();
+  // Without a name, an empty column within the table is one of missing values, which keeps the later ones in their
+  // places.
+  const auto first = std::ranges::find(layout.known, true),
+             end = std::find(layout.known.rbegin(), layout.known.rend(), true).base();
   if (!header && first < end) std::fill(first, end, true);
   for (size_t i = 0; i < width; ++i) {
     if (layout.known[i] && options.columns.empty()) layout.columns.push_back(i);

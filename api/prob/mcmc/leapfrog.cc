@@ -4,12 +4,12 @@
 
 #include "reel/autograd/vmap.h"
 #include "reel/core/fail.h"
+#include "reel/core/inspection.h"
 #include "reel/core/tensor_memory.h"
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/matmul.h"
 #include "reel/ops/reduction.h"
 #include "reel/ops/view.h"
-#include "reel/core/inspection.h"
 
 namespace reel::prob::mcmc {
 namespace {
@@ -22,7 +22,7 @@ std::pair<Tensor, Tensor> evaluate_rows(const Target& target, const Tensor& posi
 }
 
 std::vector<Tensor> step(const Target& target, const std::vector<Tensor>& inputs) {
-  const NanForInvalid rejecting;  // So that eager code rejects the points that a graph does.
+  const NanForInvalid rejecting;          // So that eager code rejects the points that a graph does.
   const inspection::Unchecked unchecked;  // A step that overflows is a divergence.
   const Tensor &half_step = inputs[Leapfrog::half_step], &inverse_mass = inputs[Leapfrog::inverse_mass];
   const auto velocity_of = [&](const Tensor& momentum) {

@@ -46,7 +46,7 @@ TEST_CASE("REEL_PROFILE prints a table at exit, and writes the trace that it nam
   REQUIRE(run_with("REEL_PROFILE=" + path.string()).status == 0);
   const auto is_update = [](const nlohmann::json& event) { return event.at("name") == "adamw_update"; };
   const nlohmann::json events = nlohmann::json::parse(std::ifstream(path)).at("traceEvents");
-  CHECK(std::count_if(events.begin(), events.end(), is_update) == 3 * 6);
+  CHECK(std::count_if(events.begin(), events.end(), is_update) == 3L * 6);
 
   const auto [status, output] = run_with("REEL_PROFILE=" + (folder.path() / "absent/trace.json").string());
   CHECK(status == 0);

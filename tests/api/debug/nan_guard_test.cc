@@ -7,7 +7,6 @@
 #include "reel/reel.h"
 #include "tests/support/expect.h"
 
-using Catch::Matchers::ContainsSubstring;
 using namespace reel;
 using namespace reel::testing;
 

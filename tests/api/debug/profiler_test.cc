@@ -47,7 +47,7 @@ TEST_CASE("the profiler counts each op's calls and bytes, between its start and 
   REQUIRE(profiler.rows().size() == 2);
   CHECK(profiler.rows()[0].seconds >= profiler.rows()[1].seconds);
   const debug::ProfileRow added = row_of(profiler, "add");
-  CHECK((added.calls == 3 && added.bytes == 3 * 4 * 2010 && added.seconds > 0 && added.device == a.device()));
+  CHECK((added.calls == 3 && added.bytes == 3L * 4 * 2010 && added.seconds > 0 && added.device == a.device()));
   CHECK(row_of(profiler, "exp").calls == 4);
   CHECK_THAT(profiler.table(), ContainsSubstring("  exp\n") && ContainsSubstring("peak memory on "));
   profiler.reset();
@@ -74,7 +74,7 @@ TEST_CASE("the profiler sees the fused kernels of a graph and of its loops, and 
   f(x, rows);
   expect_equal(f(x, rows), before);
   CHECK(row_of(profiler, "fused[sin exp]").calls == 2);
-  CHECK(row_of(profiler, "fused[multiply tanh]").calls == 2 * 7);
+  CHECK(row_of(profiler, "fused[multiply tanh]").calls == 2L * 7);
   CHECK(f.trace_count() == 1);
 }
 

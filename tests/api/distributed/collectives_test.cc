@@ -39,15 +39,17 @@ struct Case {
 std::vector<Case> cases() {
   const int last = world_size() - 1;
   return {
-      {"sum", [](auto x) { return all_reduce(x); }, [](auto all, int) { return sum(all, 0); }},
-      {"mean", [](auto x) { return all_reduce(x, Reduce::mean); }, [](auto all, int) { return mean(all, 0); }},
-      {"max", [](auto x) { return all_reduce(x, Reduce::max); }, [](auto all, int) { return max(all, 0); }},
-      {"broadcast", [=](auto x) { return broadcast(x, last); }, [=](auto all, int) { return all[last]; }},
-      {"gather rows", [](auto x) { return all_gather(x); }, [](auto all, int) { return concat(unstack(all)); }},
-      {"gather columns", [](auto x) { return all_gather(x, -1); }, [](auto all, int) { return concat(unstack(all), 1); }},
-      {"scatter", [](auto x) { return reduce_scatter(x, 1); }, [](auto all, int r) { return part_of(sum(all, 0), r); }},
-      {"scatter the least", [](auto x) { return reduce_scatter(x, 1, Reduce::min); },
-       [](auto all, int r) { return part_of(min(all, 0), r); }},
+      {"sum", [](auto& x) { return all_reduce(x); }, [](auto& all, int) { return sum(all, 0); }},
+      {"mean", [](auto& x) { return all_reduce(x, Reduce::mean); }, [](auto& all, int) { return mean(all, 0); }},
+      {"max", [](auto& x) { return all_reduce(x, Reduce::max); }, [](auto& all, int) { return max(all, 0); }},
+      {"broadcast", [=](auto& x) { return broadcast(x, last); }, [=](auto& all, int) { return all[last]; }},
+      {"gather rows", [](auto& x) { return all_gather(x); }, [](auto& all, int) { return concat(unstack(all)); }},
+      {"gather columns", [](auto& x) { return all_gather(x, -1); },
+       [](auto& all, int) { return concat(unstack(all), 1); }},
+      {"scatter", [](auto& x) { return reduce_scatter(x, 1); },
+       [](auto& all, int r) { return part_of(sum(all, 0), r); }},
+      {"scatter the least", [](auto& x) { return reduce_scatter(x, 1, Reduce::min); },
+       [](auto& all, int r) { return part_of(min(all, 0), r); }},
   };
 }
 
@@ -96,12 +98,14 @@ TEST_CASE("a collective's derivatives are those of the sum of all ranks' losses"
     };
     const Tolerance rounding{.absolute = 1e-12};
     expect_close(grad(own_loss)(all[rank()]), grad(total_loss)(all)[rank()], rounding);
-    expect_close(trace([&](const Tensor& x) { return grad(own_loss)(x); })(all[rank()]), grad(total_loss)(all)[rank()], rounding);
+    expect_close(trace([&](const Tensor& x) { return grad(own_loss)(x); })(all[rank()]), grad(total_loss)(all)[rank()],
+                 rounding);
     expect_close(grad([&](const Tensor& x) { return sum(square(grad(own_loss)(x))); })(all[rank()]),
                  grad([&](const Tensor& xs) { return sum(square(grad(total_loss)(xs))); })(all)[rank()], rounding);
 
     const auto [value, tangent] = jvp(tested.collective, all[rank()], cos(all[rank()]));
-    const auto [meant, meant_tangent] = jvp([&](const Tensor& xs) { return tested.meaning(xs, rank()); }, all, cos(all));
+    const auto [meant, meant_tangent] =
+        jvp([&](const Tensor& xs) { return tested.meaning(xs, rank()); }, all, cos(all));
     expect_close(tangent, meant_tangent, rounding);
   }
 }
@@ -110,8 +114,9 @@ TEST_CASE("vmap maps a collective over its examples") {
   const Tensor all = all_inputs();
   for (const auto& [name, collective, meaning] : cases()) {
     CAPTURE(name);
-    expect_close(vmap(collective)(stack({own(), -own(), own() + 1, 2 * own()})),
-                 stack({meaning(all, rank()), meaning(-all, rank()), meaning(all + 1, rank()), meaning(2 * all, rank())}));
+    expect_close(
+        vmap(collective)(stack({own(), -own(), own() + 1, 2 * own()})),
+        stack({meaning(all, rank()), meaning(-all, rank()), meaning(all + 1, rank()), meaning(2 * all, rank())}));
   }
 }
 
@@ -121,12 +126,14 @@ TEST_CASE("a graph keeps a collective of constants, and one whose result only so
     barrier();
     return (rank() == 0 ? total : x) + all_reduce(tensor(1.0));
   });
-  for (int run = 0; run < 3; ++run) expect_equal(function(tensor(2.0)), tensor((rank() == 0 ? 2.0 * world_size() : 2.0) + world_size()));
+  for (int run = 0; run < 3; ++run)
+    expect_equal(function(tensor(2.0)), tensor((rank() == 0 ? 2.0 * world_size() : 2.0) + world_size()));
 }
 
 TEST_CASE("a collective runs in a traced branch and in a traced loop", "[brief]") {
   auto function = trace([](const Tensor& x) {
-    const Tensor grown = while_loop([](const Tensor& y) { return y < 100; }, [](const Tensor& y) { return all_reduce(y) + 1; }, x);
+    Tensor grown =
+        while_loop([](const Tensor& y) { return y < 100; }, [](const Tensor& y) { return all_reduce(y) + 1; }, x);
     return cond(x > 0, [&] { return all_reduce(grown); }, [&] { return grown; });
   });
   for (const double start : {1.0, 0.0, 7.0}) {
@@ -148,11 +155,13 @@ TEST_CASE("ranks that disagree all get an error, and can go on", "[cpu]") {
   if (world_size() == 1) SKIP("it takes two ranks");
   const bool odd_one = rank() == world_size() - 1;
   const std::string who = "rank " + std::to_string(world_size() - 1);
-  expect_error([&] { all_reduce(odd_one ? ones({3, 2}) : ones({2, 3})); }, {"all_reduce of f32[2, 3]", who, "f32[3, 2]"});
+  expect_error([&] { all_reduce(odd_one ? ones({3, 2}) : ones({2, 3})); },
+               {"all_reduce of f32[2, 3]", who, "f32[3, 2]"});
   expect_error([&] { all_gather(ones({4}, odd_one ? DType::i32 : DType::f32)); }, {"f32[4]", "i32[4]"});
   expect_error([&] { broadcast(own(), odd_one ? 1 : 0); }, {"from rank 0", "from rank 1"});
   expect_error([&] { odd_one ? barrier() : void(all_reduce(tensor(1))); }, {"barrier", "all_reduce"});
-  expect_error([&] { trace([](const Tensor& x) { return all_reduce(x); })(ones({odd_one ? 0 : 100000})); }, {"disagree"});
+  expect_error([&] { trace([](const Tensor& x) { return all_reduce(x); })(ones({odd_one ? 0 : 100000})); },
+               {"disagree"});
   expect_equal(all_reduce(tensor(1)), tensor(world_size()));
 }
 

@@ -18,7 +18,8 @@ namespace fs = std::filesystem;
 
 // With no ranks, there is no mpirun either.
 examples::ProgramResult run_job(int ranks, const std::string& program, const Arguments& variables = {}) {
-  return examples::run_program(Arguments{"env", "-u", "TEST_PREMATURE_EXIT_FILE", "-u", "XML_OUTPUT_FILE"} + variables + (ranks > 0 ? mpirun(ranks) : Arguments{}) +
+  return examples::run_program(Arguments{"env", "-u", "TEST_PREMATURE_EXIT_FILE", "-u", "XML_OUTPUT_FILE"} + variables +
+                                   (ranks > 0 ? mpirun(ranks) : Arguments{}) +
                                    Arguments{fs::read_symlink("/proc/self/exe"), program, "--colour-mode=none"},
                                ".");
 }
@@ -32,7 +33,8 @@ TEST_CASE("train", "[.]") {
   const fs::path checkpoint = std::getenv("CHECKPOINT");
   const nn::Sequential model(nn::Linear(4, 8), nn::Tanh(), nn::Linear(8, 3));
   auto optimizer = data_parallel(optim::Adam(model.parameters(), {.learning_rate = 0.01}));
-  const data::Loader batches({sin(reshape(arange(144.0), {36, 4})), arange(36) % 3}, {.batch_size = 12, .shard = shard()});
+  const data::Loader batches({sin(reshape(arange(144.0), {36, 4})), arange(36) % 3},
+                             {.batch_size = 12, .shard = shard()});
   if (exists(checkpoint)) distributed::load_checkpoint(checkpoint, model, optimizer, batches);
   if (rank() == 0) std::cout << "from step " << optimizer.step_count() << '\n';
   auto step = trace([&](const Tensor& x, const Tensor& y) {

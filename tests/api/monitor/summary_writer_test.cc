@@ -35,7 +35,7 @@ uint32_t masked_crc(std::string_view bytes) {
 template <class T>
 std::vector<T> array_in(std::string_view bytes) {
   std::vector<T> values(bytes.size() / sizeof(T));
-  if (!values.empty()) std::memcpy(values.data(), bytes.data(), values.size() * sizeof(T));
+  bytes.copy(reinterpret_cast<char*>(values.data()), values.size() * sizeof(T));
   return values;
 }
 

@@ -38,7 +38,9 @@ StateDict results_of(const nn::LSTM& layer, StateDict in) {
   return named(layer(in["x"], {in["hidden"], in["cell"]}, in["lengths"]));
 }
 StateDict results_of(const nn::GRU& layer, StateDict in) { return named(layer(in["x"], in["hidden"], in["lengths"])); }
-StateDict results_of(const nn::LSTMCell& layer, StateDict in) { return named(layer(in["x"], {in["hidden"], in["cell"]})); }
+StateDict results_of(const nn::LSTMCell& layer, StateDict in) {
+  return named(layer(in["x"], {in["hidden"], in["cell"]}));
+}
 StateDict results_of(const nn::GRUCell& layer, StateDict in) { return named(layer(in["x"], in["hidden"])); }
 
 using Function = std::function<StateDict(const StateDict&)>;

@@ -68,6 +68,7 @@ struct Training {
   explicit Training(const std::string& name, DType dtype = DType::f64)
       : problem(dtype), optimizer(optimizers.at(name)(problem)) {}
   Training(const Training&) = delete;
+  Training& operator=(const Training&) = delete;
 
   Tensor record(const Plan& plan) const {
     const Tensor losses = losses_of(problem, step, plan);

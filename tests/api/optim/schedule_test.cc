@@ -19,6 +19,7 @@ using namespace optim;
 struct TwoRates {
   TwoRates() = default;
   TwoRates(const TwoRates&) = delete;
+  TwoRates& operator=(const TwoRates&) = delete;
 
   Variable a{tensor(0, DType::f64)}, b{tensor(0, DType::f64)};
   SGD optimizer{{{{a}, {.learning_rate = 1}}, {{b}, {.learning_rate = 0.1}}}};

@@ -19,9 +19,12 @@ using Bytes = std::vector<char>;
 struct ncclComm {  // NOLINT(readability-identifier-naming)
   // All ranks' inputs.
   std::vector<Bytes> gather(const void* input, size_t bytes) {
-    const auto file_of = [&, round = rounds++](int of) { return folder / (std::to_string(round) + "-" + std::to_string(of)); };
+    const auto file_of = [&, round = rounds++](int of) {
+      return folder / (std::to_string(round) + "-" + std::to_string(of));
+    };
     const std::filesystem::path draft = folder / std::to_string(rank);
-    std::ofstream(draft, std::ios::binary).write(emulator::host_address<char>(input, bytes), static_cast<std::streamsize>(bytes));
+    std::ofstream(draft, std::ios::binary)
+        .write(emulator::host_address<char>(input, bytes), static_cast<std::streamsize>(bytes));
     std::filesystem::rename(draft, file_of(rank));
     std::vector<Bytes> all(size, Bytes(bytes));
     for (int other = 0; other < size; ++other) {

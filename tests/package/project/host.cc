@@ -15,8 +15,8 @@ namespace {
 
 std::vector<intptr_t> settings() {
   constexpr unsigned exception_flags = 0x3F;
-  std::vector<intptr_t> found{_mm_getcsr() & ~exception_flags, std::fegetround(), omp_get_max_threads(), omp_get_dynamic(),
-                              omp_get_max_active_levels()};
+  std::vector<intptr_t> found{_mm_getcsr() & ~exception_flags, std::fegetround(), omp_get_max_threads(),
+                              omp_get_dynamic(), omp_get_max_active_levels()};
   sigset_t blocked{};
   pthread_sigmask(SIG_SETMASK, nullptr, &blocked);
   for (int number = 1; number < NSIG; ++number) {

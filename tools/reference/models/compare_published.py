@@ -28,7 +28,7 @@ Finding = tuple[str, float, float]
 
 
 def run(example: object, *arguments: object) -> str:
-    command = [ROOT / f"bazel-bin/examples/{example}", *map(str, arguments)]
+    command = [f"{ROOT}/bazel-bin/examples/{example}", *map(str, arguments)]
     return subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.decode()
 
 
@@ -66,7 +66,19 @@ def compare_gpt2(model: str, scratch: Path) -> Iterator[Finding]:
     (scratch / "text").write_text(prose)
     losses = reference.finetune(prose, steps=10, batch_size=2, length=32, rate=5e-5)
     finetune = ["gpt2", "finetune", scratch / "text", "--model", model, "--output", scratch / "tuned", "--overwrite"]
-    options = "--steps 10 --batch-size 2 --length 32 --in-order --dropout 0 --print-every 1".split()
+    options = [
+        "--steps",
+        "10",
+        "--batch-size",
+        "2",
+        "--length",
+        "32",
+        "--in-order",
+        "--dropout",
+        "0",
+        "--print-every",
+        "1",
+    ]
     for mode, flags in MODES.items():
         yield f"losses of 10 steps, {mode}", distance(printed_losses(run(*finetune, *options, *flags)), losses), LIMIT
 
@@ -87,7 +99,7 @@ def compare_resnet(model: str, scratch: Path) -> Iterator[Finding]:
 
     losses = reference.finetune(files, steps=5, rate=0.01)
     finetune = ["resnet", "finetune", scratch / "pictures", "--model", model, "--output", scratch / "tuned"]
-    options = "--overwrite --epochs 5 --no-augmentation --print-every 1".split()
+    options = ["--overwrite", "--epochs", "5", "--no-augmentation", "--print-every", "1"]
     for mode, flags in MODES.items():
         yield f"losses of 5 steps, {mode}", distance(printed_losses(run(*finetune, *options, *flags)), losses), LIMIT
 

@@ -11,8 +11,10 @@ AWKWARD_TEXTS = [
     "Hello, world! It's 3:45pm; we've got $1,234.56 and they'll say I'M 'quoted'.",
     "  two spaces,   three,\ttab \t mixed \n\n\nlines \n trailing   ",
     "crlf\r\nand\rcr\x0b\x0c\x1c\x85 next\xa0line\u2028\u2003em\u3000wide\u180e\u180e \u200bzero\ufeff",
-    "na\xefve caf\xe9 e\u0301 \xdf \u0393\u03b5\u03b9\u03ac \u041f\u0440\u0438\u0432\u0435\u0442 \u05e9\u05dc\u05d5\u05dd",
-    "\u65e5\u672c\u8a9e\u306e\u6587\u3002\ud55c\uad6d\uc5b4 \u0928\u092e\u0938\u094d\u0924\u0947 \u0e2a\u0e27\u0e31\u0e2a",
+    "na\xefve caf\xe9 e\u0301 \xdf \u0393\u03b5\u03b9\u03ac \u041f\u0440\u0438\u0432\u0435\u0442 "
+    "\u05e9\u05dc\u05d5\u05dd",
+    "\u65e5\u672c\u8a9e\u306e\u6587\u3002\ud55c\uad6d\uc5b4 \u0928\u092e\u0938\u094d\u0924\u0947 "
+    "\u0e2a\u0e27\u0e31\u0e2a",
     "\U0001f642\U0001f468\u200d\U0001f469\u200d\U0001f467 \U0001f1ef\U0001f1f5 \U0001d518\U00020000 \U0010ffff",
     "x\xb2 \xbd \u0663\u0664 \u2167 12345678901234567890 a1b2 _snake_case_ ''s 's'S'll'LL",
     "one<|endoftext|>two <|endoftext|> <|endoftext|><|endoftext|><|endoftext three|>",
