@@ -38,6 +38,9 @@ void check(int64_t examples, const LoaderOptions& options) {
     fail("Loader: a batch of {} cannot be divided between {} shards; batch_size counts the examples of all together",
          options.batch_size, options.shard.count);
   }
+  if (options.shard.count > 1 && options.shuffle && !options.seed && !options.shard.common_seed) {
+    fail("Loader: shards that shuffle must share their order; give them all one seed");
+  }
   require_within("workers", options.workers, 0, 1024);
   require_within("prefetch", options.prefetch, 1, INT32_MAX);
   if (options.drop_last && options.pad_last) fail("Loader: drop_last and pad_last are both set; choose one");

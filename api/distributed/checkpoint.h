@@ -6,6 +6,7 @@
 namespace reel::distributed {
 
 /// All ranks call these. Only rank 0 touches the file, so the others need not see it. If it fails, all throw.
+/// After a load, all have the random state of rank 0.
 void save_checkpoint(const std::filesystem::path& path, const std::vector<io::CheckpointPart>& objects);
 void load_checkpoint(const std::filesystem::path& path, const std::vector<io::CheckpointPart>& objects);
 

@@ -21,7 +21,7 @@ void detail::make_data_parallel(optim::Optimizer& optimizer, const DataParallelO
   for (auto& entry : optimizer.state()) variables.push_back(std::move(entry));
   add_generators(variables);
   broadcast_state(variables);
-  optimizer.set_replicas(ranks_as_replicas(optimizer.parameters()[0], options.bucket_bytes));
+  optim::Replicas::attach(optimizer, ranks_as_replicas(optimizer.parameters()[0], options.bucket_bytes));
 }
 
 data::Shard shard() {

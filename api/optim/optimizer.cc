@@ -106,7 +106,7 @@ struct Optimizer::Shared {
   NamedVariables state = {{"step", step}, {"parameter_steps", parameter_steps}};
   Settings settings = {};
   Mode version{"the optimizer's settings", 0};
-  CompiledUpdate compiled = {};
+  CompiledUpdate stepping = {}, adding = {};
 };
 
 Optimizer::Optimizer(std::string_view name, std::vector<Variable> parameters, double learning_rate)
@@ -224,17 +224,17 @@ void Optimizer::accumulate(const Gradients& gradients) {
       means[i] = ((so_far.sums[i] + gradients[i].astype(so_far.sums[i].dtype())) / count).astype(gradients[i].dtype());
     }
     descend(means);
-    // A frozen parameter's too, which may have been frozen since the last step.
-    for (const Variable& total : so_far.sums) total.assign(zeros(total.shape(), total.dtype(), total.device()));
-    so_far.count.assign(zeros_like(count));
   };
-  const auto add = [&] {
-    for (size_t i = 0; i < gradients.size(); ++i) {
-      if (!parameters()[i].is_frozen()) so_far.sums[i].assign_add(gradients[i].astype(so_far.sums[i].dtype()));
+  const auto add = [&](const std::vector<Tensor>& given) {
+    const Gradients all = with_frozen(given, parameters());
+    for (size_t i = 0; i < all.size(); ++i) {
+      if (all[i].defined()) so_far.sums[i].assign_add(all[i].astype(so_far.sums[i].dtype()));
     }
-    so_far.count.assign(count);
+    so_far.count.assign(so_far.count + 1);
+    return std::vector<Tensor>();
   };
-  cond(count >= so_far.batches, finish, add);
+  cond(count >= so_far.batches, finish,
+       [&] { shared_->adding.run(std::cref(add), without_frozen(gradients, parameters())); });
 }
 
 void Optimizer::descend(const Gradients& gradients) {
@@ -249,7 +249,7 @@ void Optimizer::descend(const Gradients& gradients) {
     advance(factor.defined() ? given.back() : Tensor(), [&](const Step& step) { update(all, step); });
     return std::vector<Tensor>();
   };
-  shared_->compiled.run(std::cref(step_with), arguments);
+  shared_->stepping.run(std::cref(step_with), arguments);
   run_hooks();
 }
 
@@ -297,6 +297,11 @@ void Optimizer::advance(const Tensor& factor, const std::function<void(const Ste
   shared.parameter_steps.assign(all_moved ? step.counts
                                           : shared.parameter_steps + from_vector(moved, {-1}, shared.device()));
   shared.step.assign(shared.step + 1);
+  if (!accumulates()) return;
+  // A frozen parameter's sum too, which may have been frozen since the last step.
+  const Shared::Accumulation& so_far = *shared_->settings.accumulation;
+  for (const Variable& total : so_far.sums) total.assign(zeros(total.shape(), total.dtype(), total.device()));
+  so_far.count.assign(zeros({}, DType::i64, so_far.count.device()));
 }
 
 void Optimizer::run_hooks() const {
@@ -334,8 +339,8 @@ void Optimizer::add_step_hook(std::function<void()> hook) {
   shared_->change_settings().hooks.push_back(std::move(hook));
 }
 
-void Optimizer::set_replicas(std::shared_ptr<const Replicas> replicas) {
-  shared_->change_settings().replicas = std::move(replicas);
+void Replicas::attach(Optimizer& optimizer, std::shared_ptr<const Replicas> replicas) {
+  optimizer.shared_->change_settings().replicas = std::move(replicas);
 }
 
 const std::vector<Variable>& Optimizer::parameters() const { return shared_->parameters; }

@@ -14,8 +14,6 @@
 
 namespace reel::optim {
 
-class Replicas;
-
 /// Parameters that have options of their own:
 ///   optim::AdamW optimizer({{matrices, {.weight_decay = 0.1}}, {biases, {.weight_decay = 0}}});
 template <class Options>
@@ -53,7 +51,7 @@ class Optimizer {
   /// parameter is ignored.
   void apply_gradients(const Gradients& gradients);
 
-  // A traced step follows each of the next five settings with a new graph. A checkpoint does not hold them, so make
+  // A traced step follows each of the next four settings with a new graph. A checkpoint does not hold them, so make
   // them before loading one.
 
   /// Multiplies every group's rate by `schedule(step_count())`, which each step computes on the device.
@@ -67,10 +65,6 @@ class Optimizer {
 
   /// Calls `hook` after each step that is taken. Like a transform, it is traced with the step.
   void add_step_hook(std::function<void()> hook);
-
-  /// Makes the gradients, and the loss that `minimize` gives, means over the replicas. See
-  /// `distributed::data_parallel`.
-  void set_replicas(std::shared_ptr<const Replicas> replicas);
 
   /// Those of all groups, in order.
   const std::vector<Variable>& parameters() const;
@@ -132,6 +126,7 @@ class Optimizer {
 
  private:
   friend class LossScaler;
+  friend class Replicas;
   struct Shared;
 
   template <class Options>

@@ -3,15 +3,19 @@
 
 #include <cstddef>
 #include <functional>
+#include <memory>
 #include <vector>
 
-#include "reel/core/tensor.h"
+#include "reel/optim/optimizer.h"
 
 namespace reel::optim {
 
 class Replicas {
  public:
   virtual ~Replicas() = default;
+
+  /// Makes the optimizer's gradients, and the loss that `minimize` gives, means over the replicas.
+  static void attach(Optimizer& optimizer, std::shared_ptr<const Replicas> replicas);
 
   /// How many there are, this one included.
   virtual int count() const = 0;

@@ -34,6 +34,9 @@ class Attention {
       TensorSpec& spec = request.inputs[i];  // Heads that are slices of one projection are read as they lie.
       if (spec.strides[3] != 1 || spec.strides[2] < spec.shape[3]) spec.lay_out_row_major();
     }
+    // Heads that came side by side are joined again, which then takes no copy.
+    if (!backward_ && request.inputs[0].strides[1] < request.inputs[0].strides[2])
+      request.outputs[0].lay_out({0, 2, 1, 3});
     inputs_ = request.inputs;
     outputs_ = request.outputs;
     shape_ = inputs_[query].shape;

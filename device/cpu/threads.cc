@@ -1,6 +1,8 @@
 #include "reel/device/cpu/threads.h"
 
 #include <omp.h>
+#include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -17,12 +19,21 @@ constexpr int most_threads = 1024;
 
 constinit std::atomic<bool> chosen = false;
 
+// OpenMP asks the calling thread, which the host may have pinned. But only OpenMP knows the cores from before it pinned
+// the main thread itself.
+int core_count() {
+  cpu_set_t of_process{};
+  sched_getaffinity(getpid(), sizeof of_process, &of_process);
+  return std::max(CPU_COUNT(&of_process), omp_get_num_procs());
+}
+
 int default_count(int on_cores = 1, int on_machine = 1) {
   const char* wish = std::getenv("OMP_NUM_THREADS");
-  if (wish && *wish != 0) return omp_get_max_threads();
+  if (const long count = wish ? std::strtol(wish, nullptr, 10) : 0; count > 0)
+    return static_cast<int>(std::min<long>(count, most_threads));
   // Rounded down, since every thread of a team waits for one that the quota has stopped.
   const double cores = std::min<double>(cpu::cpu_quota().value_or(most_threads) / on_machine, most_threads);
-  return std::max(std::min(omp_get_num_procs() / on_cores, static_cast<int>(cores)), 1);
+  return std::max(std::min(core_count() / on_cores, static_cast<int>(cores)), 1);
 }
 
 std::atomic<int>& setting() {

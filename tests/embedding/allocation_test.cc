@@ -11,6 +11,12 @@
 namespace reel::testing {
 namespace {
 
+struct Scenario {
+  bool traced;
+  size_t earlier_steps;
+  int64_t accumulation = 1;
+};
+
 struct Outcome {
   bool ran_out = false;
   bool threw = false;
@@ -19,10 +25,11 @@ struct Outcome {
 };
 
 // In a thread of its own, which starts with no plans and no pool of nodes, and frees both as it ends.
-Outcome attempt(bool traced, size_t earlier_steps, int64_t allowed, const std::vector<std::vector<double>>& states) {
+Outcome attempt(const Scenario& scenario, int64_t allowed, const std::vector<std::vector<double>>& states) {
+  const size_t earlier_steps = scenario.earlier_steps;
   Outcome outcome;
   std::thread([&] {
-    Learner learner(traced);
+    Learner learner(scenario.traced, 8, scenario.accumulation);
     for (size_t i = 0; i < earlier_steps; ++i) learner.step();
     {
       const ScarceMemory scarce(allowed);
@@ -44,23 +51,24 @@ Outcome attempt(bool traced, size_t earlier_steps, int64_t allowed, const std::v
 }  // namespace
 
 TEST_CASE("a step that runs out of memory throws, leaks nothing, is whole or not taken, and the next one works") {
-  const bool traced = GENERATE(false, true);
-  const size_t earlier_steps = GENERATE(2, 0);
+  const auto scenario =
+      GENERATE(values<Scenario>({{false, 0}, {false, 2}, {true, 0}, {true, 2}, {false, 2, 2}, {false, 3, 2}}));
   set_thread_count(1);
   memory::set_cache_limit(0);  // So that every buffer comes from the system.
 
   std::vector<std::vector<double>> states;
-  for (Learner learner(traced); states.size() < 5; learner.step()) states.push_back(learner.state());
+  for (Learner learner(scenario.traced, 8, scenario.accumulation); states.size() < 6; learner.step())
+    states.push_back(learner.state());
   REQUIRE(states[0] != states[1]);
-  attempt(traced, earlier_steps, INT64_MAX, states);
+  attempt(scenario, INT64_MAX, states);
 
   int64_t allowed = 0;
   for (;; ++allowed) {
     const int64_t blocks = live_allocations();
     const size_t bytes = memory::stats().bytes_in_use;
-    const Outcome outcome = attempt(traced, earlier_steps, allowed, states);
+    const Outcome outcome = attempt(scenario, allowed, states);
     const int64_t leaked = live_allocations() - blocks;
-    CAPTURE(traced, earlier_steps, allowed);
+    CAPTURE(scenario.traced, scenario.earlier_steps, scenario.accumulation, allowed);
     REQUIRE(outcome.threw == outcome.ran_out);
     REQUIRE(outcome.is_whole);
     REQUIRE(outcome.goes_on);

@@ -43,7 +43,10 @@ TEST_CASE("training keeps the host's floating-point mode and OpenMP settings") {
   CHECK(after == before);
 }
 
-TEST_CASE("print the thread count", "[.]") { std::cout << "threads: " << thread_count() << ".\n"; }
+TEST_CASE("print the thread count", "[.]") {
+  omp_set_num_threads(7);
+  std::cout << "threads: " << thread_count() << ".\n";
+}
 
 TEST_CASE("the default thread count follows the affinity, unless OMP_NUM_THREADS is set") {
   const auto on_one_core = [](const std::string& variable) {

@@ -13,11 +13,12 @@ Tensor waves(const Shape& shape) {
 
 }  // namespace
 
-Learner::Learner(bool traced, int64_t width)
+Learner::Learner(bool traced, int64_t width, int64_t accumulation)
     : model_(nn::Linear(4, width), nn::LayerNorm(width), nn::ReLU(), nn::Linear(width, 3)),
       optimizer_(model_.parameters(), {.learning_rate = 0.01}) {
   for (const Variable& parameter : model_.parameters()) parameter.assign(waves(parameter.shape()) / 2);
   optimizer_.add_gradient_transform(optim::clip_grad_norm(1.0));
+  if (accumulation > 1) optimizer_.set_accumulation(accumulation);
   step_ = [this](const Tensor& x, const Tensor& labels) {
     return optimizer_.minimize([&] { return nn::cross_entropy(mean(model_(x), 1), labels); });
   };

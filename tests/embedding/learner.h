@@ -11,7 +11,7 @@ namespace reel::testing {
 
 class Learner {
  public:
-  explicit Learner(bool traced, int64_t width = 8);
+  explicit Learner(bool traced, int64_t width = 8, int64_t accumulation = 1);
   Learner(const Learner&) = delete;
   Learner& operator=(const Learner&) = delete;
   ~Learner() = default;

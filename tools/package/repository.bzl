@@ -18,6 +18,7 @@ def _reel_package(ctx):
 
     # The disk cache keeps what the next build can use.
     ctx.execute([tools.get_child("bazel"), "clean", "--expunge"])
+    ctx.watch_tree(tools.dirname)  # So that another commit is built anew.
     if result.return_code != 0:
         fail("Reel could not be built:\n" + result.stderr)
 

@@ -29,7 +29,12 @@ Job::Job() : channel_(is_mpi_job() ? new Channel : nullptr), host_(channel_) {
   set_timeout(Options().timeout);
   find_neighbours();
   // After a failure it must not wait for the others. The launcher ends them when it sees the status.
-  on_exit([](int status, void* job) { status == 0 ? static_cast<Job*>(job)->leave() : void(); }, this);
+  // Nor is a child of `fork` the rank.
+  static const pid_t process = getpid();
+  const auto at_end = [](int status, void* job) {
+    if (status == 0 && getpid() == process) static_cast<Job*>(job)->leave();
+  };
+  on_exit(at_end, this);
 }
 
 void Job::set_timeout(double seconds) {

@@ -321,5 +321,19 @@ TEST_CASE("a loader refuses a position that it lacks, nested loops, and being tr
   expect_error([&] { loader.next(); }, {"no batch 9"});
 }
 
+TEST_CASE("shards divide each batch, and none is left empty by a short one") {
+  const auto parts_of = [](int64_t index) {
+    std::vector<std::vector<int64_t>> parts;
+    for (auto [x] : Loader({arange(12)}, {.batch_size = 5, .shuffle = false, .shard = {index, 3}}))
+      parts.push_back(x.to_vector<int64_t>());
+    return parts;
+  };
+  CHECK(parts_of(0) == std::vector<std::vector<int64_t>>{{0, 1}, {5, 6}, {10}});
+  CHECK(parts_of(1) == std::vector<std::vector<int64_t>>{{2, 3}, {7, 8}, {11}});
+  CHECK(parts_of(2) == std::vector<std::vector<int64_t>>{{4}, {9}, {10}});
+  expect_error([] { Loader({arange(12)}, {.shard = {0, 2}}); }, {"shards", "seed"});
+  expect_error([] { Loader({arange(12)}, {.batch_size = 2, .seed = 1, .shard = {0, 3}}); }, {"batch of 2", "3 shards"});
+}
+
 }  // namespace
 }  // namespace reel::testing

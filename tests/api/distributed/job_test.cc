@@ -1,4 +1,5 @@
 // How a job ends. The hidden cases are its ranks' programs, which the others start under mpirun.
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <catch2/catch_test_macros.hpp>
@@ -79,6 +80,18 @@ TEST_CASE("end early", "[.]") {
 TEST_CASE("a rank that waits for one which has ended gets an error") {
   expect(run_job(2, "end early"), failed, {"disagree", "f32[3]", "program"});
 }
+
+TEST_CASE("fork", "[.]") {
+  init();
+  if (rank() == 0) {
+    const pid_t child = fork();
+    if (child == 0) std::exit(0);
+    REQUIRE(waitpid(child, nullptr, 0) == child);
+  }
+  barrier();
+}
+
+TEST_CASE("the end of a rank's child is not the end of the rank") { expect(run_job(2, "fork"), 0); }
 
 TEST_CASE("throw", "[.]") {
   if (rank() == 1) throw Error("unreadable");
