@@ -82,7 +82,7 @@ class Attention {
 
   static Matrix matrix_of(const TensorSpec& spec, const void* data, const Block& block, int64_t row) {
     const int64_t offset = block.batch * spec.strides[0] + block.head * spec.strides[1] + row * spec.strides[2];
-    return {const_cast<float*>(static_cast<const float*>(data)) + offset, {spec.strides[2], 1}};
+    return Matrix::over(static_cast<const float*>(data) + offset, spec.strides[2]);
   }
   Matrix input(const Buffers& buffers, size_t i, const Block& block, int64_t row = 0) const {
     return matrix_of(inputs_[i], buffers.inputs[i], block, row);

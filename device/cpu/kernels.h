@@ -37,8 +37,9 @@ Kernel prepare_eigen_matmul(KernelRequest& request);
 Kernel prepare_simd_max_pool(KernelRequest& request);
 Kernel prepare_linalg(KernelRequest& request);  ///< For every op of ops/linalg/.
 
-// These take f32 inputs that are not empty. The first two give nothing where oneDNN is faster.
+// These take f32 inputs that are not empty. The first three give nothing where oneDNN is faster.
 Kernel prepare_simd_matmul(KernelRequest& request);
+Kernel prepare_simd_rnn(KernelRequest& request);
 Kernel prepare_winograd(KernelRequest& request);
 Kernel prepare_attention(KernelRequest& request);
 

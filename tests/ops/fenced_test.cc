@@ -116,4 +116,22 @@ TEST_CASE("3x3 convolutions with many channels are right at the edges, and keep 
   }
 }
 
+TEST_CASE("recurrent layers are right when threads divide the sequences") {
+  for (const int threads : {1, 3}) {
+    set_thread_count(threads);
+    const nn::LSTM lstm(5, 21);
+    const nn::GRU gru(5, 35);
+    const Tensor x = random::normal({4, 29, 5});
+    const auto loss = [&](const Tensor& y) { return sum(sin(lstm(y).output)) + sum(sin(gru(y).output)); };
+    // A few sequences at a time go the other way, which PyTorch's values check.
+    const auto in_groups = [&](const Tensor& y) {
+      Tensor total = tensor(0.0);
+      for (const Tensor& group : split(y, {7, 14, 21, 28}, 1)) total += loss(group);
+      return total;
+    };
+    expect_close(loss(x), in_groups(x), Tolerance{1e-5, 1e-4});
+    expect_close(grad(loss)(x), grad(in_groups)(x), Tolerance{0, 1e-5});
+  }
+}
+
 }  // namespace reel::testing

@@ -5,9 +5,7 @@
 
 #include "reel/device/cpu/kernels.h"
 #include "reel/device/cpu/onednn/program.h"
-#include "reel/device/cpu/parallel.h"
-#include "reel/device/cpu/simd/rnn_cells.h"
-#include "reel/device/rnn_steps.h"
+#include "reel/device/cpu/rnn.h"
 
 namespace reel::cpu {
 namespace {
@@ -51,57 +49,12 @@ void prepare_product(RnnSteps& rnn) {
   };
 }
 
-class Cells {
- public:
-  explicit Cells(const RnnSteps& rnn)
-      : cell_(rnn_cell(rnn.attrs.is_lstm != 0)),
-        backward_(rnn.backward),
-        batch_(rnn.batch),
-        hidden_(rnn.hidden),
-        gates_width_(rnn.gates_width),
-        state_width_(rnn.state_width) {}
-
-  void operator()(const Buffers& buffers) const {
-    parallel_for(batch_, grain_for(8 * gates_width_), [&](int64_t begin, int64_t end) {
-      for (int64_t row = begin; row < end; ++row) backward_ ? step_back(buffers, row) : step(buffers, row);
-    });
-  }
-
- private:
-  template <class T, class Address>
-  CellValues<T> values_at(const Address* addresses, int64_t row) const {
-    const auto at = [&](size_t i, int64_t width) { return static_cast<T*>(addresses[i]) + row * width; };
-    return {at(0, gates_width_), at(1, gates_width_), at(2, state_width_)};
-  }
-
-  void step(const Buffers& buffers, int64_t row) const {
-    const auto values = values_at<const float>(buffers.inputs, row);
-    float* next_state = buffers.output<float>(0) + row * state_width_;
-    if (buffers.input<bool>(3)[row]) return cell_.step(hidden_, values, next_state);
-    std::copy_n(values.state, state_width_, next_state);
-  }
-
-  void step_back(const Buffers& buffers, int64_t row) const {
-    const float* grad = buffers.input<float>(4) + row * state_width_;
-    const auto gradients = values_at<float>(buffers.outputs, row);
-    if (buffers.input<bool>(3)[row]) {
-      return cell_.step_back(hidden_, values_at<const float>(buffers.inputs, row), grad, gradients);
-    }
-    for (float* terms : {gradients.projected, gradients.recurrent}) std::fill_n(terms, gates_width_, 0.0F);
-    for (int64_t i = 0; i < state_width_; ++i) gradients.state[i] += grad[i];
-  }
-
-  RnnCell cell_;
-  bool backward_;
-  int64_t batch_, hidden_, gates_width_, state_width_;
-};
-
 }  // namespace
 
 Kernel prepare_rnn(KernelRequest& request) {
   RnnSteps rnn(request);
   prepare_product(rnn);
-  rnn.cell.run = Cells(rnn);
+  rnn.cell = rnn_cells(rnn, 0, rnn.batch);
   return std::move(rnn).unrolled();
 }
 

@@ -154,6 +154,21 @@ void multiply(const Product& p, float* scratch) {
   }
 }
 
+// Here the panel stays near, while the few strips pass over it.
+void multiply_packed(const Product& p) {
+  Product tile = p;
+  for (int64_t j = 0; j < p.columns; j += panel) {
+    tile.columns = std::min(panel, p.columns - j);
+    tile.b = {p.b.first + j * p.depth, {panel, 1}};
+    for (int64_t i = 0; i < p.rows; i += strip) {
+      tile.a.first = p.a.at(i);
+      tile.c.first = p.c.at(i, j);
+      if (p.addend.first) tile.addend.first = p.addend.at(i, j);
+      tiles[std::min(strip, p.rows - i) - 1][tile.columns > lanes ? 1 : 0](tile);
+    }
+  }
+}
+
 int64_t scratch_floats(const Product& p) {
   const int64_t depth = std::min(p.depth, most_depth);
   return (p.a.strides.column != 1 ? band * depth : 0) +
@@ -162,7 +177,7 @@ int64_t scratch_floats(const Product& p) {
 
 }  // namespace
 
-MatmulLoop find_matmul_loop() { return {multiply, strip, panel, HWY_TARGET == HWY_AVX2, scratch_floats}; }
+MatmulLoop find_matmul_loop() { return {multiply, pack_panels, multiply_packed, strip, panel, HWY_TARGET == HWY_AVX2, scratch_floats}; }
 
 }  // namespace reel::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

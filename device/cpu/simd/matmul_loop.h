@@ -9,6 +9,9 @@ namespace reel::cpu {
 
 /// One that lies by rows or by columns, so one of its strides is 1.
 struct Matrix {
+  /// One that lies by rows.
+  static Matrix over(const void* data, int64_t row_stride) { return {static_cast<float*>(const_cast<void*>(data)), {row_stride, 1}}; }
+
   Matrix transposed() const { return {first, {strides.column, strides.row}}; }
   Matrix from(int64_t row, int64_t column = 0) const { return {at(row, column), strides}; }
   float* at(int64_t row, int64_t column = 0) const { return first + row * strides.row + column * strides.column; }
@@ -28,6 +31,10 @@ struct Product {
 struct MatmulLoop {
   /// Each element is summed in an order that depends only on the depth, which is at least 1.
   void (*run)(const Product& product, float* scratch);
+
+  /// For a `b` that serves many products of few rows. Packed, its columns are rounded up to whole tiles.
+  void (*pack)(Matrix b, int64_t depth, int64_t columns, float* packed);
+  void (*run_packed)(const Product& product);
 
   /// It computes so many rows and columns at once.
   int64_t tile_rows, tile_columns;
