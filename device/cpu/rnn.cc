@@ -18,14 +18,16 @@ class Cells {
   Cells(const RnnSteps& rnn, int64_t first, int64_t count)
       : cell_(rnn_cell(rnn.attrs.is_lstm != 0)),
         backward_(rnn.backward),
-        first_(first), count_(count),
+        first_(first),
+        count_(count),
         hidden_(rnn.hidden),
         gates_width_(rnn.gates_width),
         state_width_(rnn.state_width) {}
 
   void operator()(const Buffers& buffers) const {
     parallel_for(count_, grain_for(8 * gates_width_), [&](int64_t begin, int64_t end) {
-      for (int64_t row = first_ + begin; row < first_ + end; ++row) backward_ ? step_back(buffers, row) : step(buffers, row);
+      for (int64_t row = first_ + begin; row < first_ + end; ++row)
+        backward_ ? step_back(buffers, row) : step(buffers, row);
     });
   }
 
@@ -60,7 +62,8 @@ class Cells {
 
 // The product of a step, for some rows. The packed weight is the scratch memory.
 Kernel step_product(const RnnSteps& rnn, const MatmulLoop& loop, int64_t first, int64_t count) {
-  const int64_t from = rnn.backward ? rnn.gates_width : rnn.state_width, to = rnn.backward ? rnn.state_width : rnn.gates_width;
+  const int64_t from = rnn.backward ? rnn.gates_width : rnn.state_width,
+                to = rnn.backward ? rnn.state_width : rnn.gates_width;
   const Product sizes{count, rnn.backward ? rnn.hidden : rnn.gates_width, rnn.backward ? rnn.gates_width : rnn.hidden};
   return {.run = [=, backward = rnn.backward](const Buffers& buffers) {
     Product product = sizes;
@@ -97,10 +100,12 @@ Kernel prepare_simd_rnn(KernelRequest& request) {
     parts[i] = some_sequences(rnn, loop, first, rnn.batch * (i + 1) / threads - first);
   }
 
-  const int64_t depth = rnn.backward ? rnn.gates_width : rnn.hidden, columns = rnn.backward ? rnn.hidden : rnn.gates_width;
+  const int64_t depth = rnn.backward ? rnn.gates_width : rnn.hidden,
+                columns = rnn.backward ? rnn.hidden : rnn.gates_width;
   const int64_t panel = loop.tile_columns, panels = (columns + panel - 1) / panel;
   auto run = [=, parts = std::move(parts), backward = rnn.backward, hidden = rnn.hidden](const Buffers& buffers) {
-    const Matrix stored = Matrix::over(buffers.inputs[backward ? 2 : 1], hidden), weight = backward ? stored : stored.transposed();
+    const Matrix stored = Matrix::over(buffers.inputs[backward ? 2 : 1], hidden),
+                 weight = backward ? stored : stored.transposed();
     parallel_for(panels, grain_for(panel * depth), [&](int64_t begin, int64_t end) {
       loop.pack(weight.from(0, begin * panel), depth, std::min(end * panel, columns) - begin * panel,
                 static_cast<float*>(buffers.scratch) + begin * panel * depth);

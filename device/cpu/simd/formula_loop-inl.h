@@ -33,6 +33,18 @@ struct InputRow {
   bool repeated;
 };
 
+/// The same where it is known which kind a row is, so that its loop has no branch.
+template <class Element, bool Repeated>
+struct KnownRow {
+  template <class D, bool Whole>
+  HWY_INLINE hn::Vec<D> operator[](Lanes<D, Whole> lanes) const {
+    return Repeated ? hn::Set(D(), value) : lanes.load(data);
+  }
+
+  const Element* data;
+  Element value = *data;
+};
+
 /// A mask as bools, one byte for each lane.
 template <class D>
 HWY_INLINE auto as_bools(D /*d*/, hn::Mask<D> mask) {
@@ -62,6 +74,17 @@ HWY_INLINE void compute_row(void* output, int64_t offset, int64_t columns, Rows.
 
 template <class T, class F, class... Elements>
 HWY_FLATTEN bool vector_loop(const ElementBlock& block, const void* const* inputs, void* output) {
+  if constexpr (sizeof...(Elements) == 2 && std::is_same_v<T, float>) {
+    const auto& [first, second, third] = block.inputs;
+    if (second.repeated && !first.repeated) {  // As in `x * 2`.
+      for (int64_t row = 0; row < block.rows; ++row) {
+        compute_row<T, F>(output, row * block.output_row_stride, block.columns,
+                          KnownRow<T, false>{static_cast<const T*>(inputs[0]) + row * first.row_stride},
+                          KnownRow<T, true>{static_cast<const T*>(inputs[1]) + row * second.row_stride});
+      }
+      return true;
+    }
+  }
   [&]<size_t... I>(std::index_sequence<I...>) HWY_ATTR {
     for (int64_t row = 0; row < block.rows; ++row) {
       compute_row<T, F>(output, row * block.output_row_stride, block.columns,

@@ -177,7 +177,9 @@ int64_t scratch_floats(const Product& p) {
 
 }  // namespace
 
-MatmulLoop find_matmul_loop() { return {multiply, pack_panels, multiply_packed, strip, panel, HWY_TARGET == HWY_AVX2, scratch_floats}; }
+MatmulLoop find_matmul_loop() {
+  return {multiply, pack_panels, multiply_packed, strip, panel, HWY_TARGET == HWY_AVX2, scratch_floats};
+}
 
 }  // namespace reel::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -10,7 +10,9 @@ namespace reel::cpu {
 /// One that lies by rows or by columns, so one of its strides is 1.
 struct Matrix {
   /// One that lies by rows.
-  static Matrix over(const void* data, int64_t row_stride) { return {static_cast<float*>(const_cast<void*>(data)), {row_stride, 1}}; }
+  static Matrix over(const void* data, int64_t row_stride) {
+    return {static_cast<float*>(const_cast<void*>(data)), {row_stride, 1}};
+  }
 
   Matrix transposed() const { return {first, {strides.column, strides.row}}; }
   Matrix from(int64_t row, int64_t column = 0) const { return {at(row, column), strides}; }

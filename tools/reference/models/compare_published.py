@@ -56,14 +56,23 @@ def compare_gpt2(model: str, scratch: Path) -> Iterator[Finding]:
 
     generate = ["gpt2", "generate", "--model", model]
     logits = scratch / "logits.npy"
-    run(*generate, "--prompt", prose[:1000], "--tokens", 0, "--save-logits", logits)
-    expected = reference.logits(reference.tokens(prose[:1000]))
-    yield f"logits at {len(expected)} positions", distance(np.load(logits), expected), LIMIT
+    for name, prompt in {"prose": " ".join(prose.split())[:1500], "indented text": prose[:1000]}.items():
+        run(*generate, "--prompt", prompt, "--tokens", 0, "--save-logits", logits)
+        expected = reference.logits(reference.tokens(prompt))
+        limit, subject = LIMIT, f"logits at {len(expected)} positions of {name}"
+        if name != "prose":
+            # In long runs of spaces f32 does not settle the logits, so transformers' own two attentions set the limit.
+            reference.model.set_attn_implementation("eager")
+            limit = max(LIMIT, distance(reference.logits(reference.tokens(prompt)).numpy(), expected))
+            reference.model.set_attn_implementation("sdpa")
+            subject += f", where transformers differs from itself by {limit:.1e}"
+        yield subject, distance(np.load(logits), expected), limit
     text = reference.greedy_text(PROMPT, 50) + "\n"
     for mode, flags in MODES.items():
         yield f"greedy text of 50 tokens, {mode}", run(*generate, "--prompt", PROMPT, *flags) != text, 0
 
     (scratch / "text").write_text(prose)
+    reference.model.double()  # In f32, PyTorch's own losses are 3e-3 from these.
     losses = reference.finetune(prose, steps=10, batch_size=2, length=32, rate=5e-5)
     finetune = ["gpt2", "finetune", scratch / "text", "--model", model, "--output", scratch / "tuned", "--overwrite"]
     options = [
@@ -97,7 +106,7 @@ def compare_resnet(model: str, scratch: Path) -> Iterator[Finding]:
         run("resnet", "classify", *files, "--model", model, "--save-logits", logits, *flags)
         yield f"logits of {len(files)} pictures, {mode}", distance(np.load(logits), expected), LIMIT
 
-    losses = reference.finetune(files, steps=5, rate=0.01)
+    losses = resnet_reference.Reference(model, torch.float64).finetune(files, steps=5, rate=0.01)
     finetune = ["resnet", "finetune", scratch / "pictures", "--model", model, "--output", scratch / "tuned"]
     options = ["--overwrite", "--epochs", "5", "--no-augmentation", "--print-every", "1"]
     for mode, flags in MODES.items():
