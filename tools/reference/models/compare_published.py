@@ -1,6 +1,7 @@
 """Runs the gpt2 and resnet examples on published models, and compares them with transformers and timm.
 
-It downloads the models that are not cached, prints each difference, and fails if one is over its limit.
+It downloads the models that are not cached, prints each difference, and fails if one is over its limit. PyTorch runs
+in f32 and in f64, which shows how much of a difference is its own rounding.
 """
 
 import argparse
@@ -21,6 +22,7 @@ ROOT = Path(__file__).resolve().parents[3]
 MODELS = ["openai-community/gpt2", "timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k"]
 MODES = {"traced": [], "eager": ["--eager"]}
 PROMPT = "The keeper of the lighthouse wound the clock at six, and then"
+PRECISIONS = [torch.float32, torch.float64]
 LIMIT = 1e-3
 
 # What was compared, the difference, and its limit.
@@ -34,6 +36,12 @@ def run(example: object, *arguments: object) -> str:
 
 def distance(actual: np.ndarray, expected: torch.Tensor) -> float:
     return float(np.abs(actual - expected.numpy()).max()) if actual.shape == expected.shape else float("inf")
+
+
+def beside_both(subject: str, actual: np.ndarray, single: torch.Tensor, double: torch.Tensor) -> Iterator[Finding]:
+    yield f"{subject}, from f64", distance(actual, double), LIMIT
+    own = distance(single.numpy(), double)
+    yield f"{subject}, from f32 (itself {own:.1e} from f64)", distance(actual, single), LIMIT
 
 
 def printed_losses(output: str) -> np.ndarray:
@@ -58,38 +66,23 @@ def compare_gpt2(model: str, scratch: Path) -> Iterator[Finding]:
     logits = scratch / "logits.npy"
     for name, prompt in {"prose": " ".join(prose.split())[:1500], "indented text": prose[:1000]}.items():
         run(*generate, "--prompt", prompt, "--tokens", 0, "--save-logits", logits)
-        expected = reference.logits(reference.tokens(prompt))
-        limit, subject = LIMIT, f"logits at {len(expected)} positions of {name}"
-        if name != "prose":
-            # In long runs of spaces f32 does not settle the logits, so transformers' own two attentions set the limit.
-            reference.model.set_attn_implementation("eager")
-            limit = max(LIMIT, distance(reference.logits(reference.tokens(prompt)).numpy(), expected))
-            reference.model.set_attn_implementation("sdpa")
-            subject += f", where transformers differs from itself by {limit:.1e}"
-        yield subject, distance(np.load(logits), expected), limit
+        positions = reference.tokens(prompt)
+        both = [gpt2_reference.Reference(model, dtype).logits(positions) for dtype in PRECISIONS]
+        yield from beside_both(f"logits at {len(positions)} positions of {name}", np.load(logits), *both)
     text = reference.greedy_text(PROMPT, 50) + "\n"
     for mode, flags in MODES.items():
         yield f"greedy text of 50 tokens, {mode}", run(*generate, "--prompt", PROMPT, *flags) != text, 0
 
     (scratch / "text").write_text(prose)
-    reference.model.double()  # In f32, PyTorch's own losses are 3e-3 from these.
-    losses = reference.finetune(prose, steps=10, batch_size=2, length=32, rate=5e-5)
-    finetune = ["gpt2", "finetune", scratch / "text", "--model", model, "--output", scratch / "tuned", "--overwrite"]
-    options = [
-        "--steps",
-        "10",
-        "--batch-size",
-        "2",
-        "--length",
-        "32",
-        "--in-order",
-        "--dropout",
-        "0",
-        "--print-every",
-        "1",
+    losses = [
+        gpt2_reference.Reference(model, dtype).finetune(prose, steps=10, batch_size=2, length=32, rate=5e-5)
+        for dtype in PRECISIONS
     ]
+    finetune = ["gpt2", "finetune", scratch / "text", "--model", model, "--output", scratch / "tuned", "--overwrite"]
+    options = ["--steps=10", "--batch-size=2", "--length=32", "--in-order", "--dropout=0", "--print-every=1"]
     for mode, flags in MODES.items():
-        yield f"losses of 10 steps, {mode}", distance(printed_losses(run(*finetune, *options, *flags)), losses), LIMIT
+        printed = printed_losses(run(*finetune, *options, *flags))
+        yield from beside_both(f"losses of 10 steps, {mode}", printed, *losses)
 
     run("gpt2", "generate", "--model", scratch / "tuned", "--prompt", PROMPT, "--tokens", 0, "--save-logits", logits)
     reference = gpt2_reference.Reference(scratch / "tuned")
@@ -106,11 +99,12 @@ def compare_resnet(model: str, scratch: Path) -> Iterator[Finding]:
         run("resnet", "classify", *files, "--model", model, "--save-logits", logits, *flags)
         yield f"logits of {len(files)} pictures, {mode}", distance(np.load(logits), expected), LIMIT
 
-    losses = resnet_reference.Reference(model, torch.float64).finetune(files, steps=5, rate=0.01)
+    losses = [resnet_reference.Reference(model, dtype).finetune(files, steps=5, rate=0.01) for dtype in PRECISIONS]
     finetune = ["resnet", "finetune", scratch / "pictures", "--model", model, "--output", scratch / "tuned"]
     options = ["--overwrite", "--epochs", "5", "--no-augmentation", "--print-every", "1"]
     for mode, flags in MODES.items():
-        yield f"losses of 5 steps, {mode}", distance(printed_losses(run(*finetune, *options, *flags)), losses), LIMIT
+        printed = printed_losses(run(*finetune, *options, *flags))
+        yield from beside_both(f"losses of 5 steps, {mode}", printed, *losses)
 
     run("resnet", "classify", *files, "--model", scratch / "tuned", "--save-logits", logits)
     expected = resnet_reference.Reference(scratch / "tuned").logits(files)

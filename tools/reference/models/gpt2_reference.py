@@ -23,9 +23,9 @@ AWKWARD_TEXTS = [
 
 
 class Reference:
-    def __init__(self, folder: Path | str) -> None:
+    def __init__(self, folder: Path | str, dtype: torch.dtype = torch.float32) -> None:
         self.tokenizer = AutoTokenizer.from_pretrained(folder, model_max_length=10**9)
-        self.model = GPT2LMHeadModel.from_pretrained(folder, dtype=torch.float32).eval()
+        self.model = GPT2LMHeadModel.from_pretrained(folder, dtype=dtype).eval()
 
     def tokens(self, text: str) -> torch.Tensor:
         return torch.tensor(self.tokenizer.encode(text), dtype=torch.int64)
