@@ -28,16 +28,38 @@ HWY_INLINE void move_singly(const T* source, MatrixStrides from, T* destination,
   }
 }
 
-HWY_INLINE void transpose_4x4(const uint32_t* source, int64_t from, uint32_t* destination, int64_t to) {
-  const hn::Full128<uint32_t> d;
-  const auto a = hn::LoadU(d, source), b = hn::LoadU(d, source + from);
-  const auto c = hn::LoadU(d, source + 2 * from), e = hn::LoadU(d, source + 3 * from);
-  const auto low_ac = hn::InterleaveLower(d, a, c), low_be = hn::InterleaveLower(d, b, e);
-  const auto high_ac = hn::InterleaveUpper(d, a, c), high_be = hn::InterleaveUpper(d, b, e);
-  hn::StoreU(hn::InterleaveLower(d, low_ac, low_be), d, destination);
-  hn::StoreU(hn::InterleaveUpper(d, low_ac, low_be), d, destination + to);
-  hn::StoreU(hn::InterleaveLower(d, high_ac, high_be), d, destination + 2 * to);
-  hn::StoreU(hn::InterleaveUpper(d, high_ac, high_be), d, destination + 3 * to);
+// Each block of four lanes comes from every fourth line.
+template <class D>
+HWY_INLINE hn::Vec<D> load_blocks(D d, const uint32_t* source, int64_t from) {
+  if constexpr (hn::MaxLanes(D()) == 4) {
+    return hn::LoadU(d, source);
+  } else {
+    const hn::Half<D> half;
+    const auto lines = static_cast<int64_t>(hn::MaxLanes(half));
+    return hn::Combine(d, load_blocks(half, source + lines * from, from), load_blocks(half, source, from));
+  }
+}
+
+// Writes four rows of the destination, by the widest vectors that fit. Shuffles stay within blocks of four lanes.
+template <class D>
+HWY_INLINE void transpose_four_rows(D d, const uint32_t* source, int64_t from, uint32_t* destination, int64_t to,
+                                    int64_t columns) {
+  constexpr auto lanes = static_cast<int64_t>(hn::MaxLanes(D()));
+  for (; columns >= lanes; columns -= lanes, source += lanes * from, destination += lanes) {
+    const auto a = load_blocks(d, source, from), b = load_blocks(d, source + from, from);
+    const auto c = load_blocks(d, source + 2 * from, from), e = load_blocks(d, source + 3 * from, from);
+    const auto low_ac = hn::InterleaveLower(d, a, c), low_be = hn::InterleaveLower(d, b, e);
+    const auto high_ac = hn::InterleaveUpper(d, a, c), high_be = hn::InterleaveUpper(d, b, e);
+    hn::StoreU(hn::InterleaveLower(d, low_ac, low_be), d, destination);
+    hn::StoreU(hn::InterleaveUpper(d, low_ac, low_be), d, destination + to);
+    hn::StoreU(hn::InterleaveLower(d, high_ac, high_be), d, destination + 2 * to);
+    hn::StoreU(hn::InterleaveUpper(d, high_ac, high_be), d, destination + 3 * to);
+  }
+  if constexpr (lanes > 4) {
+    transpose_four_rows(hn::Half<D>(), source, from, destination, to, columns);
+  } else {
+    move_singly(source, {1, from}, destination, {to, 1}, 4, columns);
+  }
 }
 
 // For a source that lies by columns and a destination that lies by rows.
@@ -47,12 +69,7 @@ HWY_INLINE void transpose_tile(const T* source, MatrixStrides from, T* destinati
   int64_t row = 0;
   if constexpr (sizeof(T) == 4) {
     for (; row + 4 <= rows; row += 4) {
-      int64_t column = 0;
-      for (; column + 4 <= columns; column += 4) {
-        transpose_4x4(source + row + column * from.column, from.column, destination + row * to.row + column, to.row);
-      }
-      move_singly(source + row + column * from.column, from, destination + row * to.row + column, to, 4,
-                  columns - column);
+      transpose_four_rows(hn::ScalableTag<T>(), source + row, from.column, destination + row * to.row, to.row, columns);
     }
   }
   move_singly(source + row, from, destination + row * to.row, to, rows - row, columns);

@@ -23,10 +23,11 @@ namespace {
 
 using Tag = hn::ScalableTag<float>;
 constexpr Tag d;
-constexpr int64_t lanes = hn::MaxLanes(d);
+constexpr int64_t lanes = hn::MaxLanes(d), line = 16;  // The floats of a vector, and of a cache line.
 
-// 12 sums, 2 vectors of `b` and an element of `a` fit 16 registers.
-constexpr int64_t strip = 6, panel = 2 * lanes;
+// A tile's sums, one row of its panel and an element of `a` fit the registers, of which there are 16 or 32.
+constexpr int panel_vectors = HWY_TARGET == HWY_AVX3 ? 4 : 2;
+constexpr int64_t strip = 6, panel = panel_vectors * lanes;
 
 constexpr int64_t most_depth = 320;
 
@@ -47,22 +48,26 @@ HWY_NOINLINE void multiply_tile(const Product& p) {
   hn::Vec<Tag> sums[Rows][Vectors];
   HWY_UNROLL(6)
   for (int i = 0; i < Rows; ++i) {
-    hwy::Prefetch(p.c.first + i * p.c.strides.row);
+    for (int64_t j = 0; j < Vectors * lanes; j += line) hwy::Prefetch(p.c.first + i * p.c.strides.row + j);
     hwy::Prefetch(p.c.first + i * p.c.strides.row + p.columns - 1);
-    HWY_UNROLL(2)
+    HWY_UNROLL(4)
     for (int j = 0; j < Vectors; ++j) sums[i][j] = hn::Zero(d);
   }
   const auto [a_row, a_step] = p.a.strides;
   const float *a = p.a.first, *b = p.b.first;
   HWY_UNROLL(4)
   for (int64_t k = p.depth, b_step = p.b.strides.row; k > 0; --k, a += a_step, b += b_step) {
-    hwy::Prefetch(b + 8 * b_step);
-    const auto left = hn::LoadU(d, b), right = hn::LoadU(d, b + (Vectors - 1) * lanes);
+    hn::Vec<Tag> row[Vectors];
+    HWY_UNROLL(4)
+    for (int j = 0; j < Vectors; ++j) {
+      if (j * lanes % line == 0) hwy::Prefetch(b + 8 * b_step + j * lanes);
+      row[j] = hn::LoadU(d, b + j * lanes);
+    }
     HWY_UNROLL(6)
     for (int i = 0; i < Rows; ++i) {
       const auto factor = hn::Set(d, a[i * a_row]);
-      sums[i][0] = hn::MulAdd(factor, left, sums[i][0]);
-      if constexpr (Vectors == 2) sums[i][1] = hn::MulAdd(factor, right, sums[i][1]);
+      HWY_UNROLL(4)
+      for (int j = 0; j < Vectors; ++j) sums[i][j] = hn::MulAdd(factor, row[j], sums[i][j]);
     }
   }
 
@@ -74,7 +79,7 @@ HWY_NOINLINE void multiply_tile(const Product& p) {
       part.store(hn::MulAdd(scale, sums[i][j], base), c.first + i * c.strides.row);
     }
   };
-  HWY_UNROLL(2)
+  HWY_UNROLL(4)
   for (int j = 0; j < Vectors; ++j) {
     const int64_t start = j * lanes, count = p.columns - start;
     count >= lanes ? finish(j, Lanes<Tag, true>{start})
@@ -82,11 +87,13 @@ HWY_NOINLINE void multiply_tile(const Product& p) {
   }
 }
 
-template <int... Rows>
-constexpr auto tile_table(std::integer_sequence<int, Rows...> /*rows*/) {
-  return std::array{std::array{&multiply_tile<Rows + 1, 1>, &multiply_tile<Rows + 1, 2>}...};
+template <int... I>
+constexpr auto tile_table(std::integer_sequence<int, I...> /*tiles*/) {
+  return std::array{&multiply_tile<I / panel_vectors + 1, I % panel_vectors + 1>...};
 }
-constexpr auto tiles = tile_table(std::make_integer_sequence<int, strip>());
+constexpr auto tiles = tile_table(std::make_integer_sequence<int, strip * panel_vectors>());
+
+void run_tile(const Product& tile) { tiles[(tile.rows - 1) * panel_vectors + (tile.columns - 1) / lanes](tile); }
 
 // Each panel lies by rows, and the last is filled up with zeros.
 void pack_panels(Matrix b, int64_t depth, int64_t columns, float* packed) {
@@ -94,9 +101,11 @@ void pack_panels(Matrix b, int64_t depth, int64_t columns, float* packed) {
   for (int64_t k = 0; k < depth && whole > 0; ++k) {
     const float* row = b.at(k);
     for (int64_t j = 0; j < whole; j += panel) {
-      hwy::Prefetch(row + 4 * b.strides.row + j);
-      hn::StoreU(hn::LoadU(d, row + j), d, packed + j * depth + k * panel);
-      hn::StoreU(hn::LoadU(d, row + j + lanes), d, packed + j * depth + k * panel + lanes);
+      HWY_UNROLL(4)
+      for (int64_t i = 0; i < panel; i += lanes) {
+        if (i % line == 0) hwy::Prefetch(row + 4 * b.strides.row + j + i);
+        hn::StoreU(hn::LoadU(d, row + j + i), d, packed + j * depth + k * panel + i);
+      }
     }
   }
   static const MoveLoop move = move_loop(DType::f32);
@@ -111,7 +120,7 @@ void pack_band(Matrix a, int64_t rows, int64_t depth, float* packed) {
   const int64_t whole = rows / strip * strip;
   for (int64_t k = 0; k < depth; ++k, packed += strip) {
     const float* column = a.first + k * a.strides.column;
-    for (int64_t i = 0; i <= band; i += 16) hwy::Prefetch(column + 8 * a.strides.column + i);
+    for (int64_t i = 0; i <= band; i += line) hwy::Prefetch(column + 8 * a.strides.column + i);
     for (int64_t i = 0; i < whole; i += strip) std::memcpy(packed + i * depth, column + i, strip * sizeof(float));
     for (int64_t i = whole; i < rows; ++i) packed[whole * depth + i - whole] = column[i];
   }
@@ -127,13 +136,13 @@ void multiply_block(const Product& block, bool is_small, float* scratch) {
   for (int64_t i = 0; i < block.rows; i += strip) {
     if (packs_a && i % band == 0) pack_band(block.a.from(i), std::min(band, block.rows - i), block.depth, scratch);
     tile.a = packs_a ? Matrix{scratch + i % band * block.depth, {1, strip}} : block.a.from(i);
-    const auto& multiply = tiles[std::min(strip, block.rows - i) - 1];
+    tile.rows = std::min(strip, block.rows - i);
     for (int64_t j = 0; j < block.columns; j += panel) {
       tile.columns = std::min(panel, block.columns - j);
       tile.b = packs_b ? Matrix{panels + j * block.depth, {panel, 1}} : block.b.from(0, j);
       tile.c.first = block.c.at(i, j);
       if (block.addend.first) tile.addend.first = block.addend.at(i, j);
-      multiply[tile.columns > lanes ? 1 : 0](tile);
+      run_tile(tile);
     }
   }
 }
@@ -161,10 +170,11 @@ void multiply_packed(const Product& p) {
     tile.columns = std::min(panel, p.columns - j);
     tile.b = {p.b.first + j * p.depth, {panel, 1}};
     for (int64_t i = 0; i < p.rows; i += strip) {
+      tile.rows = std::min(strip, p.rows - i);
       tile.a.first = p.a.at(i);
       tile.c.first = p.c.at(i, j);
       if (p.addend.first) tile.addend.first = p.addend.at(i, j);
-      tiles[std::min(strip, p.rows - i) - 1][tile.columns > lanes ? 1 : 0](tile);
+      run_tile(tile);
     }
   }
 }
