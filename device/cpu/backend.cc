@@ -5,6 +5,7 @@
 #include "reel/core/fail.h"
 #include "reel/device/cpu/host_allocator.h"
 #include "reel/device/cpu/kernels.h"
+#include "reel/device/cpu/onednn/lifetime.h"
 #include "reel/device/cpu/onednn/runtime.h"
 #include "reel/device/cpu/simd/instruction_sets.h"
 #include "reel/device/cpu/threads.h"
@@ -105,7 +106,7 @@ class CpuBackend final : public Backend {
     }
     if (std::ranges::all_of(request.inputs, is_f32)) {
       if (Kernel kernel = entry.first_choice ? entry.first_choice(request) : Kernel{}; kernel.run) return kernel;
-      if (entry.onednn) return onednn::prepare(entry.onednn, request);
+      if (entry.onednn && onednn::is_alive()) return onednn::prepare(entry.onednn, request);
     }
     return entry.general ? entry.general(request) : Kernel{};
   }

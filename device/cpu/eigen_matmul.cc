@@ -1,4 +1,4 @@
-// Matrix products for what oneDNN does not do: f64, integers, and an inner size of 0.
+// Matrix products for what oneDNN does not do: f64, integers, an inner size of 0, and any after it has shut down.
 
 #define EIGEN_DONT_PARALLELIZE  // The work is shared out below, under Reel's thread count.
 #include <Eigen/Core>
@@ -45,7 +45,7 @@ Kernel prepare_eigen_matmul(KernelRequest& request) {
   TensorSpec &a = request.inputs[0], &b = request.inputs[1], &output = request.outputs[0];
   if (a.size() == 0) return zeros_kernel(output);
   for (TensorSpec* spec : {&a, &b, &output}) {
-    if (is_integer(spec->dtype)) spec->dtype = DType::i64;
+    spec->dtype = is_integer(spec->dtype) ? DType::i64 : DType::f64;
     spec->lay_out_row_major();
   }
   // Unsigned, so that sums and products wrap.

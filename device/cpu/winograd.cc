@@ -124,7 +124,8 @@ class Tiling {
     Tile tile{block.first / per_image_, block.first % per_image_ / across_ * 2, block.first % across_ * 2};
     for (int64_t i = 0; i < block.count; ++i) {
       work(i, tile);
-      if ((tile.column += 2) < y.width) continue;
+      tile.column += 2;
+      if (tile.column < y.width) continue;
       tile = tile.row + 2 < y.height ? Tile{tile.image, tile.row + 2, 0} : Tile{tile.image + 1, 0, 0};
     }
   }

@@ -5,6 +5,7 @@
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
+#include <catch2/matchers/catch_matchers_string.hpp>
 #include <cfenv>
 #include <filesystem>
 #include <iostream>
@@ -16,6 +17,24 @@
 #include "tests/embedding/learner.h"
 
 namespace reel::testing {
+namespace {
+
+using Catch::Matchers::ContainsSubstring;
+
+// What a hidden test case prints in a process of its own, which `launcher` starts.
+std::string output_of(const std::string& test_case, const std::vector<std::string>& launcher) {
+  std::vector<std::string> command{"env", "-u", "TEST_PREMATURE_EXIT_FILE", "-u", "XML_OUTPUT_FILE"};
+  command.insert(command.end(), launcher.begin(), launcher.end());
+  command.insert(command.end(), {std::filesystem::read_symlink("/proc/self/exe"), test_case});
+  return examples::run_program(command, ".").output;
+}
+
+// Ops on oneDNN, each of a kind of its own. The results are 2 * 3 * 200 * 300, 4 * 4 * 2 * 3 * 2 * 2, and 4.
+Tensor product() { return sum(matmul(ones({2, 3, 200}), ones({2, 200, 300}))); }
+Tensor convolution() { return sum(conv2d(ones({1, 3, 5, 5}), ones({2, 3, 2, 2}))); }
+Tensor pooling() { return sum(avg_pool2d(ones({1, 1, 4, 4}), 2)); }
+
+}  // namespace
 
 TEST_CASE("training keeps the host's floating-point mode and OpenMP settings") {
   constexpr unsigned flags = 0x3F, flush_to_zero = 0x8040;
@@ -50,14 +69,38 @@ TEST_CASE("print the thread count", "[.]") {
 
 TEST_CASE("the default thread count follows the affinity, unless OMP_NUM_THREADS is set") {
   const auto on_one_core = [](const std::string& variable) {
-    return examples::run_program({"env", "-u", "TEST_PREMATURE_EXIT_FILE", "-u", "XML_OUTPUT_FILE", variable, "taskset",
-                                  "--cpu-list", std::to_string(sched_getcpu()),
-                                  std::filesystem::read_symlink("/proc/self/exe"), "print the thread count"},
-                                 ".")
-        .output;
+    return output_of("print the thread count", {variable, "taskset", "--cpu-list", std::to_string(sched_getcpu())});
   };
   CHECK(on_one_core("UNRELATED=").find("threads: 1.") != std::string::npos);
   CHECK(on_one_core("OMP_NUM_THREADS=3").find("threads: 3.") != std::string::npos);
+}
+
+TEST_CASE("run ops at exit", "[.]") {
+  static auto traced = trace([](const Tensor& x) { return avg_pool2d(x, 2); });
+  struct Farewell {
+    const char* name;
+    ~Farewell() {
+      std::cout << name << ": " << product() << ' ' << convolution() << ' ' << pooling() << '\n';
+      try {
+        traced(ones({1, 1, 4, 4}));
+      } catch (const Error& error) {
+        std::cout << error.what() << '\n';
+      }
+    }
+  };
+  static const Farewell before{"before"};
+  product();
+  static const Farewell between{"between"};
+  convolution();
+  traced(ones({1, 1, 4, 4}));
+  static const Farewell after{"after"};
+}
+
+TEST_CASE("destructors run ops at exit, whether they are older or newer than oneDNN's static objects") {
+  const std::string output = output_of("run ops at exit", {"timeout", "100"});
+  CHECK_THAT(output, ContainsSubstring("after: 360000.0 384.0 4.0\nbetween: 360000.0 384.0 4.0\n"));
+  CHECK_THAT(output, ContainsSubstring("before: 360000.0 384.0 4.0\n"));
+  CHECK_THAT(output, ContainsSubstring("oneDNN has shut down"));
 }
 
 TEST_CASE("the CPU quota is the least of the process's control groups") {

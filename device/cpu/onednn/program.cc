@@ -1,7 +1,9 @@
 #include "reel/device/cpu/onednn/program.h"
 
 #include <cstdlib>
+
 #include "reel/device/cpu/kernels.h"
+#include "reel/device/cpu/onednn/lifetime.h"
 
 namespace reel::cpu::onednn {
 namespace {
@@ -53,6 +55,7 @@ void Program::add(const dnnl::primitive_desc_base& description, std::vector<Argu
     arguments.push_back({DNNL_ARG_SCRATCHPAD, temporary(scratchpad)});
   }
   Step step{dnnl::primitive(description.get())};
+  watch_for_exit(description);
   for (const auto [role, place] : arguments) {
     step.places.push_back(place);
     step.memories.emplace_back(description.query_md(dnnl::query::exec_arg_md, role), engine(), nullptr);

@@ -5,12 +5,14 @@
 #include "reel/core/allocator.h"
 #include "reel/core/fail.h"
 #include "reel/device/cpu/backend.h"
+#include "reel/device/cpu/onednn/lifetime.h"
 #include "reel/device/cpu/parallel.h"
 
 namespace reel::cpu::onednn {
 namespace {
 
 auto guarded(const Op& op, const auto& action) {
+  if (!is_alive()) fail("{}: the program is ending, and oneDNN has shut down", op.name);
   const ThreadScope threads;
   try {
     return action();
