@@ -72,7 +72,9 @@ struct Reduction {
       const int64_t end = std::min(first + 16, rows);
       for_each_vector(D(), 0, columns, [&](auto lanes) HWY_ATTR {
         V total = hn::Set(D(), identity);
-        for (int64_t row = first; row < end; ++row) total = combine(total, lanes.load(input + row * stride));
+        int64_t row = first;
+        for (; row + 4 <= end; row += 4) total = combine(total, four(lanes, input + row * stride, stride));
+        for (; row < end; ++row) total = combine(total, lanes.load(input + row * stride));
         lanes.store(first == 0 ? total : combine(lanes.load(output), total), output);
       });
     }
