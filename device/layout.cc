@@ -20,6 +20,10 @@ Shape inherited_order(const Specs& inputs, const Shape& shape) {
   return TensorSpec{shape, broadcast_strides(leader, shape)}.axis_order();
 }
 
+void lay_out_joined(TensorSpec& output, const Specs& parts) {
+  output.lay_out(std::ranges::max_element(parts, {}, &TensorSpec::size)->axis_order());
+}
+
 void lay_out_result(TensorSpec& output, const TensorSpec& input, ReduceAttrs attrs) {
   Shape order;
   for (const int64_t axis : input.axis_order()) {

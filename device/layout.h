@@ -15,6 +15,9 @@ Strides broadcast_strides(const TensorSpec& input, const Shape& shape);
 /// channels-last stays channels-last.
 Shape inherited_order(const Specs& inputs, const Shape& shape);
 
+/// Nests the axes of a concatenation as those of its largest part are, so that the most elements are copied in order.
+void lay_out_joined(TensorSpec& output, const Specs& parts);
+
 /// Nests the axes of a reduction's result as they are nested in its input.
 void lay_out_result(TensorSpec& output, const TensorSpec& input, ReduceAttrs attrs);
 

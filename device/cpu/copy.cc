@@ -6,6 +6,7 @@
 #include "reel/device/cpu/loop_nest.h"
 #include "reel/device/cpu/simd/copy_loops.h"
 #include "reel/device/cpu/simd/element_types.h"
+#include "reel/device/layout.h"
 #include "reel/ops/attributes.h"
 
 namespace reel::cpu {
@@ -114,7 +115,7 @@ Kernel prepare_astype(KernelRequest& request) {
 Kernel prepare_concat(KernelRequest& request) {
   const int64_t axis = request.attrs.as<AxisAttrs>().axis;
   TensorSpec& output = request.outputs[0];
-  output.lay_out(request.inputs[0].axis_order());
+  lay_out_joined(output, request.inputs);
   std::vector<Placement> parts;
   int64_t start = 0;
   for (const TensorSpec& input : request.inputs) {

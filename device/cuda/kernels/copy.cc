@@ -4,6 +4,7 @@
 
 #include "reel/device/cuda/jit/loop.h"
 #include "reel/device/cuda/kernels.h"
+#include "reel/device/layout.h"
 
 namespace reel::cuda {
 
@@ -58,7 +59,7 @@ Kernel prepare_astype(Gpu& gpu, KernelRequest& request) {
 Kernel prepare_concat(Gpu& gpu, KernelRequest& request) {
   const int64_t axis = request.attrs.as<AxisAttrs>().axis;
   TensorSpec& joined = request.outputs[0];
-  joined.lay_out(request.inputs[0].axis_order());
+  lay_out_joined(joined, request.inputs);
   std::vector<Kernel> copies;
   int64_t start = 0;
   for (size_t i = 0; i < request.inputs.size(); ++i) {

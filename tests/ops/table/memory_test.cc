@@ -134,6 +134,13 @@ TEST_CASE("one strided tensor among contiguous ones changes nothing") {
   for_each_case(Kind::ordinary, {DType::f32, DType::f64}, check_mixed_layouts);
 }
 
+TEST_CASE("a concatenation lies as its largest part does") {
+  const Tensor column = tensor({{0}, {1}, {2}}), by_columns = transpose(tensor({{3, 4, 5}, {6, 7, 8}}));
+  const Tensor joined = concat({column, by_columns}, 1);
+  expect_equal(joined, tensor({{0, 3, 6}, {1, 4, 7}, {2, 5, 8}}));
+  CHECK(joined.strides() == Strides{1, 3});
+}
+
 TEST_CASE("an op and its gradient leave their inputs as they were") {
   for_each_case(Kind::ordinary, check_inputs_are_unchanged);
   for_each_case(Kind::large, {DType::f32}, check_inputs_are_unchanged);
