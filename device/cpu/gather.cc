@@ -36,6 +36,15 @@ class IndexedAxis {
     };
   }
 
+  // Indices jump about within a line of the axis, where the processor's own prefetcher cannot follow. So a line that
+  // fits in the cache, and that `count` indices will mostly cover, is fetched in order first.
+  template <class T>
+  void prefetch(const T* line, int64_t count) const {
+    constexpr int64_t cache_line = 64 / sizeof(T), longest = 4096 * cache_line;
+    if (stride_ != 1 || size_ > std::min(count * cache_line, longest)) return;
+    for (int64_t i = 0; i < size_; i += cache_line) __builtin_prefetch(line + i, 0, 2);
+  }
+
   void throw_if_failed(std::string_view caller) const {
     if (!failed_) return;
     if (attrs_.labels) {
@@ -67,8 +76,9 @@ LoopNest nest_over(const TensorSpec& indexed, int64_t axis, const TensorSpec& in
 }
 
 // Calls `transfer(indexed offset, paired offset, count)` for runs of elements that are contiguous on both sides.
-[[gnu::flatten]] void walk_block(const LoopNest& nest, IndexedAxis& axis, const int64_t* indices, Offsets at,
-                                 int64_t rows, int64_t columns, const auto transfer) {
+[[gnu::flatten]] void walk_block(const LoopNest& nest, IndexedAxis& axis, const auto* indexed_data,
+                                 const int64_t* indices, Offsets at, int64_t rows, int64_t columns,
+                                 const auto transfer) {
   const Offsets step = nest.columns().strides;
   const auto resolve = axis.resolver();
   const auto one_by_one = [&](int64_t indexed, const int64_t* index, int64_t paired, const Offsets by) {
@@ -81,6 +91,7 @@ LoopNest nest_over(const TensorSpec& indexed, int64_t axis, const TensorSpec& in
     if (whole_rows) {
       resolve(indices[at[1]], [&](int64_t offset) { transfer(at[0] + offset, at[2], columns); });
     } else if (within_rows) {
+      axis.prefetch(indexed_data + at[0], columns);
       one_by_one(at[0], indices + at[1], at[2], {0, 1, 1});
     } else {
       one_by_one(at[0], indices + at[1], at[2], step);
@@ -136,7 +147,7 @@ Kernel scatter_kernel(const KernelRequest& request, auto combine) {
       const T* values = buffers.input<T>(2) + start(updates);
       const LoopNest nest = nest_over(output, attrs.axis, indices, updates, shape);
       nest.walk(0, nest.size(), [&](const Offsets& at, int64_t rows, int64_t columns) {
-        walk_block(nest, axis, positions, at, rows, columns, [=](int64_t to, int64_t from, int64_t count) {
+        walk_block(nest, axis, totals, positions, at, rows, columns, [=](int64_t to, int64_t from, int64_t count) {
           combine_into(totals + to, values + from, count, combine);
         });
       });
@@ -156,7 +167,7 @@ Kernel prepare_gather(KernelRequest& request) {
     auto run = [x, attrs, nest](const Buffers& buffers) {
       IndexedAxis axis(x, attrs);
       nest.walk_in_parallel(element_grain, [&](const Offsets& at, int64_t rows, int64_t columns) {
-        walk_block(nest, axis, buffers.input<int64_t>(1), at, rows, columns,
+        walk_block(nest, axis, buffers.input<T>(0), buffers.input<int64_t>(1), at, rows, columns,
                    [source = buffers.input<T>(0), destination = buffers.output<T>(0)](int64_t from, int64_t to,
                                                                                       int64_t count) {
                      std::memcpy(destination + to, source + from, count * sizeof(T));
