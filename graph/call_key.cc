@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "reel/core/default_device.h"
 #include "reel/core/fail.h"
@@ -46,13 +47,15 @@ struct ItemFacts {
   }
 };
 
+void CallKey::add_value(Value value) { items_.push_back({argument_count_, std::move(value)}); }
+
 void CallKey::add_tensor(std::vector<Tensor>& tensors, const Tensor& tensor) {
   // A tape cannot tell two uses of one tensor apart, so a graph must not either.
   const auto earlier = std::ranges::find(tensors, &tensor.node(), [](const Tensor& other) { return &other.node(); });
   if (earlier == tensors.end()) {
-    items_.push_back({argument_count_, tensor.spec()});
+    add_value(tensor.spec());
   } else {
-    items_.push_back({argument_count_, SameAs{static_cast<size_t>(earlier - tensors.begin())}});
+    add_value(SameAs{static_cast<size_t>(earlier - tensors.begin())});
   }
   tensors.push_back(tensor);
 }

@@ -44,9 +44,10 @@ class CallKey {
   struct SameAs {
     size_t tensor;
   };
+  using Value = std::variant<TensorSpec, SameAs, Variable, Count, int64_t, double, std::string>;
   struct Item {
     size_t argument;
-    std::variant<TensorSpec, SameAs, Variable, Count, int64_t, double, std::string> value;
+    Value value;
   };
   friend struct ItemFacts;
 
@@ -54,6 +55,7 @@ class CallKey {
   static inline char type_tag = 0;
 
   bool same_items(const CallKey& other) const;
+  void add_value(Value value);
   void add_tensor(std::vector<Tensor>& tensors, const Tensor& tensor);
 
   template <class T>
@@ -62,21 +64,21 @@ class CallKey {
     if constexpr (std::is_same_v<T, Tensor>) {
       add_tensor(tensors, tree);
     } else if constexpr (std::is_same_v<T, Variable>) {
-      items_.push_back({argument_count_, tree});
+      add_value(tree);
     } else if constexpr (std::is_floating_point_v<T>) {
-      items_.push_back({argument_count_, static_cast<double>(tree)});
+      add_value(static_cast<double>(tree));
     } else if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
-      items_.push_back({argument_count_, static_cast<int64_t>(tree)});
+      add_value(static_cast<int64_t>(tree));
     } else if constexpr (std::is_convertible_v<const T&, std::string_view>) {
-      items_.push_back({argument_count_, std::string(std::string_view(tree))});
+      add_value(std::string(std::string_view(tree)));
     } else if constexpr (tree::Struct<T>) {
       T copy = tree;
       add(tensors, copy.fields());
     } else if constexpr (is_instance<T, std::optional>) {
-      items_.push_back({argument_count_, Count{tree ? 1U : 0U}});
+      add_value(Count{tree ? 1U : 0U});
       if (tree) add(tensors, *tree);
     } else if constexpr (is_instance<T, std::vector> || is_instance<T, std::map> || std::is_same_v<T, Shape>) {
-      items_.push_back({argument_count_, Count{tree.size()}});
+      add_value(Count{tree.size()});
       for (const typename T::value_type& element : tree) add(tensors, element);
     } else {
       static_assert(is_instance<T, std::tuple> || is_instance<T, std::pair> || tree::detail::is_array<T>,

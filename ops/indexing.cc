@@ -116,6 +116,14 @@ void IndexedVariable::assign(Operand value) const { update(prim::scatter, variab
 void IndexedVariable::assign_add(Operand value) const { update(prim::scatter_add, variable_, indices_, value); }
 void IndexedVariable::assign_max(Operand value) const { update(prim::scatter_max, variable_, indices_, value); }
 
+IndexedTensor at(const Tensor& x, std::initializer_list<Index> indices) { return {x, indices}; }
+IndexedTensor at(const Tensor& x, const Index& index) { return at(x, {index}); }
+IndexedTensor at(const Tensor& x, std::span<const Index> indices) { return {x, {indices.begin(), indices.end()}}; }
+
+IndexedVariable at(const Variable& x, std::initializer_list<Index> indices) { return {x, indices}; }
+IndexedVariable at(const Variable& x, const Index& index) { return at(x, {index}); }
+IndexedVariable at(const Variable& x, std::span<const Index> indices) { return {x, {indices.begin(), indices.end()}}; }
+
 Tensor repeat(const Tensor& x, int64_t count, std::optional<int64_t> axis) {
   if (!axis) return repeat(flatten(x), count, 0);
   const int64_t along = resolve_axis("repeat", *axis, x.spec());

@@ -44,18 +44,14 @@ class [[nodiscard]] IndexedVariable {
 };
 
 /// `at(x, {rows, Slice(0, 2)}).set(0)` is NumPy's `x[rows, :2] = 0` on a copy, and `at(w, rows).assign(0)` in place.
-inline IndexedTensor at(const Tensor& x, std::initializer_list<Index> indices) { return {x, indices}; }
-inline IndexedTensor at(const Tensor& x, const Index& index) { return at(x, {index}); }
-inline IndexedVariable at(const Variable& x, std::initializer_list<Index> indices) { return {x, indices}; }
-inline IndexedVariable at(const Variable& x, const Index& index) { return at(x, {index}); }
+IndexedTensor at(const Tensor& x, std::initializer_list<Index> indices);
+IndexedTensor at(const Tensor& x, const Index& index);
+IndexedVariable at(const Variable& x, std::initializer_list<Index> indices);
+IndexedVariable at(const Variable& x, const Index& index);
 
 /// For a list that is built at run time.
-inline IndexedTensor at(const Tensor& x, std::span<const Index> indices) {
-  return {x, {indices.begin(), indices.end()}};
-}
-inline IndexedVariable at(const Variable& x, std::span<const Index> indices) {
-  return {x, {indices.begin(), indices.end()}};
-}
+IndexedTensor at(const Tensor& x, std::span<const Index> indices);
+IndexedVariable at(const Variable& x, std::span<const Index> indices);
 
 /// Each slice along `axis`, `count` times in a row; or as many times as its element of `counts` says, so that the
 /// result's shape depends on data. Without an axis, `x` is flattened.

@@ -4,7 +4,6 @@
 //   for (auto [images, labels] : loader) progress.advance({{"loss", step(images, labels)}});
 #pragma once
 
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <cstdio>
@@ -65,7 +64,7 @@ class Progress {
   ProgressOptions options_;
   int64_t done_;
   std::vector<NamedValue> values_;
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  double start_;  // In seconds, since <chrono> would add a third to the time that reel.h takes to compile.
   bool on_terminal_ = false;
   double drawn_at_ = 0;
   size_t drawn_width_ = 0;  // Of the line that the cursor is on.
