@@ -6,6 +6,7 @@
 
 #include "reel/reel.h"
 #include "tests/ops/dtypes.h"
+#include "tests/ops/instruction_sets.h"
 #include "tests/support/expect.h"
 
 namespace reel::testing {
@@ -101,6 +102,20 @@ TEST_CASE("max pooling keeps -inf and the lowest finite value apart") {
       }
     }
   }
+}
+
+TEST_CASE("extremes keep a NaN on either side, with every instruction set") {
+  for_each_instruction_set([] {
+    for (const DType dtype : floating_dtypes) {
+      const Tensor ones = full({70, 70}, 1, dtype), x = where(eye(70) == 1, nan, ones);
+      for (const Tensor& pairs : {maximum(x, ones), maximum(ones, x), minimum(x, ones), minimum(ones, x)}) {
+        expect_equal(pairs, x);
+      }
+      for (const Tensor& lines : {max(x, 0), max(x, 1), min(x, 0), min(x, 1)}) {
+        expect_equal(lines, full({70}, nan, dtype));
+      }
+    }
+  });
 }
 
 TEST_CASE("one NaN anywhere in a large tensor reaches the result") {

@@ -64,11 +64,11 @@ HWY_INLINE V splat(V /*v*/, double value) {
   return hn::Set(hn::DFromV<V>(), static_cast<hn::TFromV<V>>(value));
 }
 
-/// The larger and the smaller of each pair, or NaN if either is. Highway's own leave that to the instruction set.
+/// The larger and the smaller of each pair, or NaN if either is. On x86, Highway's own give `b` at any NaN.
 template <class V>
 HWY_INLINE V larger(V a, V b) {
   if constexpr (hwy::IsFloat<hn::TFromV<V>>()) {
-    return hn::IfThenElse(hn::Or(a > b, hn::IsNaN(a)), a, b);
+    return hn::IfThenElse(hn::IsNaN(a), a, hn::Max(a, b));
   } else {
     return hn::Max(a, b);
   }
@@ -76,7 +76,7 @@ HWY_INLINE V larger(V a, V b) {
 template <class V>
 HWY_INLINE V smaller(V a, V b) {
   if constexpr (hwy::IsFloat<hn::TFromV<V>>()) {
-    return hn::IfThenElse(hn::Or(a < b, hn::IsNaN(a)), a, b);
+    return hn::IfThenElse(hn::IsNaN(a), a, hn::Min(a, b));
   } else {
     return hn::Min(a, b);
   }
