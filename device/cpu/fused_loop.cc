@@ -163,7 +163,7 @@ class FusedKernel {
     constexpr int64_t vector = 16;
     const int64_t longest = std::ranges::max_element(loop.shape) - loop.shape.begin();
     if (inherited.columns().size < vector && inherited.size() <= element_grain && !order.empty() &&
-        loop.shape[longest] >= 2 * vector) {
+        loop.shape[longest] >= vector) {
       order.erase(std::ranges::find(order, longest));
       order.push_back(longest);
     }
