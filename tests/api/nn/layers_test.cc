@@ -99,6 +99,14 @@ TEST_CASE("Dropout2d drops whole channels, and draws the same when traced") {
   expect_equal(layer(x), x);
 }
 
+TEST_CASE("Dropout1d drops whole channels of sequences") {
+  random::seed(1);
+  const Tensor y = Dropout1d(0.5)(ones({20, 50, 6}));
+  expect_equal(min(y, 2), max(y, 2));
+  CHECK(min(y).item<double>() == 0);
+  CHECK(max(y).item<double>() == 2);
+}
+
 TEST_CASE("Embedding starts standard normal but for its padding, and refuses a row that it lacks") {
   random::seed(1);
   const Embedding table(3, 1000, {.padding_idx = 1});

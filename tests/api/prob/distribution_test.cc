@@ -292,6 +292,8 @@ TEST_CASE("a mixture weighs its components") {
   const auto density = [](double z) { return std::exp(-z * z / 2) / std::sqrt(2 * std::numbers::pi); };
   expect_close(exp(mixture.log_prob(1)), f64({density(5) / 4 + density(3) * 3 / 4, density(5) / 2 + density(3) / 2}),
                tight);
+  expect_close(mixture.mixture_distribution().probs(), f64({{0.25, 0.75, 0}, {0.5, 0.5, 0}}), tight);
+  expect_equal(mixture.component_distribution().mean(), f64({-4, 4, 9}));
   expect_close(mixture.mean(), f64({2, 0}), tight);
   expect_close(mixture.variance(), f64({13, 17}), tight);
   expect_equal(mixture.log_prob(inf), f64({-inf, -inf}));
