@@ -24,7 +24,7 @@ void declare(CLI::App& app, Options& options) {
   app.add_option("--batch", options.batch, "Examples in a step, in place of each workload's own number")
       ->check(CLI::Range(int64_t{1}, int64_t{1'000'000'000}))
       ->option_text("N");
-  app.add_option("--width", options.width, "Features in each layer of mlp, per-example, lstm and gpt-small")
+  app.add_option("--width", options.width, "Features in each layer of the perceptrons, lstm and gpt-small")
       ->check(CLI::Range(int64_t{1}, int64_t{1'000'000}))
       ->option_text("N");
   CLI::Option* seconds = app.add_option("--seconds", options.budget.seconds)

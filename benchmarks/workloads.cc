@@ -5,6 +5,7 @@
 
 #include <stdexcept>
 
+#include "benchmarks/plain_adamw.h"
 #include "examples/models/cnn.h"
 #include "examples/models/gpt.h"
 #include "examples/models/mlp.h"
@@ -90,9 +91,11 @@ std::function<State()> classifier_state(const nn::Module& model, const Tensor& i
 }
 
 // A step is forward, backward and the AdamW update, on one batch of random inputs and labels.
+template <class AdamW = optim::AdamW>
 Job train(const Settings& settings, const nn::Module& model, const std::function<Tensor(const Tensor&)>& logits_of,
           const Tensor& inputs, const Tensor& labels, std::optional<DType> precision = {}) {
-  optim::AdamW optimizer(model.parameters(), {.learning_rate = 1e-4});
+  AdamW optimizer(model.parameters());
+  optimizer.set_learning_rate(1e-4);
   const auto step = [=](const Tensor& x, const Tensor& targets) mutable {
     return optimizer.minimize([&] {
       const Autocast scope(precision);
@@ -111,6 +114,13 @@ Job mlp(const Settings& settings) {
   const examples::Mlp model(settings.width.value_or(512));
   const Tensor inputs = random::normal({settings.batch.value_or(128), 784});
   return train(settings, model, model, inputs, random::integers({inputs.shape()[0]}, 0, 10));
+}
+
+Job mlp_custom(const Settings& settings) {
+  const examples::Mlp layers(settings.width.value_or(512));
+  const auto logits_of = [=](const Tensor& x) { return layers.head(silu(layers.hidden2(silu(layers.hidden1(x))))); };
+  const Tensor inputs = random::normal({settings.batch.value_or(128), 784});
+  return train<PlainAdamW>(settings, layers, logits_of, inputs, random::integers({inputs.shape()[0]}, 0, 10));
 }
 
 Job cnn(const Settings& settings) {
@@ -164,6 +174,7 @@ constexpr Workload table[] = {
     {"chain", "100 times x = tanh(x * w + b) on 16 f32 values, then the gradient of sum(x) for w", chain},
     {"hmc", "10 leapfrog steps of Hamiltonian Monte Carlo on the eight-schools model, for 64 chains", hmc},
     {"mlp", "an AdamW step of a 784-512-512-10 perceptron, on a batch of 128", mlp},
+    {"mlp-custom", "the step of mlp with SiLU for ReLU, and with AdamW written in plain ops", mlp_custom},
     {"cnn", "an AdamW step of a two-stage convolutional network, on 64 images of 28x28", cnn},
     {"lstm", "an AdamW step of a two-layer LSTM over 10,000 words, on 20 sequences of 20", lstm},
     {"gpt-small", "an AdamW step of a GPT with 4 layers of width 128, on 8 sequences of 128", gpt_small},

@@ -30,7 +30,7 @@ enum class Execution : uint8_t { eager, traced };
 struct Settings {
   Execution execution;
   std::optional<int64_t> batch;  ///< In place of the workload's own, if it has one.
-  std::optional<int64_t> width;  ///< The same for the features of mlp, per-example, lstm and gpt-small.
+  std::optional<int64_t> width;  ///< The same for the features of the perceptrons, lstm and gpt-small.
 };
 
 struct Workload {

@@ -27,7 +27,7 @@ def parse_arguments() -> tuple[list[str], Settings, Path | None]:
     parser.add_argument("--mode", choices=MODES, help="how Reel runs (default: both)")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)), help="default: every core")
     parser.add_argument("--batch", type=int, help="in place of each workload's own number of examples")
-    parser.add_argument("--width", type=int, help="of the layers of mlp, per-example, lstm and gpt-small")
+    parser.add_argument("--width", type=int, help="of the layers of the perceptrons, lstm and gpt-small")
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="also draw the ratios")
     parser.add_argument("--rounds", type=int, default=FEWEST_ROUNDS, help="default, and least: %(default)s")
     parser.add_argument("--seconds", type=float, default=1, help="for each side in each round (default: %(default)s)")

@@ -72,11 +72,14 @@ def gpu_peers(*options: str, compiling: str = "--compile", with_jax: bool = True
     )
 
 
+PERCEPTRON = Workload((PYTORCH, TORCH_COMPILE, JAX), training_flops(128, [784 * 512, 512 * 512, 512 * 10]), gpu_peers())
+
 WORKLOADS = {
     "add16": Workload((LIBTORCH,)),
     "chain": Workload((LIBTORCH,)),
     "hmc": Workload((PYTORCH, TORCH_COMPILE, JAX, JAX_UNROLLED), gpu_peers=gpu_peers()),
-    "mlp": Workload((PYTORCH, TORCH_COMPILE, JAX), training_flops(128, [784 * 512, 512 * 512, 512 * 10]), gpu_peers()),
+    "mlp": PERCEPTRON,
+    "mlp-custom": PERCEPTRON,
     "cnn": Workload(
         (PYTORCH, PYTORCH_CHANNELS_LAST, TORCH_COMPILE_CHANNELS_LAST, JAX),
         training_flops(64, [28 * 28 * 9 * 32, 14 * 14 * 9 * 32 * 64, 3136 * 128, 128 * 10]),

@@ -1,6 +1,7 @@
 """The workloads' models in JAX, with the parameter names of those in examples/models/."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import jax
@@ -22,9 +23,11 @@ def linear(parameters: Arrays, name: str, x: jax.Array) -> jax.Array:
     return x @ parameters[f"{name}.weight"] + parameters[f"{name}.bias"]
 
 
-def mlp(parameters: Arrays, statistics: Arrays, x: jax.Array) -> tuple[jax.Array, Arrays]:
-    x = jax.nn.relu(linear(parameters, "hidden1", x))
-    x = jax.nn.relu(linear(parameters, "hidden2", x))
+def mlp(
+    activation: Callable[[jax.Array], jax.Array], parameters: Arrays, statistics: Arrays, x: jax.Array
+) -> tuple[jax.Array, Arrays]:
+    x = activation(linear(parameters, "hidden1", x))
+    x = activation(linear(parameters, "hidden2", x))
     return linear(parameters, "head", x), statistics
 
 
@@ -86,7 +89,8 @@ def gpt_small(parameters: Arrays, statistics: Arrays, tokens: jax.Array) -> tupl
 
 # Each has the model, and the shape of its input. With one channel, channels-last moves no element.
 CLASSIFIERS: dict[str, tuple[Model, tuple[int, ...]]] = {
-    "mlp": (mlp, (-1, 784)),
+    "mlp": (partial(mlp, jax.nn.relu), (-1, 784)),
+    "mlp-custom": (partial(mlp, jax.nn.silu), (-1, 784)),
     "cnn": (cnn, (-1, 28, 28, 1)),
     "lstm": (lstm, (LSTM_STEPS, -1)),
     "gpt-small": (gpt_small, (-1, GPT_SMALL.context)),

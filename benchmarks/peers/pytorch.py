@@ -49,8 +49,8 @@ def hmc_step(folder: Path, compiled: bool) -> Step:
     return lambda: run(*start)
 
 
-def traceable_adamw(parameters: list[torch.Tensor]) -> Callable[[Iterable[torch.Tensor]], None]:
-    """AdamW in plain ops, since torch.optim's would break the step's graph in two."""
+def plain_adamw(parameters: list[torch.Tensor]) -> Callable[[Iterable[torch.Tensor]], None]:
+    """AdamW in plain ops. A compiled step needs it, since torch.optim's would break the graph in two."""
     moments = [(torch.zeros_like(parameter), torch.zeros_like(parameter)) for parameter in parameters]
     # Running products, or the compiler would put a pow into each parameter's loop.
     beta_powers = [torch.ones(()) for _ in BETAS]
@@ -66,8 +66,8 @@ def traceable_adamw(parameters: list[torch.Tensor]) -> Callable[[Iterable[torch.
     return update
 
 
-def compiled_training_step(parameters: list[torch.Tensor], compute_loss: Loss) -> Step:
-    update = traceable_adamw(parameters)
+def plain_training_step(parameters: list[torch.Tensor], compute_loss: Loss) -> Step:
+    update = plain_adamw(parameters)
 
     def step() -> tuple[torch.Tensor]:
         loss = compute_loss()
@@ -76,10 +76,10 @@ def compiled_training_step(parameters: list[torch.Tensor], compute_loss: Loss) -
             update(gradients)
         return (loss.detach(),)
 
-    return compile_whole(step)
+    return step
 
 
-def eager_training_step(parameters: list[torch.Tensor], compute_loss: Loss) -> Step:
+def fused_training_step(parameters: list[torch.Tensor], compute_loss: Loss) -> Step:
     optimizer = torch.optim.AdamW(parameters, lr=LEARNING_RATE, fused=True, capturable=parameters[0].is_cuda)
 
     def step() -> tuple[torch.Tensor]:
@@ -128,8 +128,10 @@ def training_step(workload: str, folder: Path, compiled: bool, in_parts: bool, c
 
     parameters = list(model.parameters())
     if compiled:
-        return compiled_training_step(parameters, compute_loss)
-    return eager_training_step(parameters, torch.compile(compute_loss, dynamic=False) if in_parts else compute_loss)
+        return compile_whole(plain_training_step(parameters, compute_loss))
+    if CLASSIFIERS[workload].plain_adamw:
+        return plain_training_step(parameters, compute_loss)
+    return fused_training_step(parameters, torch.compile(compute_loss, dynamic=False) if in_parts else compute_loss)
 
 
 def compile_whole(function: Callable[..., Iterable[torch.Tensor]]) -> Callable[..., Iterable[torch.Tensor]]:

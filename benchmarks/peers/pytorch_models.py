@@ -11,12 +11,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 
-def mlp(width: int) -> nn.Module:
+def mlp(activation: type[nn.Module], width: int) -> nn.Module:
     layers = OrderedDict(
         hidden1=nn.Linear(784, width),
-        relu1=nn.ReLU(inplace=True),
+        activation1=activation(inplace=True),
         hidden2=nn.Linear(width, width),
-        relu2=nn.ReLU(inplace=True),
+        activation2=activation(inplace=True),
         head=nn.Linear(width, 10),
     )
     return nn.Sequential(layers)
@@ -127,10 +127,13 @@ class Classifier:
     input_shape: tuple[int, ...]
     # Whether a GPU runs it under bf16 autocast.
     mixed_precision: bool = False
+    # Whether even eager code has AdamW in plain ops.
+    plain_adamw: bool = False
 
 
 CLASSIFIERS = {
-    "mlp": Classifier(mlp, (-1, 784)),
+    "mlp": Classifier(partial(mlp, nn.ReLU), (-1, 784)),
+    "mlp-custom": Classifier(partial(mlp, nn.SiLU), (-1, 784), plain_adamw=True),
     "cnn": Classifier(lambda _: cnn(), (-1, 1, 28, 28)),
     "lstm": Classifier(WordModel, (LSTM_STEPS, -1)),
     "gpt-small": Classifier(partial(Gpt, GPT_SMALL), (-1, GPT_SMALL.context)),

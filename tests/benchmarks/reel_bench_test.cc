@@ -23,7 +23,7 @@ using Catch::Matchers::WithinRel;
 
 namespace {
 
-const std::vector<std::string> cpu_workloads = {"add16", "chain", "hmc",       "mlp",
+const std::vector<std::string> cpu_workloads = {"add16", "chain", "hmc",       "mlp",        "mlp-custom",
                                                 "cnn",   "lstm",  "gpt-small", "per-example"};
 
 struct Outcome {
@@ -148,8 +148,8 @@ TEST_CASE("a workload's peak memory does not include that of the one before") {
 }
 
 TEST_CASE("--steps takes that many steps after the first, and they train the model") {
-  const auto [workload, classes] =
-      GENERATE(table<std::string, double>({{"mlp", 10}, {"cnn", 10}, {"lstm", 10000}, {"gpt-small", 256}}));
+  const auto [workload, classes] = GENERATE(
+      table<std::string, double>({{"mlp", 10}, {"mlp-custom", 10}, {"cnn", 10}, {"lstm", 10000}, {"gpt-small", 256}}));
   const std::string mode = GENERATE("eager", "traced");
   CAPTURE(workload, mode);
   const auto losses = read<double>(exported(workload, mode) / "results.f64");
@@ -228,7 +228,7 @@ TEST_CASE("each step of hmc follows the eight-schools model from the same start"
 }
 
 TEST_CASE("a traced training step gives the losses of the eager one") {
-  const std::string workload = GENERATE("mlp", "cnn", "lstm", "gpt-small");
+  const std::string workload = GENERATE("mlp", "mlp-custom", "cnn", "lstm", "gpt-small");
   CAPTURE(workload);
   const auto eager = read<double>(exported(workload, "eager") / "results.f64");
   const auto traced = read<double>(exported(workload, "traced") / "results.f64");
@@ -255,7 +255,8 @@ TEST_CASE("asking for a GPU where there is none gets one line that says what is 
 
 TEST_CASE("a bad command line gets one line that says what is wrong, and nothing runs") {
   const auto [arguments, message] = GENERATE(table<std::string, std::string>({
-      {"add16 resnet", "there is no workload called 'resnet'; the workloads are add16, chain, hmc, mlp, cnn"},
+      {"add16 resnet",
+       "there is no workload called 'resnet'; the workloads are add16, chain, hmc, mlp, mlp-custom, cnn"},
       {"'{}%s'", "there is no workload called '{}%s'"},
       {"--device tpu", "--device"},
       {"--mode lazy", "--mode"},
