@@ -20,6 +20,8 @@ namespace {
 
 constexpr size_t max_values = FusedLoop::max_inputs + FusedLoop::max_instructions;
 constexpr size_t tile_bytes = 4096;
+constexpr size_t cache_line_bytes = 64;
+constexpr size_t cached_bytes = size_t{1} << 20;  // Inputs of this size are likely to be in the L2 cache already.
 using Nest = WideLoopNest;
 static_assert(Nest::max_tensors >= max_values);
 
@@ -127,6 +129,7 @@ class FusedKernel {
     for (const auto& instruction : loop.instructions) cost += add_step(instruction, dtypes);
     parts_ = std::clamp<int64_t>(nest_.size() * cost / (2 * element_grain), 1, usable_threads());
     assign_tiles();
+    choose_fetched_inputs();
 
     const int64_t rows = nest_.rows().size, columns = nest_.columns().size;
     for (Step& step : steps_) step.block = block_of(step, rows, columns);
@@ -244,6 +247,16 @@ class FusedKernel {
     }
   }
 
+  void choose_fetched_inputs() {
+    size_t bytes = 0;
+    for (size_t i = 0; i < input_count_; ++i) {
+      if (nest_.columns().strides[i] != 1) continue;
+      fetched_.push_back(streams_[i]);
+      bytes += nest_.size() * streams_[i].item_bytes;
+    }
+    if (bytes <= cached_bytes) fetched_.clear();
+  }
+
   void run_part(const Buffers& buffers, int64_t part) const {
     Addresses starts;  // Of the streams.
     for (size_t i = 0; i < streams_.size(); ++i) {
@@ -275,7 +288,11 @@ class FusedKernel {
                            at[i] + row * nest_.rows().strides[i] + column * nest_.columns().strides[i];
                        values[streams_[i].value] = advance(starts[i], offset, streams_[i].item_bytes);
                      }
-                     run_tile(values, std::min(height, rows - row), std::min(tile_, columns - column));
+                     if (!fetched_.empty() && column + 2 * tile_ <= columns) {
+                       run_tile_and_fetch_next(values);
+                     } else {
+                       run_tile(values, std::min(height, rows - row), std::min(tile_, columns - column));
+                     }
                    }
                  }
                });
@@ -285,12 +302,28 @@ class FusedKernel {
     for (const Step& step : steps_) run_step(step, block_of(step, rows, columns), values);
   }
 
+  // The steps read the inputs one at a time, in bursts too short for the processor's own prefetcher. So each step asks
+  // for its share of the tile that follows in the row.
+  void run_tile_and_fetch_next(const Addresses& values) const {
+    for (size_t i = 0; i < steps_.size(); ++i) {
+      for (const Stream& input : fetched_) {
+        const size_t lines = tile_ * input.item_bytes / cache_line_bytes;
+        const void* next = advance(values[input.value], tile_, input.item_bytes);
+        for (size_t line = lines * i / steps_.size(); line < lines * (i + 1) / steps_.size(); ++line) {
+          __builtin_prefetch(static_cast<const std::byte*>(next) + line * cache_line_bytes, 0, 2);
+        }
+      }
+      run_step(steps_[i], block_of(steps_[i], 1, tile_), values);
+    }
+  }
+
   size_t input_count_;
   Nest nest_;
   int64_t tile_;  // In elements.
   int64_t parts_;
   bool is_one_tile_;
   std::vector<Stream> streams_;                   // In the order of the nest's tensors.
+  std::vector<Stream> fetched_;                   // The inputs that are fetched a tile ahead.
   std::vector<std::pair<size_t, size_t>> tiles_;  // A value, and the tile that holds it.
   std::vector<Step> steps_;
   std::vector<Sum> sums_;

@@ -25,7 +25,7 @@ size_t check_fused(const Program& program, const List& arguments) {
 
 TEST_CASE("a fused loop of any length") {
   const DType dtype = GENERATE(DType::f32, DType::f64);
-  for (const int64_t size : {1, 7, 63, 511, 513, 1024, 1025, 4099, 100'003}) {
+  for (const int64_t size : {1, 7, 63, 511, 513, 1024, 1025, 4099, 100'003, 300'007}) {
     CAPTURE(size);
     const Program f = [](const List& x) {
       const Tensor shared = tanh(x[0] * x[1] + 0.5), y = where(x[0] > x[1], shared, exp(-abs(x[1])));
