@@ -3,11 +3,26 @@
 // Catch2's for "all skipped".
 
 #include <catch2/catch_session.hpp>
+#include <catch2/reporters/catch_reporter_event_listener.hpp>
+#include <catch2/reporters/catch_reporter_registrars.hpp>
 #include <iostream>
 #include <string>
 
 #include "reel/core/default_device.h"
 #include "reel/core/error.h"
+#include "reel/ops/random.h"
+
+namespace {
+
+// Catch2 shuffles the cases, so without this a case's random inputs would depend on which ran before it.
+struct Reseeder : Catch::EventListenerBase {
+  using EventListenerBase::EventListenerBase;
+  void testCaseStarting(const Catch::TestCaseInfo& /*info*/) override { reel::random::seed(0); }
+};
+
+}  // namespace
+
+CATCH_REGISTER_LISTENER(Reseeder)
 
 int main(int argc, char** argv) {
   Catch::Session session;
