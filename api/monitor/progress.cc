@@ -4,18 +4,16 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <cstdlib>
 #include <utility>
 
+#include "reel/core/backend.h"
 #include "reel/core/fail.h"
 #include "reel/core/tensor_memory.h"
 
 namespace reel::monitor {
 namespace {
-
-double now() { return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count(); }
 
 std::string on_one_line(std::string_view text) {
   std::string line(text);
@@ -66,7 +64,7 @@ int64_t parts_done(int64_t done, int64_t steps, int64_t parts) {
 }  // namespace
 
 Progress::Progress(std::string_view label, int64_t steps, const ProgressOptions& options)
-    : label_(on_one_line(label)), steps_(steps), options_(options), done_(options.done), start_(now()) {
+    : label_(on_one_line(label)), steps_(steps), options_(options), done_(options.done), start_(seconds_now()) {
   if (done_ < 0 || done_ > steps) fail("Progress: cannot have done {} of {} steps", done_, steps);
   if (options.log_lines < 0) fail("Progress: log_lines is {}, but must be at least 0", options.log_lines);
   if (!options.output) fail("Progress: the output is null");
@@ -103,7 +101,7 @@ void Progress::print(std::string_view line) {
   if (has_bar) draw();
 }
 
-double Progress::seconds() const { return now() - start_; }
+double Progress::seconds() const { return seconds_now() - start_; }
 
 std::string Progress::values_text() const {
   std::string text;
