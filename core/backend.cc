@@ -18,6 +18,10 @@ std::string format_as(const KernelRequest& request) {
   return message("{}({}) on {}", request.name(), inputs, request.inputs[0].device);
 }
 
+void Backend::run_side_by_side(const Prerequisites& prerequisites, const std::function<void(size_t)>& action) {
+  for (size_t i = 0; i < prerequisites.size(); ++i) action(i);
+}
+
 double seconds_now() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }

@@ -68,6 +68,16 @@ struct GraphBuffer {
   std::optional<size_t> output = {};
 };
 
+/// One of the kernels that Backend::join joins, and where its buffers start among those of them all.
+struct JoinedPart {
+  Kernel kernel;
+  size_t first_input;
+  size_t first_output;
+};
+
+/// For each of a list of actions, the earlier ones that it has to wait for.
+using Prerequisites = std::vector<std::vector<size_t>>;
+
 /// A device may run its kernels after `run` has returned, but it runs them in order, whichever threads they came from.
 /// The defaults are for a device whose memory is the host's, and whose kernels are done when they return.
 class Backend {
@@ -104,6 +114,14 @@ class Backend {
   using Action = std::function<void()>;
   virtual void run_either(const void* flag, const Action& if_true, const Action& if_false);
   virtual void run_while(const void* flag, const Action& body);
+
+  /// Runs numbered actions in order, or side by side as far as their prerequisites allow. Later kernels wait for all.
+  virtual void run_side_by_side(const Prerequisites& prerequisites, const std::function<void(size_t)>& action);
+
+  /// Kernels of one kind that do not depend on each other can be joined, and then take fewer launches. A kernel of no
+  /// kind, which is null, cannot.
+  virtual const void* kind_of(const Kernel& /*kernel*/) const { return nullptr; }
+  virtual Kernel join(const std::vector<JoinedPart>& /*parts*/) { return {}; }
 
   /// Runs an action. The result waits for its kernels, and says when they ran, in seconds of the steady clock.
   struct Interval {

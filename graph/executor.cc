@@ -11,7 +11,9 @@ namespace {
 
 class Executor {
  public:
-  explicit Executor(Schedule schedule) : constants_(std::move(schedule.constants)) {
+  Executor(Schedule schedule, const Overlay& overlay, Backend& backend)
+      : backend_(backend), constants_(std::move(schedule.constants)) {
+    if (schedule.side_by_side) prerequisites_ = find_prerequisites(schedule, overlay);
     for (Step& step : schedule.steps) {
       Launch launch{std::move(step.kernel.run), addresses_.size(), addresses_.size() + step.inputs.size(),
                     step.scratch_offset};
@@ -41,6 +43,10 @@ class Executor {
     const auto start = [&](const Launch& launch) {
       launch.run({addresses + launch.inputs, addresses + launch.outputs, arena + launch.scratch_offset});
     };
+    if (!prerequisites_.empty()) {  // Such a device's kernels do not throw, so it has nothing to undo.
+      const auto start_numbered = [&](size_t i) { start(launches_[i]); };
+      return backend_.run_side_by_side(prerequisites_, std::cref(start_numbered));
+    }
     size_t done = 0;
     try {
       for (; done < launches_.size(); ++done) start(launches_[done]);
@@ -78,8 +84,10 @@ class Executor {
     addresses_.push_back(nullptr);
   }
 
+  Backend& backend_;
   std::vector<Tensor> constants_;
   std::vector<Launch> launches_;
+  Prerequisites prerequisites_;                     // Empty if the launches run in order.
   std::map<size_t, Launch, std::greater<>> undos_;  // By the launch that they undo, the last first.
   std::vector<void*> addresses_;
   std::vector<Patch> in_inputs_, in_outputs_, in_arena_;
@@ -89,14 +97,18 @@ class Executor {
 }  // namespace
 
 Kernel compile(const Graph& graph, const Overlay& overlay) {
+  const Device device = device_of(graph).value_or(Device::cpu());
+  Backend& backend = backend_for(device);
   Schedule schedule = choose_layouts(graph, overlay);
+  schedule.side_by_side = device != Device::cpu();
   plan_memory(schedule, overlay);
+  if (schedule.side_by_side) join_steps(schedule, overlay, backend);
   const size_t arena_bytes = schedule.arena_bytes;
   if (logging::debug_enabled()) {
     logging::debug(message("compiled {} nodes into {} kernels with an arena of {} bytes", graph.nodes.size(),
                            schedule.steps.size(), arena_bytes));
   }
-  auto run = [executor = std::make_shared<Executor>(std::move(schedule))](const Buffers& buffers) {
+  auto run = [executor = std::make_shared<Executor>(std::move(schedule), overlay, backend)](const Buffers& buffers) {
     executor->run(buffers);
   };
   return {.run = std::move(run), .scratch_bytes = arena_bytes, .implementation = "graph"};

@@ -52,6 +52,7 @@ struct Step {
   InlineVector<Place, 3> inputs;
   InlineVector<Output, 1> outputs;
   bool may_fail = false;
+  bool runs_alone = false;    ///< It may use more than its buffers, such as a library's handle or another rank.
   size_t scratch_offset = 0;  ///< In the arena.
   std::optional<Scatter> scatter = {};
 
@@ -72,6 +73,7 @@ struct Schedule {
   std::vector<Step> steps;
   std::vector<Result> results;  ///< Without those that leave the input under them as it is.
   size_t arena_bytes = 0;
+  bool side_by_side = false;  ///< Whether its device can run several steps at once.
 };
 
 /// A kernel that copies a step's input to its output.
@@ -83,5 +85,11 @@ Schedule choose_layouts(const Graph& graph, const Overlay& overlay);
 /// Gives every temporary a place: in an output, over a buffer that has just been read for the last time, or in the
 /// arena. Until every step that can fail has run, only a scatter writes over an input, and it can be undone.
 void plan_memory(Schedule& schedule, const Overlay& overlay);
+
+/// Once memory is planned: for each step, the earlier ones that write what it touches, or read what it writes.
+Prerequisites find_prerequisites(const Schedule& schedule, const Overlay& overlay);
+
+/// Then: moves each step that the device can join with an earlier one up to that, if its prerequisites come before it.
+void join_steps(Schedule& schedule, const Overlay& overlay, Backend& backend);
 
 }  // namespace reel::graph

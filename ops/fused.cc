@@ -8,13 +8,28 @@
 namespace reel {
 namespace {
 
-Specs infer_loop(const Call& call) {
-  const auto& loop = call.attrs.object<FusedLoop>();
+Specs results_of(const Call& call, const FusedLoop& loop) {
   Specs specs;
   for (const size_t output : loop.outputs) {
     specs.push_back(call.result(loop.instructions[output].result.shape, loop.instructions[output].result.dtype));
   }
   return specs;
+}
+
+Specs infer_norm(const Call& call) {
+  const auto& fused = call.attrs.object<FusedNorm>();
+  Specs specs = fused.norm->infer({*fused.norm, call.inputs.first(fused.input_count), call.attrs});
+  if (!fused.after) return specs;
+  const Specs results = results_of(call, fused.after->loop);
+  specs[0] = results[0];
+  for (size_t i = 1; i < results.size(); ++i) specs.push_back(results[i]);
+  return specs;
+}
+
+std::string names_in(const FusedLoop& loop) {
+  std::string names;
+  for (const auto& instruction : loop.instructions) (names += names.empty() ? "" : " ") += instruction.op->name;
+  return names;
 }
 
 Call without_addend(const Op& op, const Call& call) {
@@ -32,10 +47,21 @@ constexpr Op with_addend(std::string_view name) {
 
 }  // namespace
 
-std::string FusedLoop::summary() const {
-  std::string names;
-  for (const Instruction& instruction : instructions) (names += names.empty() ? "[" : " ") += instruction.op->name;
-  return names + "]";
+FusedLoop FusedLoop::of(const Op& op, size_t operands, const TensorSpec& result) {
+  FusedLoop loop;
+  loop.shape = result.shape;
+  loop.input_count = operands;
+  loop.instructions.push_back({&op, {}, result});
+  for (size_t i = 0; i < operands; ++i) loop.instructions[0].operands.push_back(i);
+  loop.outputs = {0};
+  return loop;
+}
+
+std::string FusedLoop::summary() const { return "[" + names_in(*this) + "]"; }
+
+std::string FusedNorm::summary() const {
+  return "[" + (before ? names_in(before->loop) + " " : "") + std::string(norm->name) +
+         (after ? " " + names_in(after->loop) : "") + "]";
 }
 
 Positions FusedLoop::finished_inputs(size_t output) const {
@@ -47,7 +73,13 @@ Positions FusedLoop::finished_inputs(size_t output) const {
   return finished;
 }
 
-constinit const Op fused::loop{.name = "fused", .infer = infer_loop, .elementwise = true};
+constinit const Op fused::loop{
+    .name = "fused",
+    .infer = [](const Call& call) { return results_of(call, call.attrs.object<FusedLoop>()); },
+    .elementwise = true,
+};
+
+constinit const Op fused::norm{.name = "fused", .infer = infer_norm};
 
 constinit const Op fused::matmul_add = with_addend<prim::matmul>("matmul_add");
 

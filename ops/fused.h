@@ -2,6 +2,7 @@
 // after differentiation, and they are never stored in a file.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "reel/core/op.h"
@@ -23,6 +24,9 @@ struct FusedLoop final : AttrObject {
     AxisSet summed = {};
   };
 
+  /// The loop of one elementwise op or conversion, whose operands are the inputs.
+  static FusedLoop of(const Op& op, size_t operands, const TensorSpec& result);
+
   Shape shape;
   size_t input_count = 0;
   std::vector<Instruction> instructions;
@@ -35,9 +39,30 @@ struct FusedLoop final : AttrObject {
   Positions finished_inputs(size_t output) const;
 };
 
+/// The attributes of fused::norm, beside the NormAttrs: a norm or its backward op, and loops of its shape with no sums.
+/// The op has the norm's inputs and then those of the loops. The first output of `after` takes the place of the norm's
+/// first, and its others come last.
+struct FusedNorm final : AttrObject {
+  struct End {
+    FusedLoop loop;
+    std::vector<std::optional<size_t>> inputs;  ///< Positions among the op's. None stands for the norm's result.
+  };
+
+  const Op* norm = nullptr;
+  size_t input_count = 0;     ///< Of the norm.
+  std::optional<End> before;  ///< Its one output is the gradient that a backward op takes, in the place of input 0.
+  std::optional<End> after;
+
+  /// The ops, such as "[batch_norm add relu]".
+  std::string summary() const override;
+};
+
 namespace fused {
 
 extern const Op loop;
+
+/// For a GPU.
+extern const Op norm;
 
 /// (a, b, addend): a matrix product plus a bias, or plus a tensor of its own shape.
 extern const Op matmul_add;

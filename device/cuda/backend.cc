@@ -8,8 +8,10 @@
 #include <mutex>
 
 #include "reel/core/fail.h"
+#include "reel/device/cuda/jit/map_launch.h"
 #include "reel/device/cuda/jit/nvrtc.h"
 #include "reel/device/cuda/kernels.h"
+#include "reel/device/cuda/runtime/capture.h"
 #include "reel/device/cuda/runtime/replay.h"
 #include "reel/device/cuda/runtime/stopwatch.h"
 #include "reel/device/cuda/runtime/transfers.h"
@@ -72,10 +74,11 @@ constexpr KernelEntry kernel_table[] = {
     {&prim::avg_pool2d_backward, prepare_pool},
     {&prim::batch_norm, prepare_norm},
     {&prim::layer_norm, prepare_norm},
-    {&prim::batch_norm_backward, prepare_norm_backward},
-    {&prim::layer_norm_backward, prepare_norm_backward},
+    {&prim::batch_norm_backward, prepare_norm},
+    {&prim::layer_norm_backward, prepare_norm},
     {&prim::batch_norm_inference, prepare_batch_norm_inference},
     {&fused::loop, prepare_fused_loop},
+    {&fused::norm, prepare_norm},
 };
 
 class CudaBackend final : public Backend {
@@ -147,6 +150,13 @@ class CudaBackend final : public Backend {
     if (!capture_while(gpu_, flag, body)) Backend::run_while(flag, body);
   }
 
+  void run_side_by_side(const Prerequisites& prerequisites, const std::function<void(size_t)>& action) override {
+    if (!capture_side_by_side(prerequisites, action)) Backend::run_side_by_side(prerequisites, action);
+  }
+
+  const void* kind_of(const Kernel& kernel) const override { return MapLaunch::kind_of(kernel); }
+  Kernel join(const std::vector<JoinedPart>& parts) override { return MapLaunch::join(parts); }
+
   std::function<Interval()> timed(const Action& action) override {
     const Gpu::Scope scope(gpu_);
     std::call_once(stopwatch_started_, [&] { stopwatch_ = std::make_unique<Stopwatch>(gpu_); });
@@ -159,7 +169,7 @@ class CudaBackend final : public Backend {
 
  private:
   Kernel in_scope(Kernel kernel) const {
-    if (!kernel.run) return kernel;
+    if (!kernel.run || kernel.run.target<MapLaunch>()) return kernel;  // That opens a scope itself.
     kernel.run = [&gpu = gpu_, run = std::move(kernel.run)](const Buffers& buffers) {
       const Gpu::Scope scope(gpu);
       run(buffers);

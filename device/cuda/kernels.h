@@ -42,8 +42,7 @@ Kernel prepare_argsort(Gpu& gpu, KernelRequest& request);
 Kernel prepare_searchsorted(Gpu& gpu, KernelRequest& request);
 Kernel prepare_random_uniform(Gpu& gpu, KernelRequest& request);
 Kernel prepare_pool(Gpu& gpu, KernelRequest& request);
-Kernel prepare_norm(Gpu& gpu, KernelRequest& request);
-Kernel prepare_norm_backward(Gpu& gpu, KernelRequest& request);
+Kernel prepare_norm(Gpu& gpu, KernelRequest& request);  ///< Forwards or backwards.
 Kernel prepare_batch_norm_inference(Gpu& gpu, KernelRequest& request);
 Kernel prepare_plain_matmul(Gpu& gpu, KernelRequest& request);
 Kernel prepare_source(Gpu& gpu, KernelRequest& request, const std::string& source);

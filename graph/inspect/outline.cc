@@ -42,9 +42,10 @@ std::string field_text(const Field& field, const Attrs& attrs) {
 }
 
 std::vector<std::string> attributes_of(const Node& node) {
-  const bool is_convolution = node.op == &fused::conv2d_add || node.op == &fused::conv2d_backward_parameters;
+  const Op* op = node.op == &fused::norm ? node.attrs.object<FusedNorm>().norm : node.op;
+  if (op == &fused::conv2d_add || op == &fused::conv2d_backward_parameters) op = &prim::conv2d;
   std::vector<std::string> texts;
-  if (const Signature* signature = find_signature(is_convolution ? prim::conv2d : *node.op)) {
+  if (const Signature* signature = find_signature(*op)) {
     for (const Field& field : signature->fields.list) {
       texts.push_back(message("{}={}", field.name, field_text(field, node.attrs)));
     }
@@ -118,6 +119,7 @@ class Outliner {
   // This and the next enter the node's outputs in `values`.
   Line op_line(const Graph& graph, const Node& node, const Values& inputs, Values& values) {
     Line line{Kind::op, name_of(*node.op), inputs, {}, attributes_of(node)};
+    if (node.op == &fused::norm) line.label += node.attrs.object<FusedNorm>().summary();
     for (const Value output : node.outputs) line.outputs.push_back(values[output] = fresh(graph.values[output]));
     if (!is_control_flow(*node.op)) return line;
     for (const Graph& body : subgraphs_of(node.attrs)) {

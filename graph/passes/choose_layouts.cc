@@ -9,6 +9,7 @@
 #include "reel/graph/passes/passes.h"
 #include "reel/graph/schedule.h"
 #include "reel/ops/fused.h"
+#include "reel/ops/linalg/primitives.h"
 #include "reel/ops/primitives.h"
 
 namespace reel::graph {
@@ -91,7 +92,9 @@ class Lowering {
     Plan plan = with_call(*node.op, inputs, node.attrs, make_plan);
     if (!plan.kernel.run) return lower(decomposition(node, inputs), operands);
 
-    Step step{std::move(plan.kernel), {}, {}, may_fail(graph, node)};
+    Step step{.kernel = std::move(plan.kernel),
+              .may_fail = may_fail(graph, node),
+              .runs_alone = node.op->prepare || prim::is_linalg(*node.op)};
     for (const Located& operand : operands) step.inputs.push_back(operand.place);
     if (node.op->updates_first_input) step.scatter = {inputs, node.attrs};
     Locations results;
@@ -123,7 +126,9 @@ class Lowering {
                                const std::vector<size_t>& uses) {
     std::vector<bool> used;
     for (const Value output : node.outputs) used.push_back(uses[output] > 0);
-    Step step{prepare_control_flow(operands[0].placeholder.device(), node, used), {}, {}, may_fail(graph, node)};
+    Step step{.kernel = prepare_control_flow(operands[0].placeholder.device(), node, used),
+              .may_fail = may_fail(graph, node),
+              .runs_alone = true};
     for (const Located& operand : operands) {
       step.inputs.push_back((operand.placeholder.spec().is_contiguous() ? operand : copy_row_major(operand)).place);
     }

@@ -42,15 +42,10 @@ class Fuser {
 
  private:
   bool fusable(const Node& node) const {
-    if (node.outputs.size() != 1 || may_fail(graph_, node)) return false;
-    const TensorSpec& result = graph_.values[node.outputs[0]];
-    if (result.size() == 0 ||
-        !backend_for(result.device).can_fuse(*node.op, graph_.values[node.inputs.back()].dtype, result.dtype)) {
-      return false;
-    }
+    if (!is_fusable(graph_, node)) return false;
     if (node.op != &prim::sum) return true;
     const Group* group = open_[node.inputs[0]];
-    return group && !sums_[node.inputs[0]] && result.size() <= FusedLoop::max_sum_size &&
+    return group && !sums_[node.inputs[0]] && graph_.values[node.outputs[0]].size() <= FusedLoop::max_sum_size &&
            group->nodes.size() < FusedLoop::max_instructions;
   }
 
@@ -136,6 +131,13 @@ class Fuser {
 };
 
 }  // namespace
+
+bool is_fusable(const Graph& graph, const Node& node) {
+  if (node.outputs.size() != 1 || may_fail(graph, node)) return false;
+  const TensorSpec& result = graph.values[node.outputs[0]];
+  return result.size() > 0 &&
+         backend_for(result.device).can_fuse(*node.op, graph.values[node.inputs.back()].dtype, result.dtype);
+}
 
 void fuse_loops(Graph& graph) { Fuser(graph).run(); }
 

@@ -2,6 +2,7 @@
 // which run in place.
 
 #include <algorithm>
+#include <deque>
 #include <optional>
 
 #include "reel/graph/passes/passes.h"
@@ -86,6 +87,34 @@ class Matcher {
     if (end == first.extent) add = std::move(joined);
   }
 
+  // A concatenation of concatenations along the same axis copies their parts itself.
+  void flatten_concat(Node& concat) const {
+    const auto is_inner = [&](Value value) {
+      const Node* producer = producers_[value];
+      return uses_[value] == 1 && producer && producer->op == &prim::concat && producer->attrs == concat.attrs;
+    };
+    const Node* outer = reader(concat.outputs[0], prim::concat);
+    if (outer && outer->attrs == concat.attrs && uses_[concat.outputs[0]] == 1) return;
+    std::deque<Value> waiting(concat.inputs.begin(), concat.inputs.end());
+    for (concat.inputs = {}; !waiting.empty();) {
+      const Value part = waiting.front();
+      waiting.pop_front();
+      if (is_inner(part)) {
+        waiting.insert(waiting.begin(), producers_[part]->inputs.begin(), producers_[part]->inputs.end());
+      } else {
+        concat.inputs.push_back(part);
+      }
+    }
+  }
+
+  // AdamW widens an f16 or bf16 gradient as it reads it.
+  void absorb_widening(Node& update) const {
+    Value& gradient = update.inputs[3];
+    const Node* conversion = producers_[gradient];
+    if (!conversion || conversion->op != &prim::astype || graph_.values[gradient].dtype != DType::f32) return;
+    if (uses_[gradient] == 1 && is_half(graph_.values[conversion->inputs[0]].dtype)) gradient = conversion->inputs[0];
+  }
+
   // max_pool(relu(x)) is relu(max_pool(x)), where relu has fewer elements. So it is for the gradient too: a window
   // whose maximum moves is one that relu gives no gradient.
   void pool_before_relu(Node& relu) {
@@ -141,6 +170,11 @@ void match_patterns(Graph& graph) {
   for_each(prim::conv2d_backward_weight, &Matcher::absorb_bias_gradient);
   for_each(prim::add, &Matcher::join_slices);
   for_each(prim::add, &Matcher::absorb_addend);
+  prune(graph);  // So that what is dead does not count as a use.
+  for_each(prim::concat, &Matcher::flatten_concat);
+  prune(graph);
+  hoist_transposes(graph);
+  for_each(prim::adamw_update, &Matcher::absorb_widening);
 }
 
 }  // namespace reel::graph

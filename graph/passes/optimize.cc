@@ -14,6 +14,7 @@ void optimize(Graph& graph) {
   match_patterns(graph);
   prune(graph);
   fuse_loops(graph);
+  fuse_norms(graph);
 
   for (Node& node : graph.nodes) {
     if (!is_control_flow(*node.op)) continue;

@@ -27,7 +27,18 @@ void merge_common_subexpressions(Graph& graph);
 /// Replaces groups of nodes by what a vendor library does in one call, or by a cheaper equivalent.
 void match_patterns(Graph& graph);
 
+/// Transposes the operands of a concatenation or a product, and not its result, where that lays the result out as its
+/// reader needs it. match_patterns does this too, once it has made the concatenations.
+void hoist_transposes(Graph& graph);
+
 /// Gathers elementwise ops of one shape, and the sums of their results, into fused loops.
 void fuse_loops(Graph& graph);
+
+/// Whether a fused loop on its device can hold the node.
+bool is_fusable(const Graph& graph, const Node& node);
+
+/// On a GPU, joins a norm with the loop that reads its result, and a backward one with the loop that makes its
+/// gradient.
+void fuse_norms(Graph& graph);
 
 }  // namespace reel::graph

@@ -1,63 +1,14 @@
 #include <algorithm>
-#include <map>
-#include <set>
 
 #include "reel/core/error.h"
 #include "reel/core/plan.h"
 #include "reel/core/tensor_memory.h"
+#include "reel/graph/passes/arena.h"
 #include "reel/graph/schedule.h"
 #include "reel/ops/primitives.h"
 
 namespace reel::graph {
 namespace {
-
-// Hands out ranges of a buffer that grows as needed: the smallest gap that fits, with neighbouring gaps merged.
-class Arena {
- public:
-  size_t take(size_t bytes) {
-    bytes = rounded(bytes);
-    if (const auto fit = by_size_.lower_bound({bytes, 0}); fit != by_size_.end()) {
-      const auto [size, offset] = *fit;
-      remove_gap(offset);
-      if (size > bytes) add_gap(offset + bytes, size - bytes);
-      return offset;
-    }
-    size_t offset = end_;
-    if (!gaps_.empty() && gaps_.rbegin()->first + gaps_.rbegin()->second == end_) {
-      remove_gap(offset = gaps_.rbegin()->first);
-    }
-    end_ = offset + bytes;
-    return offset;
-  }
-
-  void give_back(size_t offset, size_t bytes) {
-    bytes = rounded(bytes);
-    if (gaps_.contains(offset + bytes)) bytes += remove_gap(offset + bytes);
-    if (auto before = gaps_.lower_bound(offset); before != gaps_.begin()) {
-      if (--before; before->first + before->second == offset) bytes += remove_gap(offset = before->first);
-    }
-    add_gap(offset, bytes);
-  }
-
-  size_t size() const { return end_; }
-
- private:
-  static size_t rounded(size_t bytes) { return (std::max<size_t>(bytes, 1) + 63) / 64 * 64; }
-
-  void add_gap(size_t offset, size_t bytes) {
-    gaps_[offset] = bytes;
-    by_size_.emplace(bytes, offset);
-  }
-  size_t remove_gap(size_t offset) {
-    const size_t bytes = gaps_.extract(offset).mapped();
-    by_size_.erase({bytes, offset});
-    return bytes;
-  }
-
-  std::map<size_t, size_t> gaps_;
-  std::set<std::pair<size_t, size_t>> by_size_;
-  size_t end_ = 0;
-};
 
 struct Lifetime {
   size_t born = 0;  // The step that writes the buffer.
@@ -158,7 +109,7 @@ void place_temporaries(Schedule& schedule) {
   const std::vector<Lifetime> lifetimes = find_lifetimes(schedule);
   std::vector<Buffer>& buffers = schedule.buffers;
   std::vector<bool> owns_range(buffers.size());
-  Arena arena;
+  Arena arena(schedule.side_by_side);
   for (size_t i = 0; i < schedule.steps.size(); ++i) {
     Step& step = schedule.steps[i];
     const auto dies_here = [&](size_t buffer) { return owns_range[buffer] && lifetimes[buffer].end == i + 1; };

@@ -44,6 +44,7 @@ std::string ops_of(const graph::Graph& graph) {
   std::string text;
   for (const graph::Node& node : graph.nodes) {
     text.append(text.empty() ? "" : " ").append(node.op->name);
+    if (node.op == &fused::norm) text += node.attrs.object<FusedNorm>().summary();
     if (node.op != &fused::loop) continue;
     for (const auto& instruction : node.attrs.object<FusedLoop>().instructions) {
       text.append(text.ends_with("fused") ? "(" : " ").append(instruction.op->name);

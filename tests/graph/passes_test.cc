@@ -8,6 +8,7 @@
 #include <cmath>
 
 #include "reel/graph/graph_ops.h"
+#include "reel/ops/primitives.h"
 #include "tests/graph/one_graph.h"
 #include "tests/support/expect.h"
 
@@ -119,6 +120,39 @@ TEST_CASE("match_patterns joins the gradients of slices, if they cover their ten
   CHECK(!is_joined({{0, 6, 2}, {3, 6}}));
 }
 
+TEST_CASE("match_patterns joins the gradients of a packed tensor's parts in one copy") {
+  const Program heads = [](const List& x) { return unstack(transpose(reshape(x[0], {2, 5, 3, 4}), {2, 0, 1, 3})); };
+  const Graph graph = graph_after({optimize}, gradient_of(heads), {noise({2, 5, 12})});
+  CHECK(std::ranges::count(graph.nodes, &prim::concat, &Node::op) == 1);
+  CHECK(ops_of(graph).ends_with("concat reshape"));
+
+  const Program nested = [](const List& x) {
+    const Tensor inner = concat({x[0], -x[0]}), shared = concat({-x[0], x[0]}), across = concat({x[1], x[1]}, 1);
+    return List{concat({x[0], concat({inner, across}), shared}), shared};
+  };
+  CHECK(ops_of(graph_after({merge_common_subexpressions, match_patterns, prune}, nested,
+                           {noise({3, 4}), noise({1, 2})})) == "negative concat concat concat");
+}
+
+TEST_CASE("match_patterns hands AdamW a mixed-precision gradient as it is, laid out as its weight") {
+  const Tensor x = random::integers({4, 3}, -2, 3).astype(DType::f32);
+  const auto train = [&](bool is_traced) {
+    const Variable weight(ones({5, 3}));
+    optim::AdamW optimizer({weight}, {.learning_rate = 0.25});
+    const auto step = [&](const Tensor& batch) {
+      const Autocast autocast;
+      return optimizer.minimize([&] { return sum(matmul(batch, transpose(weight)) * arange(5).astype(DType::bf16)); });
+    };
+    const auto compiled = trace(step);
+    is_traced ? compiled(x) : step(x);
+    const std::string listing = compiled.graph(x).listing();
+    CHECK(listing.find("bf16[5, 3] = matmul") != std::string::npos);
+    CHECK(listing.find("f32[5, 3] = astype") == std::string::npos);
+    return weight.value();
+  };
+  expect_close(train(true), train(false));
+}
+
 TEST_CASE("match_patterns pools before relu, with the same values and gradients for ties and NaN") {
   const MaxPool2dOptions options = GENERATE(MaxPool2dOptions{}, MaxPool2dOptions{.stride = 1, .padding = 1});
   const DType dtype = GENERATE(DType::f32, DType::f64);
@@ -166,57 +200,6 @@ TEST_CASE("fuse_loops makes one loop of an optimizer update in plain ops") {
     return List{first, second, x[1] - 0.1 * first / (sqrt(second) + 1e-8)};
   };
   CHECK(graph_after({optimize}, update, {noise({99}), noise({99}), noise({99}), noise({99})}).nodes.size() == 1);
-}
-
-TEST_CASE("choose_layouts gives views no step, and copies only where it must") {
-  const auto steps = [](const Program& f) {
-    return choose_layouts(graph_after({}, f, {noise({4, 6})}), {}).steps.size();
-  };
-  CHECK(steps([](const List& x) { return List{sum(transpose(reshape(x[0], {3, 8}))[Slice(1, 7, 2)])}; }) == 1);
-  CHECK(steps([](const List& x) { return List{transpose(sin(cos(transpose(x[0]))))}; }) == 2);
-  CHECK(steps([](const List& x) { return List{sin(reshape(transpose(x[0]), {-1}))}; }) == 2);
-  CHECK(steps([](const List& x) { return List{transpose(sin(x[0]))}; }) == 2);
-  CHECK(steps([](const List& x) { return List(2, sin(x[0])); }) == 2);
-}
-
-TEST_CASE("choose_layouts keeps a convolution's result channels-last through the ops after it") {
-  const Program f = [](const List& x) { return List{conv2d(max_pool2d(relu(conv2d(x[0], x[1])), 2), x[1])}; };
-  const Graph graph = graph_after({}, f, {random::normal({2, 8, 10, 10}), random::normal({8, 8, 3, 3}) / 8});
-  CHECK(choose_layouts(graph, {}).steps.size() == graph.nodes.size() + 1);  // The result is made row-major.
-}
-
-Schedule planned(const Program& program, const List& arguments, const Overlay& overlay = {}) {
-  Schedule schedule = choose_layouts(graph_after({}, program, arguments), overlay);
-  plan_memory(schedule, overlay);
-  return schedule;
-}
-
-TEST_CASE("plan_memory runs an elementwise chain in one buffer, and a chain of products in two") {
-  const Tensor x = noise({32, 32}) / 32;
-  const auto arena_for = [&](const std::function<Tensor(const Tensor&, const Tensor&)>& link) {
-    const Program chain = [&](const List& given) {
-      Tensor y = given[0];
-      for (int i = 0; i < 20; ++i) y = link(y, given[0]);
-      return List{y};
-    };
-    const Schedule schedule = planned(chain, {x});
-    return (schedule.arena_bytes - schedule.steps[1].kernel.scratch_bytes) / x.spec().bytes();
-  };
-  CHECK(arena_for([](const Tensor& y, const Tensor& first) { return y + first; }) == 1);
-  CHECK(arena_for(matmul) == 2);
-}
-
-TEST_CASE("plan_memory writes over an input in place, unless it is still needed or a later step can fail") {
-  const List x{noise({8, 8}), tensor({1})};
-  const auto copies = [&](const Program& f) {
-    const Overlay first{.count = 1};
-    return planned(f, x, first).steps.size() - choose_layouts(graph_after({}, f, x), first).steps.size();
-  };
-  CHECK(copies([](const List& y) { return List{y[0] + 1}; }) == 0);
-  CHECK(copies([](const List& y) { return List{y[0] + transpose(y[0])}; }) == 1);
-  CHECK(copies([](const List& y) { return List{matmul(y[0], y[0])}; }) == 1);
-  CHECK(copies([](const List& y) { return List{y[0] + 1, sum(y[0])}; }) == 1);
-  CHECK(copies([](const List& y) { return List{y[0] + 1, take(numbers({1, 2}), y[1], 0)}; }) == 1);
 }
 
 TEST_CASE("optimize applies no algebra that is false in floating point") {

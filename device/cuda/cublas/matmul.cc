@@ -78,8 +78,8 @@ Kernel prepare_matmul(Gpu& gpu, KernelRequest& request) {
 
   size_t scratch_bytes = 0;
   const Factor a(request, 0, scratch_bytes), b(request, 1, scratch_bytes);
-  const Product product(
-      gpu, {y.dtype, batch, *as_matrices(a.read), *as_matrices(b.read), *as_matrices(y), addend_of(request)});
+  Product product(gpu,
+                  {y.dtype, batch, *as_matrices(a.read), *as_matrices(b.read), *as_matrices(y), addend_of(request)});
   if (!product.is_supported()) return {};
   const Workspace workspace(scratch_bytes, product.workspace_bytes());
   const bool adds = request.inputs.size() == 3;
@@ -90,7 +90,7 @@ Kernel prepare_matmul(Gpu& gpu, KernelRequest& request) {
     if (factor->place.kind != Place::Kind::scratch) continue;
     steps.push_back(copy_kernel(gpu, factor->given, source, factor->read, factor->place));
   }
-  auto run = [product, workspace, adds, left = a.place, right = b.place](const Buffers& buffers) {
+  auto run = [product, workspace, adds, left = a.place, right = b.place](const Buffers& buffers) mutable {
     product.run(left.in(buffers), right.in(buffers), adds ? buffers.inputs[2] : nullptr, buffers.outputs[0],
                 workspace.in(buffers.scratch));
   };

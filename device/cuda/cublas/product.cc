@@ -6,12 +6,19 @@
 #include <numeric>
 
 #include "reel/core/math_settings.h"
+#include "reel/device/cuda/runtime/replay.h"
+#include "reel/device/cuda/runtime/timing.h"
 #include "reel/device/cuda/runtime/workspace.h"
 
 namespace reel::cuda::cublas {
 namespace {
 
 using Addend = Problem::Addend;
+
+constexpr int timed_algorithms = 8;
+
+// The workspace is set aside before the timing, so a runner-up is dropped if it needs more than this and the favourite.
+constexpr size_t modest_workspace = 1 << 20;
 
 cudaDataType_t data_type(DType dtype) {
   switch (dtype) {
@@ -58,8 +65,13 @@ Product::Product(const Gpu& gpu, const Problem& problem)
   set<int32_t>(CUBLASLT_MATMUL_DESC_TRANSA, problem.b.by_columns ? CUBLAS_OP_T : CUBLAS_OP_N);
   set<int32_t>(CUBLASLT_MATMUL_DESC_TRANSB, problem.a.by_columns ? CUBLAS_OP_T : CUBLAS_OP_N);
   if (problem.addend == Addend::bias) set<uint32_t>(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
-  aligned_ = find_algorithm(vector_alignment);
-  unaligned_ = find_algorithm(itemsize(problem.dtype));
+  aligned_ = find_algorithms(vector_alignment, is_deterministic() ? 1 : timed_algorithms);
+  unaligned_ = find_algorithms(itemsize(problem.dtype), 1);
+  if (!is_supported()) return;
+  const size_t needed = std::max(aligned_[0].workspaceSize, unaligned_[0].workspaceSize);
+  std::erase_if(aligned_, [&](const auto& found) { return found.workspaceSize > std::max(needed, modest_workspace); });
+  workspace_bytes_ = needed;
+  for (const auto& found : aligned_) workspace_bytes_ = std::max(workspace_bytes_, found.workspaceSize);
 }
 
 Product::Layout Product::describe(const Matrices& matrices) const {
@@ -76,7 +88,7 @@ Product::Layout Product::describe(const Matrices& matrices) const {
   return layout;
 }
 
-Product::Algorithm Product::find_algorithm(size_t alignment) const {
+Product::Algorithms Product::find_algorithms(size_t alignment, int most) const {
   cublasLtMatmulPreference_t preference = nullptr;
   REEL_CUBLAS(cublasLtMatmulPreferenceCreate, &preference);
   const std::shared_ptr<void> owner(preference, REEL_FUNCTION_IN(library(), cublasLtMatmulPreferenceDestroy));
@@ -96,25 +108,32 @@ Product::Algorithm Product::find_algorithm(size_t alignment) const {
   // The heuristics take the bias's alignment from its address, which they do not follow.
   if (problem_.addend == Addend::bias) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, pointer_to(alignment));
 
-  cublasLtMatmulHeuristicResult_t result{};
+  Algorithms results(most);
   int count = 0;
   const cublasStatus_t status = REEL_TRY_CUBLAS(cublasLtMatmulAlgoGetHeuristic, handle_, operation_.get(), b_.get(),
-                                                a_.get(), y_.get(), y_.get(), preference, 1, &result, &count);
+                                                a_.get(), y_.get(), y_.get(), preference, most, results.data(), &count);
   if (status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_INVALID_VALUE) return {};
   check(status, "cublasLtMatmulAlgoGetHeuristic");
-  return count > 0 && result.state == CUBLAS_STATUS_SUCCESS ? Algorithm(result) : std::nullopt;
+  results.resize(count);
+  std::erase_if(results, [](const auto& result) { return result.state != CUBLAS_STATUS_SUCCESS; });
+  return results;
 }
 
-size_t Product::workspace_bytes() const { return std::max(aligned_->workspaceSize, unaligned_->workspaceSize); }
-
-void Product::run(const void* a, const void* b, const void* addend, void* y, void* workspace) const {
+void Product::run(const void* a, const void* b, const void* addend, void* y, void* workspace) {
   const bool aligned =
       is_vector_aligned(a) && is_vector_aligned(b) && is_vector_aligned(addend) && is_vector_aligned(y);
+  Algorithms& algorithms = aligned ? aligned_ : unaligned_;
   const bool is_full = problem_.addend == Addend::full;
   if (problem_.addend == Addend::bias) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, addend);
-  REEL_CUBLAS(cublasLtMatmul, handle_, operation_.get(), factor(problem_.dtype, true), b, b_.get(), a, a_.get(),
-              factor(problem_.dtype, is_full), is_full ? addend : y, y_.get(), y, y_.get(),
-              &(aligned ? aligned_ : unaligned_)->algo, workspace, workspace_bytes(), gpu_.stream());
+  const auto launch = [&](size_t i) {
+    REEL_CUBLAS(cublasLtMatmul, handle_, operation_.get(), factor(problem_.dtype, true), b, b_.get(), a, a_.get(),
+                factor(problem_.dtype, is_full), is_full ? addend : y, y_.get(), y, y_.get(), &algorithms[i].algo,
+                workspace, workspace_bytes_, gpu_.stream());
+  };
+  if (algorithms.size() > 1 && is_rehearsal() && addend != y) {  // What adds to its result cannot be repeated.
+    algorithms = {algorithms[find_fastest(gpu_, algorithms.size(), launch).value_or(0)]};
+  }
+  launch(0);
 }
 
 }  // namespace reel::cuda::cublas

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <memory>
-#include <optional>
+#include <vector>
 
 #include "reel/core/dtype.h"
 #include "reel/device/cuda/cublas/library.h"
@@ -34,19 +34,20 @@ class Product {
   Product(const Gpu& gpu, const Problem& problem);
 
   /// Whether cuBLASLt has algorithms for it. Nothing below may be called if not.
-  bool is_supported() const { return aligned_ && unaligned_; }
+  bool is_supported() const { return !aligned_.empty() && !unaligned_.empty(); }
 
-  size_t workspace_bytes() const;
+  size_t workspace_bytes() const { return workspace_bytes_; }
 
-  /// The operands need only the alignment of their elements.
-  void run(const void* a, const void* b, const void* addend, void* y, void* workspace) const;
+  /// The operands need only the alignment of their elements. In a graph's rehearsal, it first times cuBLASLt's
+  /// proposals on them, and keeps the fastest.
+  void run(const void* a, const void* b, const void* addend, void* y, void* workspace);
 
  private:
   using Layout = std::shared_ptr<cublasLtMatrixLayoutOpaque_t>;
-  using Algorithm = std::optional<cublasLtMatmulHeuristicResult_t>;
+  using Algorithms = std::vector<cublasLtMatmulHeuristicResult_t>;  // The best first.
 
   Layout describe(const Matrices& matrices) const;
-  Algorithm find_algorithm(size_t alignment) const;
+  Algorithms find_algorithms(size_t alignment, int most) const;
 
   template <class T>
   void set(cublasLtMatmulDescAttributes_t attribute, T value) const;
@@ -56,7 +57,8 @@ class Product {
   Problem problem_;
   std::shared_ptr<cublasLtMatmulDescOpaque_t> operation_;
   Layout a_, b_, y_;
-  Algorithm aligned_, unaligned_;
+  Algorithms aligned_, unaligned_;
+  size_t workspace_bytes_ = 0;
 };
 
 }  // namespace reel::cuda::cublas

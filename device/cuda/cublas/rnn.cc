@@ -93,14 +93,14 @@ Kernel prepare_rnn(Gpu& gpu, KernelRequest& request) {
   }
   RnnSteps rnn(wanted);
   if (std::max(rnn.batch, rnn.gates_width) > INT32_MAX) return {};
-  const Product product(gpu, describe_product(rnn));
+  Product product(gpu, describe_product(rnn));
   if (!product.is_supported()) return {};
   request.inputs = wanted.inputs;
   request.outputs = wanted.outputs;
 
   const Workspace workspace(rnn.product.scratch_bytes, product.workspace_bytes());
   rnn.product.implementation = "cuBLASLt";
-  rnn.product.run = [product, workspace, backward = rnn.backward](const Buffers& buffers) {
+  rnn.product.run = [product, workspace, backward = rnn.backward](const Buffers& buffers) mutable {
     product.run(buffers.inputs[0], buffers.inputs[1], backward ? buffers.outputs[0] : buffers.inputs[2],
                 buffers.outputs[0], workspace.in(buffers.scratch));
   };

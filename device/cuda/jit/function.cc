@@ -55,4 +55,10 @@ void Function::launch(Grid grid, const uint64_t* words) const {
               nullptr);
 }
 
+Function KernelText::compile(Gpu& gpu, const std::string& parameter, const std::string& start) const {
+  return {gpu, name,
+          message("{}extern \"C\" __global__ void __launch_bounds__({}) {}({}) {{\n{}{}}}\n", preamble, block_size,
+                  name, parameter, start, body)};
+}
+
 }  // namespace reel::cuda

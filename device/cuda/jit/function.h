@@ -23,9 +23,24 @@ class Function {
 
   void launch(Grid grid, const uint64_t* words) const;
 
+  /// The same for all that have one source and one GPU.
+  const void* identity() const { return handle_; }
+
  private:
   Gpu* gpu_;
   CUfunction handle_ = nullptr;
+};
+
+/// The source of a kernel that finds its words in `p.w`.
+struct KernelText {
+  static constexpr unsigned block_size = 256;  ///< At most.
+
+  /// `start` goes before the body.
+  Function compile(Gpu& gpu, const std::string& parameter, const std::string& start = "") const;
+
+  std::string name;
+  std::string preamble;
+  std::string body;
 };
 
 }  // namespace reel::cuda

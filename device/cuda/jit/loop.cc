@@ -5,14 +5,13 @@
 
 #include "reel/core/fail.h"
 #include "reel/device/cuda/jit/loop_writer.h"
+#include "reel/device/cuda/jit/map_launch.h"
 #include "reel/device/layout.h"
 
 namespace reel::cuda {
 namespace {
 
-constexpr int64_t block_size = LoopWriter::block_size;
-
-int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+constexpr int64_t block_size = KernelText::block_size;
 
 // The power of two from 1 to `limit` that comes nearest to holding `count`.
 int64_t team_for(int64_t count, int64_t limit) {
@@ -103,7 +102,7 @@ Kernel Loop::map(Gpu& gpu, const std::string& lines) {
   Nest nest = writer.nest_of("at", {}, false);
   writer.widen(nest);
   std::string body = message(
-      "for (Index pack = Index(blockIdx.x) * blockDim.x + threadIdx.x; pack < {}; pack += Index(gridDim.x) * "
+      "for (Index pack = Index(p_block) * blockDim.x + threadIdx.x; pack < {}; pack += Index(p_blocks) * "
       "blockDim.x) {{\n",
       writer.index(nest.packs()));
   body += writer.locate(nest, "pack");
@@ -111,10 +110,9 @@ Kernel Loop::map(Gpu& gpu, const std::string& lines) {
 
   const Grid grid{.blocks = blocks_for(divide_up(nest.packs(), block_size)),
                   .threads = static_cast<unsigned>(std::min(block_size, 32 * divide_up(nest.packs(), 32)))};
-  auto run = [function = writer.finish(gpu, "", body), grid, arguments = arguments_](const Buffers& buffers) mutable {
-    function.launch(grid, arguments.fill(buffers));
-  };
-  return {.run = std::move(run), .implementation = message("NVRTC, {} wide", nest.width)};
+  return {.run = MapLaunch(gpu, writer.finish("", body), grid, arguments_),
+          .footprint = body.size(),
+          .implementation = message("NVRTC, {} wide", nest.width)};
 }
 
 Kernel Loop::reduce(Gpu& gpu, const Reduction& reduction, size_t scratch_bytes) {
@@ -173,8 +171,9 @@ Kernel Loop::reduce(Gpu& gpu, const Reduction& reduction, size_t scratch_bytes) 
   body += "}\n}\n";
 
   const Grid grid{blocks_for(teams.blocks), static_cast<unsigned>(parts), block_size};
-  auto run = [function = writer.finish(gpu, declarations, body), grid,
-              arguments = arguments_](const Buffers& buffers) mutable {
+  const Function function =
+      writer.finish(declarations, body).compile(gpu, message("const Words<{}> p", arguments_.size()));
+  auto run = [function, grid, arguments = arguments_](const Buffers& buffers) mutable {
     if (grid.layers == 1) return function.launch(grid, arguments.fill(buffers, only));
     function.launch(grid, arguments.fill(buffers, first_of_two));
     function.launch({grid.blocks, 1, grid.threads}, arguments.fill(buffers, second_of_two));

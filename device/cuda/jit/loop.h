@@ -103,6 +103,8 @@ inline TensorSpec first_along(TensorSpec spec, AxisSet axes) {
   return spec;
 }
 
+inline int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
 inline AxisSet only_axis(int64_t axis) { return {uint64_t{1} << axis}; }
 
 }  // namespace reel::cuda

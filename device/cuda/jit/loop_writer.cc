@@ -177,13 +177,12 @@ std::string LoopWriter::visit_in_place(const std::string& lines, const Nest& nes
   return variables + lines + "\n" + stores;
 }
 
-Function LoopWriter::finish(Gpu& gpu, const std::string& declarations, const std::string& body) const {
-  const std::string name = "reel_" + loop_.name_;
+KernelText LoopWriter::finish(const std::string& declarations, const std::string& body) const {
   return {
-      gpu, name,
-      message("#include \"loop.cuh\"\n#include \"totals.cuh\"\n{}using namespace reel::cuda;\nusing Index = {};\n{}"
-              "extern \"C\" __global__ void __launch_bounds__({}) {}(const Words<{}> p) {{\n{}}}\n",
-              loop_.includes_, small_ ? "i32" : "i64", declarations, block_size, name, loop_.arguments_.size(), body)};
+      "reel_" + loop_.name_,
+      message("#include \"loop.cuh\"\n#include \"totals.cuh\"\n{}using namespace reel::cuda;\nusing Index = {};\n{}",
+              loop_.includes_, small_ ? "i32" : "i64", declarations),
+      body};
 }
 
 }  // namespace reel::cuda

@@ -28,8 +28,6 @@ struct Nest {
 
 class LoopWriter {
  public:
-  static constexpr int64_t block_size = 256;
-
   explicit LoopWriter(Loop& loop);
 
   /// The nest of the axes that are in `axes`, or of those that are not.
@@ -51,8 +49,8 @@ class LoopWriter {
   /// write is stored if `condition` holds.
   std::string visit_in_place(const std::string& lines, const Nest& nest, const std::string& condition);
 
-  /// Compiles the kernel whose body is `body`, with `declarations` before it.
-  Function finish(Gpu& gpu, const std::string& declarations, const std::string& body) const;
+  /// The kernel whose body is `body`, with `declarations` before it.
+  KernelText finish(const std::string& declarations, const std::string& body) const;
 
  private:
   using Operand = Loop::Operand;

@@ -1,11 +1,11 @@
 // Elementwise ops and fused loops. An eager op is a fused loop of one instruction.
 
+#include "reel/device/cuda/kernels/elementwise.h"
+
 #include <algorithm>
 
 #include "reel/core/fail.h"
-#include "reel/device/cuda/jit/loop.h"
 #include "reel/device/cuda/kernels.h"
-#include "reel/ops/fused.h"
 #include "reel/ops/primitives.h"
 
 namespace reel::cuda {
@@ -29,18 +29,7 @@ Kernel write_kernel(Gpu& gpu, const KernelRequest& request, const FusedLoop& fus
   Loop::Reduction reduction{axes.value_or(AxisSet{})};
   std::string& lines = reduction.step;
   for (size_t i = 0; i < fused.input_count; ++i) loop.read(message("v{}", i), input(i), request.inputs[i]);
-  if (std::ranges::any_of(fused.instructions, is_polygamma)) loop.include("polygamma.cuh");
-
-  // Each value is rounded as a tensor of its dtype would be. The compiler drops those that this kernel does not need.
-  for (size_t i = 0; i < fused.instructions.size(); ++i) {
-    const auto& [op, operands, result, summed] = fused.instructions[i];
-    if (op == &prim::sum) continue;
-    std::string value;
-    for (const size_t operand : operands) value += message("{}v{}", value.empty() ? "" : ", ", operand);
-    if (op->checks_values) value += ", " + loop.fault(gpu);
-    if (op != &prim::astype) value = message("formula::{}({})", op->name, value);
-    lines += message("const auto v{} = rounded<{}>({});\n", fused.input_count + i, result.dtype, value);
-  }
+  lines = instruction_lines(gpu, loop, fused, "v");
 
   for (size_t i = 0; i < fused.outputs.size(); ++i) {
     const FusedLoop::Instruction& instruction = fused.instructions[fused.outputs[i]];
@@ -83,17 +72,27 @@ Kernel prepare_loop(Gpu& gpu, KernelRequest& request, const FusedLoop& fused) {
 
 }  // namespace
 
+// Each value is rounded as a tensor of its dtype would be. The compiler drops those that a kernel does not need.
+std::string instruction_lines(const Gpu& gpu, Loop& loop, const FusedLoop& fused, std::string_view prefix) {
+  if (std::ranges::any_of(fused.instructions, is_polygamma)) loop.include("polygamma.cuh");
+  std::string lines;
+  for (size_t i = 0; i < fused.instructions.size(); ++i) {
+    const auto& [op, operands, result, summed] = fused.instructions[i];
+    if (op == &prim::sum) continue;
+    std::string value;
+    for (const size_t operand : operands) value += message("{}{}{}", value.empty() ? "" : ", ", prefix, operand);
+    if (op->checks_values) value += ", " + loop.fault(gpu);
+    if (op != &prim::astype) value = message("formula::{}({})", op->name, value);
+    lines += message("const auto {}{} = rounded<{}>({});\n", prefix, fused.input_count + i, result.dtype, value);
+  }
+  return lines;
+}
+
 bool can_fuse(const Op& op) { return has_formula(op) || &op == &prim::astype || &op == &prim::sum; }
 
 Kernel prepare_elementwise(Gpu& gpu, KernelRequest& request) {
   if (!has_formula(request.op)) return {};
-  FusedLoop single;
-  single.shape = request.outputs[0].shape;
-  single.input_count = request.inputs.size();
-  single.instructions.push_back({&request.op, {}, request.outputs[0]});
-  for (size_t i = 0; i < single.input_count; ++i) single.instructions[0].operands.push_back(i);
-  single.outputs = {0};
-  return prepare_loop(gpu, request, single);
+  return prepare_loop(gpu, request, FusedLoop::of(request.op, request.inputs.size(), request.outputs[0]));
 }
 
 Kernel prepare_fused_loop(Gpu& gpu, KernelRequest& request) {

@@ -5,19 +5,30 @@
 // by their group's first element, and backwards by the rounded mean.
 
 #include "reel/core/fail.h"
-#include "reel/device/cuda/jit/loop.h"
 #include "reel/device/cuda/kernels.h"
+#include "reel/device/cuda/kernels/elementwise.h"
 #include "reel/ops/primitives.h"
 
 namespace reel::cuda {
 namespace {
 
+// A plain norm is a fused one with no loops.
+FusedNorm as_fused(const KernelRequest& request) {
+  if (&request.op == &fused::norm) return request.attrs.object<FusedNorm>();
+  FusedNorm plain;
+  plain.norm = &request.op;
+  return plain;
+}
+
 // What the kernels of one norm share. A group is the elements that have one mean.
 struct Norm {
-  Norm(const KernelRequest& request, const TensorSpec& input)
-      : name(request.op.name),
-        x(input),
-        layer(&request.op == &prim::layer_norm || &request.op == &prim::layer_norm_backward),
+  Norm(Gpu& device, KernelRequest& asked)
+      : gpu(device),
+        request(asked),
+        fused(as_fused(request)),
+        layer(fused.norm == &prim::layer_norm || fused.norm == &prim::layer_norm_backward),
+        backward(fused.norm == &prim::batch_norm_backward || fused.norm == &prim::layer_norm_backward),
+        x(request.inputs[backward ? 1 : 0]),
         eps(request.attrs.as<NormAttrs>().eps),
         real(wide_name(x.dtype)) {
     for (int64_t axis = 0; axis < x.ndim(); ++axis) {
@@ -26,7 +37,9 @@ struct Norm {
     within_group = layer ? only_axis(1) : but_channels;
   }
 
-  Loop loop(std::string_view part = "") const { return {message("{}{}", name, part), x.shape, x.axis_order()}; }
+  Loop loop(std::string_view part = "") const {
+    return {message("{}{}", fused.norm->name, part), x.shape, x.axis_order()};
+  }
 
   // A vector with an element for each position on axis 1; and for each group.
   TensorSpec by_channel(const TensorSpec& vector) const { return with_reduced_axes(vector, x.shape, but_channels); }
@@ -42,9 +55,50 @@ struct Norm {
     return message("const {0} scale = formula::rsqrt(variance + {0}({1}));\n", real, loop.number(eps));
   }
 
-  std::string_view name;
+  // This and the next declare the operands that their lines need. These lines give `grad`.
+  std::string load_gradient(Loop& loop) const {
+    if (!fused.before) {
+      loop.read("grad", input(0), request.inputs[0]);
+      return "";
+    }
+    return lines_of(loop, *fused.before, "before") +
+           message("const auto grad = {};\n", output_of(*fused.before, "before", 0));
+  }
+
+  // These store the norm's result, or what the loop after it makes of that.
+  std::string store(Loop& loop, std::string_view value) const {
+    std::string lines = message("const auto normed = rounded<{}>({});\n", x.dtype, value);
+    if (fused.after) lines += lines_of(loop, *fused.after, "after");
+    for (size_t i = 0; i < (fused.after ? fused.after->loop.outputs.size() : 1); ++i) {
+      const size_t position = i == 0 ? 0 : i + 2;
+      request.outputs[position].lay_out(x.axis_order());
+      loop.write(message("y{}", i), output(position), request.outputs[position]);
+      lines += message("y{} = {};\n", i, fused.after ? output_of(*fused.after, "after", i) : "normed");
+    }
+    return lines;
+  }
+
+  std::string lines_of(Loop& loop, const FusedNorm::End& end, std::string_view prefix) const {
+    std::string lines;
+    for (size_t i = 0; i < end.inputs.size(); ++i) {
+      if (const std::optional<size_t> position = end.inputs[i]) {
+        loop.read(message("{}{}", prefix, i), input(*position), request.inputs[*position]);
+      } else {
+        lines += message("const auto {}{} = normed;\n", prefix, i);
+      }
+    }
+    return lines + instruction_lines(gpu, loop, end.loop, prefix);
+  }
+
+  static std::string output_of(const FusedNorm::End& end, std::string_view prefix, size_t i) {
+    return message("{}{}", prefix, end.loop.input_count + end.loop.outputs[i]);
+  }
+
+  Gpu& gpu;
+  KernelRequest& request;
+  FusedNorm fused;
+  bool layer, backward;
   TensorSpec x;
-  bool layer;
   double eps;
   std::string real;
   AxisSet but_channels, within_group;
@@ -52,21 +106,15 @@ struct Norm {
 
 constexpr const char* pivot = "const auto pivot = first - first == 0 ? first : 0;\n";
 
-}  // namespace
-
-Kernel prepare_norm(Gpu& gpu, KernelRequest& request) {
-  const Norm norm(request, request.inputs[0]);
-  if (norm.x.size() == 0) return {};
-  request.outputs[0].lay_out(norm.x.axis_order());
+Kernel prepare_forward(Gpu& gpu, const KernelRequest& request, const Norm& norm) {
   const auto declare = [&](Loop loop) {
     loop.read("x", input(0), norm.x);
     loop.read("first", input(0), first_along(norm.x, norm.within_group));
     loop.read("weight", input(1), norm.by_channel(request.inputs[1]));
     loop.read("bias", input(2), norm.by_channel(request.inputs[2]));
-    loop.write("y", output(0), request.outputs[0]);
     return loop;
   };
-  const std::string normalize = "y = (x - pivot - residual) * scale * weight + bias;";
+  const std::string_view normalized = "(x - pivot - residual) * scale * weight + bias";
 
   Loop statistics = declare(norm.loop());
   statistics.write("mean", output(1), norm.by_group(request.outputs[1]));
@@ -79,7 +127,7 @@ Kernel prepare_norm(Gpu& gpu, KernelRequest& request) {
                         norm.layer ? "const auto" : "")};
   if (norm.layer) {
     reduction.finish += norm.scale(statistics);
-    reduction.after = normalize;
+    reduction.after = norm.store(statistics, normalized);
     return statistics.reduce(gpu, reduction);
   }
 
@@ -90,21 +138,16 @@ Kernel prepare_norm(Gpu& gpu, KernelRequest& request) {
   Loop elements = declare(norm.loop("_elements"));
   elements.read("residual", residual, norm.temporary());
   elements.read("variance", output(2), norm.by_group(request.outputs[2]));
-  return one_after_another(
-      {statistics.reduce(gpu, reduction, scratch_bytes), elements.map(gpu, pivot + norm.scale(elements) + normalize)});
+  const std::string start = pivot + norm.scale(elements), lines = start + norm.store(elements, normalized);
+  return one_after_another({statistics.reduce(gpu, reduction, scratch_bytes), elements.map(gpu, lines)});
 }
 
-Kernel prepare_norm_backward(Gpu& gpu, KernelRequest& request) {
-  const Norm norm(request, request.inputs[1]);
-  if (norm.x.size() == 0) return {};
-  request.outputs[0].lay_out(norm.x.axis_order());
+Kernel prepare_backward(Gpu& gpu, const KernelRequest& request, const Norm& norm) {
   const auto declare = [&](Loop loop) {
-    loop.read("grad", input(0), request.inputs[0]);
     loop.read("x", input(1), norm.x);
     loop.read("weight", input(2), norm.by_channel(request.inputs[2]));
     loop.read("mean", input(3), norm.by_group(request.inputs[3]));
     loop.read("variance", input(4), norm.by_group(request.inputs[4]));
-    loop.write("dx", output(0), request.outputs[0]);
     loop.write("dweight", output(1), norm.by_channel(request.outputs[1]));
     loop.write("dbias", output(2), norm.by_channel(request.outputs[2]));
     return loop;
@@ -120,21 +163,24 @@ Kernel prepare_norm_backward(Gpu& gpu, KernelRequest& request) {
   // Over each group, the sums of g and of g * z. In batch norm the weight is the same throughout, and is left out of g.
   Loop groups = declare(norm.loop());
   groups.write("residual", residual, norm.temporary());
+  const std::string gradient = norm.load_gradient(groups);
   Loop::Reduction reduction{
       .axes = norm.within_group,
       .totals = {{"offsets", sum}, {"plain", sum}, {"products", sum}},
-      .step = message("const auto g = {};\noffsets.add(x - mean);\nplain.add(g);\nproducts.add(g * (x - mean));",
-                      norm.layer ? "grad * weight" : "grad"),
+      .step = message("{}const auto g = {};\noffsets.add(x - mean);\nplain.add(g);\nproducts.add(g * (x - mean));",
+                      gradient, norm.layer ? "grad * weight" : "grad"),
       .finish = count(groups)};
   reduction.finish += norm.scale(groups) +
                       "residual = offsets.value / count;\n"
                       "const auto along_z = (products.value - residual * plain.value) * scale;\n";
   Loop rest = declare(norm.loop(norm.layer ? "_parameters" : "_elements"));
   rest.read("residual", residual, norm.temporary());
-  const std::string start = norm.scale(rest) + standardize;
+  std::string start = norm.load_gradient(rest);
+  start += norm.scale(rest) + standardize;
 
   if (norm.layer) {
-    reduction.after = standardize + "dx = (grad * weight - (plain.value + z * along_z) * (1 / count)) * scale;";
+    reduction.after = gradient + standardize +
+                      norm.store(groups, "(grad * weight - (plain.value + z * along_z) * (1 / count)) * scale");
     const Loop::Reduction parameters{.axes = norm.but_channels,
                                      .totals = {{"plain", sum}, {"products", sum}},
                                      .step = start + "plain.add(grad);\nproducts.add(grad * z);",
@@ -145,12 +191,21 @@ Kernel prepare_norm_backward(Gpu& gpu, KernelRequest& request) {
   reduction.finish += "dweight = along_z;\ndbias = plain.value;";
   rest.read("plain", output(2), norm.by_channel(request.outputs[2]));
   rest.read("along_z", output(1), norm.by_channel(request.outputs[1]));
-  const std::string lines = start + count(rest) + "dx = (grad - (plain + z * along_z) * (1 / count)) * scale * weight;";
+  start += count(rest);
+  const std::string lines = start + norm.store(rest, "(grad - (plain + z * along_z) * (1 / count)) * scale * weight");
   return one_after_another({groups.reduce(gpu, reduction, scratch_bytes), rest.map(gpu, lines)});
 }
 
+}  // namespace
+
+Kernel prepare_norm(Gpu& gpu, KernelRequest& request) {
+  const Norm norm(gpu, request);
+  if (norm.x.size() == 0) return {};
+  return norm.backward ? prepare_backward(gpu, request, norm) : prepare_forward(gpu, request, norm);
+}
+
 Kernel prepare_batch_norm_inference(Gpu& gpu, KernelRequest& request) {
-  const Norm norm(request, request.inputs[0]);
+  const Norm norm(gpu, request);
   request.outputs[0].lay_out(norm.x.axis_order());
   Loop loop = norm.loop();
   loop.read("x", input(0), norm.x);

@@ -5,8 +5,8 @@
 #include <bit>
 
 #include "reel/core/fail.h"
+#include "reel/device/cuda/jit/function.h"
 #include "reel/device/cuda/jit/loop.h"
-#include "reel/device/cuda/jit/loop_writer.h"
 #include "reel/device/cuda/kernels.h"
 #include "reel/device/layout.h"
 
@@ -15,8 +15,6 @@ namespace {
 
 constexpr int64_t tile_size = 1024;
 constexpr int64_t merge_share = 8;  // The items that one thread writes.
-
-int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 size_t key_bytes(DType dtype) { return std::max<size_t>(itemsize(dtype), 4); }
 
@@ -47,11 +45,11 @@ struct Runs {
 
 Kernel sort_tiles(Gpu& gpu, DType dtype, int64_t rows, bool descending, const Runs& runs) {
   const int64_t tiles = divide_up(rows * runs.in_row(), tile_size / runs.width);
-  Loop loop = loop_with_keys("sort_tiles", tiles * LoopWriter::block_size, dtype);
+  Loop loop = loop_with_keys("sort_tiles", tiles * KernelText::block_size, dtype);
   loop.pointer("x", input(0), {.dtype = dtype});
   const std::array words{loop.number(rows), loop.number(-int64_t{descending}), runs.expression(loop, "to")};
   return loop.map(gpu, message("sort_tile<{}>(x, {}, Key({}), thread / {}, {});", tile_size, words[0], words[1],
-                               LoopWriter::block_size, words[2]));
+                               KernelText::block_size, words[2]));
 }
 
 Kernel merge_runs(Gpu& gpu, DType dtype, int64_t rows, const Runs& from, const Runs& to) {

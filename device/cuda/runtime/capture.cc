@@ -1,15 +1,18 @@
 #include "reel/device/cuda/runtime/capture.h"
 
+#include <algorithm>
 #include <exception>
 #include <map>
 #include <mutex>
 #include <utility>
+#include <vector>
 
 namespace reel::cuda {
 namespace {
 
 constinit thread_local CUstream capturing = nullptr;
 constinit thread_local int depth = 0;  // Of captures within captures.
+constinit thread_local Branches capturing_branches = Branches::in_a_row;
 
 // Other threads may go on using the GPU, and a library may allocate.
 constexpr CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
@@ -63,15 +66,33 @@ Graph record(const Launches& launches, CUgraph body = nullptr) {
 
 // The graph that is being recorded, and the nodes that the next one comes after.
 struct Frontier {
-  Frontier() {
+  static Frontier now() {
     CUstreamCaptureStatus status{};
+    CUgraph graph = nullptr;
+    const CUgraphNode* nodes = nullptr;
+    const CUgraphEdgeData* edges = nullptr;
+    size_t count = 0;
     REEL_DRIVER(cuStreamGetCaptureInfo, capturing, &status, nullptr, &graph, &nodes, &edges, &count);
+    return {
+        graph, {nodes, nodes + count}, edges ? std::vector(edges, edges + count) : std::vector<CUgraphEdgeData>(count)};
+  }
+
+  void add(const Frontier& other) {
+    for (size_t i = 0; i < other.nodes.size(); ++i) {
+      if (std::ranges::count(nodes, other.nodes[i]) > 0) continue;
+      nodes.push_back(other.nodes[i]);
+      edges.push_back(other.edges[i]);
+    }
+  }
+
+  void resume() {
+    REEL_DRIVER(cuStreamUpdateCaptureDependencies, capturing, nodes.data(), edges.data(), nodes.size(),
+                CU_STREAM_SET_CAPTURE_DEPENDENCIES);
   }
 
   CUgraph graph = nullptr;
-  const CUgraphNode* nodes = nullptr;
-  const CUgraphEdgeData* edges = nullptr;
-  size_t count = 0;
+  std::vector<CUgraphNode> nodes;
+  std::vector<CUgraphEdgeData> edges;
 };
 
 }  // namespace
@@ -80,16 +101,40 @@ CUstream capturing_stream() { return capturing; }
 
 bool capturing_conditional() { return depth > 1; }
 
-Executable capture(const Launches& launches) {
+Executable capture(const Launches& launches, Branches branches) {
+  capturing_branches = branches;
   const Graph graph = record(launches);
   CUgraphExec executable = nullptr;
   REEL_DRIVER(cuGraphInstantiateWithFlags, &executable, graph.get(), 0);
   return {executable, [](CUgraphExec done) { REEL_TRY_DRIVER(cuGraphExecDestroy, done); }};
 }
 
+bool capture_side_by_side(const Prerequisites& prerequisites, const std::function<void(size_t)>& action) {
+  if (!capturing || capturing_branches != Branches::side_by_side) return false;
+  const Frontier start = Frontier::now();
+  std::vector<Frontier> ends;
+  std::vector<bool> awaited(prerequisites.size());
+  for (size_t i = 0; i < prerequisites.size(); ++i) {
+    Frontier before = prerequisites[i].empty() ? start : Frontier{};
+    for (const size_t earlier : prerequisites[i]) {
+      before.add(ends[earlier]);
+      awaited[earlier] = true;
+    }
+    before.resume();
+    action(i);
+    ends.push_back(Frontier::now());
+  }
+  Frontier all;
+  for (size_t i = 0; i < ends.size(); ++i) {
+    if (!awaited[i]) all.add(ends[i]);
+  }
+  all.resume();
+  return true;
+}
+
 CUgraphConditionalHandle make_condition(CUcontext context) {
   CUgraphConditionalHandle condition = 0;
-  REEL_DRIVER(cuGraphConditionalHandleCreate, &condition, Frontier().graph, context, 0, 0);
+  REEL_DRIVER(cuGraphConditionalHandleCreate, &condition, Frontier::now().graph, context, 0, 0);
   return condition;
 }
 
@@ -99,10 +144,10 @@ void capture_conditional(CUcontext context, CUgraphConditionalHandle condition, 
   description.type = CU_GRAPH_NODE_TYPE_CONDITIONAL;
   description.conditional = {
       .handle = condition, .type = type, .size = static_cast<unsigned>(bodies.size()), .ctx = context};
-  const Frontier frontier;
+  const auto [graph, nodes, edges] = Frontier::now();
   CUgraphNode node = nullptr;
-  REEL_DRIVER(cuGraphAddNode, &node, frontier.graph, frontier.nodes, frontier.edges, frontier.count, &description);
-  REEL_DRIVER(cuStreamUpdateCaptureDependencies, capturing, &node, nullptr, 1, CU_STREAM_SET_CAPTURE_DEPENDENCIES);
+  REEL_DRIVER(cuGraphAddNode, &node, graph, nodes.data(), edges.data(), nodes.size(), &description);
+  Frontier{graph, {node}, {CUgraphEdgeData{}}}.resume();
   for (size_t i = 0; i < bodies.size(); ++i) record(bodies[i], description.conditional.phGraph_out[i]);
 }
 

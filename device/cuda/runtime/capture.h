@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 
+#include "reel/core/backend.h"
 #include "reel/device/cuda/runtime/driver.h"
 
 namespace reel::cuda {
@@ -20,8 +21,14 @@ using Launches = std::function<void()>;
 /// A graph that is ready to launch.
 using Executable = std::shared_ptr<CUgraphExec_st>;
 
+/// Whether a graph's nodes wait only for their prerequisites, or each for the one before it.
+enum class Branches : uint8_t { side_by_side, in_a_row };
+
 /// Throws if `launches` throws, or does what a graph cannot hold. Nothing has run then either.
-Executable capture(const Launches& launches);
+Executable capture(const Launches& launches, Branches branches);
+
+/// Backend::run_side_by_side. False, with nothing done, unless a graph with such branches is being captured.
+bool capture_side_by_side(const Prerequisites& prerequisites, const std::function<void(size_t)>& action);
 
 // During a capture:
 

@@ -8,13 +8,22 @@
 
 #include "reel/core/fail.h"
 #include "reel/core/log.h"
-#include "reel/device/cuda/runtime/capture.h"
+#include "reel/device/cuda/runtime/recording.h"
 
 namespace reel::cuda {
 namespace {
 
 // A capture costs about as much as this many launches. A buffer that moves twice within them keeps moving.
 constexpr int64_t settling_runs = 64;
+
+constinit thread_local bool rehearsing = false;
+
+struct Rehearsal {
+  Rehearsal() { rehearsing = true; }
+  Rehearsal(const Rehearsal&) = delete;
+  Rehearsal& operator=(const Rehearsal&) = delete;
+  ~Rehearsal() { rehearsing = false; }
+};
 
 struct Slot {
   const void* address_in(const Buffers& buffers) const {
@@ -29,7 +38,8 @@ struct Slot {
 
 class Replay {
  public:
-  Replay(Gpu& gpu, Kernel graph, const std::vector<GraphBuffer>& buffers) : gpu_(gpu), graph_(std::move(graph)) {
+  Replay(Gpu& gpu, Kernel graph, const std::vector<GraphBuffer>& buffers)
+      : gpu_(gpu), graph_(std::move(graph)), recording_(gpu) {
     for (const GraphBuffer& buffer : buffers) {
       if (buffer.bytes > 0) slots_.push_back({buffer});
       inputs_.resize(std::max(inputs_.size(), buffer.input.value_or(0) + 1));
@@ -40,11 +50,15 @@ class Replay {
   void run(const Buffers& buffers) {
     const Gpu::Scope scope(gpu_);
     if (capturable_) prepare(buffers);
-    if (!executable_) return graph_.run(buffers);
+    if (!capturable_) return graph_.run(buffers);
+    if (runs_ == 1) {
+      const Rehearsal rehearsal;
+      return graph_.run(buffers);
+    }
     for (const Slot& slot : slots_) {
       if (slot.stand_in.data() && slot.buffer.input) copy(slot.address_in(buffers), slot.stand_in.data(), slot);
     }
-    REEL_DRIVER(cuGraphLaunch, executable_.get(), gpu_.stream());
+    recording_.launch();
     for (const Slot& slot : slots_) {
       if (slot.stand_in.data() && slot.buffer.output)
         copy(slot.stand_in.data(), buffers.outputs[*slot.buffer.output], slot);
@@ -55,24 +69,24 @@ class Replay {
   // The first run launches each kernel by itself, so that the libraries have started before the capture. It need not
   // take every branch, so a kernel must have done all its own set-up when it was prepared.
   void prepare(const Buffers& buffers) try {
-    if (std::exchange(scratch_, buffers.scratch) != buffers.scratch) executable_.reset();
+    if (std::exchange(scratch_, buffers.scratch) != buffers.scratch) recording_.forget();
     for (Slot& slot : slots_) follow(slot, slot.address_in(buffers));
-    if (runs_++ == 0 || executable_) return;
-    executable_ = capture([&] { graph_.run({inputs_.data(), outputs_.data(), scratch_}); });
-    if (logging::debug_enabled()) {
+    if (runs_++ == 0) return;
+    const bool captured = recording_.prepare([this] { graph_.run({inputs_.data(), outputs_.data(), scratch_}); });
+    if (captured && logging::debug_enabled()) {
       const auto copied = std::ranges::count_if(slots_, [](const Slot& slot) { return slot.stand_in.data(); });
       logging::debug(message("captured a CUDA graph, with {} of its {} buffers copied", copied, slots_.size()));
     }
   } catch (const Error& error) {
     capturable_ = false;
-    executable_.reset();
+    recording_.forget();
     slots_.clear();
     logging::debug(message("a graph runs kernel by kernel, since it could not be captured: {}", error.what()));
   }
 
   void follow(Slot& slot, const void* address) {
     if (slot.stand_in.data() || slot.address == address) return;
-    executable_.reset();
+    recording_.forget();
     // A Variable that shares its memory, as after `assign`, moves at its next update and then stays.
     const bool is_variable = slot.buffer.input && slot.buffer.output;
     if (slot.address && runs_ - slot.placed_at < settling_runs && (!is_variable || slot.placed_at > 0)) {
@@ -90,16 +104,18 @@ class Replay {
 
   Gpu& gpu_;
   Kernel graph_;
+  Recording recording_;
   std::vector<Slot> slots_;
   std::vector<const void*> inputs_;  // The addresses that the CUDA graph has.
   std::vector<void*> outputs_;
   void* scratch_ = nullptr;
-  Executable executable_;
   int64_t runs_ = 0;
   bool capturable_ = true;
 };
 
 }  // namespace
+
+bool is_rehearsal() { return rehearsing; }
 
 Kernel replayed_as_one_launch(Gpu& gpu, Kernel graph, const std::vector<GraphBuffer>& buffers) {
   Kernel kernel{.scratch_bytes = graph.scratch_bytes, .implementation = "CUDA graph"};

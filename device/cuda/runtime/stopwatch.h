@@ -1,11 +1,10 @@
-// Timing a GPU's kernels by events, which keeps the host from waiting for them.
+// Timing a GPU's kernels on the host's clock, without waiting for them.
 #pragma once
 
 #include <functional>
-#include <memory>
 
 #include "reel/core/backend.h"
-#include "reel/device/cuda/runtime/gpu.h"
+#include "reel/device/cuda/runtime/timing.h"
 
 namespace reel::cuda {
 
@@ -18,9 +17,6 @@ class Stopwatch {
   std::function<Backend::Interval()> timed(const Backend::Action& action) const;
 
  private:
-  using Event = std::shared_ptr<CUevent_st>;
-  Event record() const;
-
   const Gpu& gpu_;
   Event origin_;
   double origin_seconds_;

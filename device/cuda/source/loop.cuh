@@ -11,6 +11,19 @@ struct Words {
   u64 w[N];
 };
 
+/// Of joined launches, the one that this block belongs to: its words, and the block's place among its own.
+struct Part {
+  const u64* w;
+  u32 block, blocks;
+};
+
+/// Each record is where a part's blocks end, and then its words.
+__device__ inline Part part_of(const u64* records, int record_size) {
+  u32 first = 0;
+  for (; blockIdx.x >= u32(*records); records += record_size) first = u32(*records);
+  return {records + 1, blockIdx.x - first, u32(*records) - first};
+}
+
 /// Divides `rest` by `size`, and gives the remainder. Below 2^31 the host has turned the division into a product.
 __device__ inline i32 take_digit(i32& rest, u64 size, u64 reciprocal) {
   const i32 whole = rest;

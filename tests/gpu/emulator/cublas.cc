@@ -1,4 +1,4 @@
-// libcublasLt. Its heuristics give the worst algorithm that the preferences allow.
+// libcublasLt. Its heuristics give the worst algorithm that the preferences allow, and then a faster one.
 
 #include <cublasLt.h>
 
@@ -42,6 +42,7 @@ struct Preference {
   uint64_t workspace = 0;
   uint32_t reductions = CUBLASLT_REDUCTION_SCHEME_MASK;
   uint32_t alignments[5] = {256, 256, 256, 256, 256};  // Of A, B, C, D and the bias.
+  bool slow = false;
 };
 
 template <class T>
@@ -176,7 +177,7 @@ cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t o
 cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtMatmulDesc_t opaque,
                                               cublasLtMatrixLayout_t a, cublasLtMatrixLayout_t b,
                                               cublasLtMatrixLayout_t c, cublasLtMatrixLayout_t d,
-                                              cublasLtMatmulPreference_t preference, int /*wanted*/,
+                                              cublasLtMatmulPreference_t preference, int wanted,
                                               cublasLtMatmulHeuristicResult_t results[], int* count) {
   const auto& operation = as<Operation>(opaque);
   validate(handle, operation, as<Layout>(a), as<Layout>(b), as<Layout>(c), as<Layout>(d));
@@ -186,8 +187,11 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtM
   if (algorithm.workspace < workspace_bytes) misuse("a product is allowed no workspace");
   if (algorithm.reductions & ~CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE) misuse("a sum may be split in the result's type");
   algorithm.alignments[4] = 1U << std::countr_zero(reinterpret_cast<uintptr_t>(operation.bias) | 256);
-  results[(*count)++] = {.workspaceSize = workspace_bytes, .state = CUBLAS_STATUS_SUCCESS};
-  std::memcpy(&results->algo, &algorithm, sizeof algorithm);
+  for (; *count < std::min(wanted, 2); ++*count) {
+    algorithm.slow = *count == 0;
+    results[*count] = {.workspaceSize = workspace_bytes, .state = CUBLAS_STATUS_SUCCESS};
+    std::memcpy(&results[*count].algo, &algorithm, sizeof algorithm);
+  }
   return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -210,6 +214,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t opaq
   const bool has_bias = operation.epilogue == CUBLASLT_EPILOGUE_BIAS;
   const Elements bias = has_bias ? Elements(operation.bias, d.format(), d.rows, alignments[4]) : ds;
 
+  if (algorithm.slow) enqueue(stream, [] {});
   enqueue(stream, [=, spare = workspace_at(workspace)] {
     spare.spoil();
     const bool tf32 = operation.compute == CUBLAS_COMPUTE_32F_FAST_TF32;

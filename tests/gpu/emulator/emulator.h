@@ -33,6 +33,8 @@ void enqueue(CUstream stream, std::function<void()> work);
 struct Counts {
   int64_t launches = 0;  ///< Of kernels and copies, outside graphs.
   int64_t graph_launches = 0;
+  int64_t graph_nodes = 0;  ///< Summed over those launches; and so for the nodes on a longest path.
+  int64_t graph_depth = 0;
   int64_t captures = 0;
   int64_t waits = 0;  ///< Of the host for a stream or an event.
 };

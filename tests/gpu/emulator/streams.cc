@@ -1,5 +1,6 @@
-// libcuda: streams, events and graphs. All streams share one queue, and a graph is a list in the order of capture.
+// libcuda: streams, events and graphs. All streams share one queue.
 
+#include <algorithm>
 #include <array>
 #include <deque>
 #include <map>
@@ -7,31 +8,26 @@
 #include <utility>
 #include <vector>
 
+#include "tests/gpu/emulator/graph.h"
 #include "tests/gpu/emulator/state.h"
 
 // NOLINTBEGIN(readability-identifier-naming)
-struct CUgraph_st {
-  void run() const {
-    for (const auto& node : nodes) node();
-  }
-
-  std::vector<std::function<void()>> nodes;
-  std::map<CUstream, bool> forks;  // The other streams that capture it, and whether each has been joined since.
-  bool awaits_dependency = false;  // A node was added by hand, and the capture does not yet come after it.
-};
-
 struct CUgraphExec_st {
-  std::shared_ptr<const CUgraph_st> graph;
+  std::vector<std::function<void()>> work;
+  int64_t depth;
 };
 
 struct CUstream_st {
   CUcontext context;
   CUgraph capture = nullptr;
+  std::vector<CUgraphNode> frontier = {};  // What the next captured node comes after.
 };
 
 struct CUevent_st {
   int64_t after = 0;  // How much work had been queued when it was recorded.
+  int64_t time = 0;
   CUstream captured_on = nullptr;
+  std::vector<CUgraphNode> frontier;
 };
 // NOLINTEND(readability-identifier-naming)
 
@@ -51,6 +47,7 @@ struct Queue {
 
   std::deque<std::function<void()>> work;
   int64_t done = 0;
+  int64_t time = 0;  // In milliseconds, when all the work is done. Each piece takes one.
   std::deque<Condition> conditions;
   Counts counts;
 };
@@ -58,6 +55,10 @@ struct Queue {
 Queue& queue() {
   static auto* const instance = new Queue;
   return *instance;
+}
+
+void run_all(const std::vector<std::function<void()>>& work) {
+  for (const auto& piece : work) piece();
 }
 
 CUstream_st& usable(CUstream stream) {
@@ -75,10 +76,10 @@ void set_condition(unsigned long long handle, unsigned value) { queue().conditio
 void enqueue(CUstream stream, std::function<void()> work) {
   const auto lock = lock_driver();
   if (CUgraph graph = usable(stream).capture) {
-    if (graph->awaits_dependency) misuse("a captured node does not depend on the conditional one before it");
-    if (graph->forks.contains(stream)) graph->forks[stream] = false;
-    return graph->nodes.push_back(std::move(work));
+    stream->frontier = {graph->add(std::move(work), stream->frontier)};
+    return;
   }
+  ++queue().time;
   ++queue().counts.launches;
   queue().work.push_back(std::move(work));
   queue().run_until(queue().end() - 1024);  // A real queue has an end too.
@@ -114,6 +115,8 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
   const auto lock = lock_driver();
   event->captured_on = usable(stream).capture ? stream : nullptr;
   event->after = queue().end();
+  event->time = queue().time;
+  event->frontier = stream->frontier;
   return CUDA_SUCCESS;
 }
 
@@ -123,8 +126,10 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned /*flags*/) {
   CUgraph graph = event->captured_on ? event->captured_on->capture : nullptr;
   if (usable(stream).capture && stream->capture != graph) return CUDA_ERROR_STREAM_CAPTURE_ISOLATION;
   if (!graph) return event->captured_on ? CUDA_ERROR_CAPTURED_EVENT : CUDA_SUCCESS;
-  if (!std::exchange(stream->capture, graph)) graph->forks[stream] = false;
-  if (graph->forks.contains(event->captured_on)) graph->forks[event->captured_on] = true;
+  if (!std::exchange(stream->capture, graph)) graph->forks.push_back(stream);
+  for (CUgraphNode node : event->frontier) {
+    if (std::ranges::count(stream->frontier, node) == 0) stream->frontier.push_back(node);
+  }
   return CUDA_SUCCESS;
 }
 
@@ -141,11 +146,14 @@ CUresult cuEventSynchronize(CUevent event) {
   return CUDA_SUCCESS;
 }
 
-// Each piece of work takes a millisecond.
-CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
+CUresult cuEventQuery(CUevent event) {
   const auto lock = lock_driver();
-  *milliseconds = static_cast<float>(end->after - start->after);
-  return queue().done < end->after ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
+  return queue().done < event->after ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
+}
+
+CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
+  *milliseconds = static_cast<float>(end->time - start->time);
+  return cuEventQuery(end);
 }
 
 CUresult cuStreamSynchronize(CUstream stream) {
@@ -168,24 +176,29 @@ CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
 CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
   *graph = std::exchange(usable(stream).capture, nullptr);
   if (!*graph) return CUDA_ERROR_ILLEGAL_STATE;
-  for (const auto& [fork, joined] : std::exchange((*graph)->forks, {})) {
-    if (!joined) misuse("a capture ends with work on another stream that it has not waited for");
+  (*graph)->ends = std::exchange(stream->frontier, {});
+  for (CUstream fork : std::exchange((*graph)->forks, {})) {
     fork->capture = nullptr;
+    fork->frontier.clear();
   }
   return CUDA_SUCCESS;
 }
 
 CUresult cuStreamGetCaptureInfo(CUstream stream, CUstreamCaptureStatus* status, cuuint64_t* /*id*/, CUgraph* graph,
-                                const CUgraphNode** /*nodes*/, const CUgraphEdgeData** /*edges*/, size_t* count) {
+                                const CUgraphNode** nodes, const CUgraphEdgeData** edges, size_t* count) {
   *graph = usable(stream).capture;
   *status = *graph ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
-  *count = 0;
+  *nodes = stream->frontier.data();
+  *edges = nullptr;
+  *count = stream->frontier.size();
   return CUDA_SUCCESS;
 }
 
-CUresult cuStreamUpdateCaptureDependencies(CUstream stream, CUgraphNode* /*nodes*/, const CUgraphEdgeData* /*edges*/,
-                                           size_t /*count*/, unsigned /*flags*/) {
-  usable(stream).capture->awaits_dependency = false;
+CUresult cuStreamUpdateCaptureDependencies(CUstream stream, CUgraphNode* nodes, const CUgraphEdgeData* /*edges*/,
+                                           size_t count, unsigned flags) {
+  if (!usable(stream).capture) return CUDA_ERROR_ILLEGAL_STATE;
+  if (flags != CU_STREAM_SET_CAPTURE_DEPENDENCIES) misuse("adding to a capture's dependencies is not emulated");
+  stream->frontier.assign(nodes, nodes + count);
   return CUDA_SUCCESS;
 }
 
@@ -197,8 +210,8 @@ CUresult cuGraphConditionalHandleCreate(CUgraphConditionalHandle* handle, CUgrap
   return CUDA_SUCCESS;
 }
 
-CUresult cuGraphAddNode(CUgraphNode* /*node*/, CUgraph graph, const CUgraphNode* /*dependencies*/,
-                        const CUgraphEdgeData* /*edges*/, size_t /*count*/, CUgraphNodeParams* description) {
+CUresult cuGraphAddNode(CUgraphNode* added, CUgraph graph, const CUgraphNode* dependencies,
+                        const CUgraphEdgeData* /*edges*/, size_t count, CUgraphNodeParams* description) {
   struct Bodies {
     std::array<CUgraph_st, 2> graphs;
     std::array<CUgraph, 2> handles{&graphs[0], &graphs[1]};
@@ -214,11 +227,11 @@ CUresult cuGraphAddNode(CUgraphNode* /*node*/, CUgraph graph, const CUgraphNode*
   }
   const auto bodies = std::make_shared<Bodies>();
   node.phGraph_out = bodies->handles.data();
-  graph->awaits_dependency = true;
-  graph->nodes.emplace_back([bodies, loops, &condition] {
-    if (!loops) return bodies->graphs[condition.value ? 0 : 1].run();
-    while (condition.value) bodies->graphs[0].run();
-  });
+  const auto run = [bodies, loops, &condition] {
+    if (!loops) return run_all(bodies->graphs[condition.value ? 0 : 1].in_worst_order());
+    for (const auto body = bodies->graphs[0].in_worst_order(); condition.value;) run_all(body);
+  };
+  *added = graph->add(run, {dependencies, dependencies + count});
   return CUDA_SUCCESS;
 }
 
@@ -228,7 +241,7 @@ CUresult cuGraphDestroy(CUgraph graph) {
 }
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, unsigned long long /*flags*/) {
-  *executable = new CUgraphExec_st{std::make_shared<CUgraph_st>(*graph)};
+  *executable = new CUgraphExec_st{graph->in_worst_order(), graph->depth()};
   return CUDA_SUCCESS;
 }
 
@@ -237,11 +250,17 @@ CUresult cuGraphExecDestroy(CUgraphExec executable) {
   return CUDA_SUCCESS;
 }
 
+// A graph takes as long as its longest path; and two milliseconds more to start, if it has branches.
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
   const auto lock = lock_driver();
-  enqueue(stream, [graph = executable->graph] { graph->run(); });
-  --queue().counts.launches;
-  ++queue().counts.graph_launches;
+  const auto& [work, depth] = *executable;
+  enqueue(stream, [copy = work] { run_all(copy); });
+  queue().time += depth - 1 + (depth < std::ssize(work) ? 2 : 0);
+  Counts& counts = queue().counts;
+  --counts.launches;
+  ++counts.graph_launches;
+  counts.graph_nodes += std::ssize(work);
+  counts.graph_depth += depth;
   return CUDA_SUCCESS;
 }
 

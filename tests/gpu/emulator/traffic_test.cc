@@ -17,8 +17,19 @@ emulator::Counts traffic_of(const std::function<void()>& action) {
   counts(&before);
   action();
   counts(&after);
-  return {after.launches - before.launches, after.graph_launches - before.graph_launches,
-          after.captures - before.captures, after.waits - before.waits};
+  using emulator::Counts;
+  for (const auto count : {&Counts::launches, &Counts::graph_launches, &Counts::graph_nodes, &Counts::graph_depth,
+                           &Counts::captures, &Counts::waits}) {
+    after.*count -= before.*count;
+  }
+  return after;
+}
+
+// Of one call, once the form of its CUDA graph has been chosen.
+emulator::Counts settled_traffic_of(const std::function<void()>& call) {
+  for (int i = 0; i < 12; ++i) call();
+  synchronize();
+  return traffic_of(call);
 }
 
 struct Training {
@@ -58,6 +69,49 @@ TEST_CASE_METHOD(Training, "a traced step with loss scaling is one CUDA graph, a
   CHECK(traffic.launches == 4L * 10);  // The rate's upload; and the rate, the batch and the loss.
   CHECK(traffic.captures == 0);
   CHECK(traffic.waits == 0);
+}
+
+TEST_CASE("an optimizer updates many parameters in one launch, also when a user wrote it") {
+  const auto nodes_for = [](size_t count, bool in_plain_ops) {
+    std::vector<Variable> parameters;
+    std::vector<Tensor> gradients;
+    while (parameters.size() < count)
+      parameters.emplace_back(gradients.emplace_back(ones({300 * std::ssize(gradients) + 4})) * 2);
+    optim::AdamW optimizer(parameters);
+    const auto step = trace([&](const std::vector<Tensor>& given) {
+      if (!in_plain_ops) return optimizer.apply_gradients(given);
+      for (size_t i = 0; i < count; ++i) parameters[i].assign(parameters[i] * 0.99 - 0.1 * sign(given[i]));
+    });
+    return settled_traffic_of([&] { step(gradients); }).graph_nodes;
+  };
+  CHECK(nodes_for(16, false) == nodes_for(1, false));
+  CHECK(nodes_for(16, true) == 1);
+}
+
+TEST_CASE("a CUDA graph's branches run side by side if that is faster") {
+  const auto traffic_with = [](int links) {
+    const auto step = trace([&](Tensor x, Tensor y) {
+      for (int i = 0; i < links; ++i) x = softmax(x, 0), y = log_softmax(y, 0);
+      return std::pair{x, y};
+    });
+    return settled_traffic_of([&, x = ones({5})] { step(x, x); });
+  };
+  const emulator::Counts longer = traffic_with(6), shorter = traffic_with(1);
+  CHECK(longer.graph_nodes == 12);
+  CHECK(longer.graph_depth == 6);
+  CHECK(shorter.graph_depth == 2);  // The emulator takes longer to start a graph that has branches.
+}
+
+// The emulator's first proposal takes two launches, and its second one.
+TEST_CASE("a traced product takes the fastest algorithm, unless results must be deterministic") {
+  const Tensor x = ones({8, 8});
+  const auto product = [](const Tensor& a) { return matmul(a, a); };
+  const auto nodes = [&] { return settled_traffic_of([&, step = trace(product)] { step(x); }).graph_nodes; };
+  CHECK(nodes() == 1);
+  CHECK(traffic_of([&] { product(x); }).waits == 0);
+  set_deterministic(true);
+  CHECK(nodes() == 2);
+  set_deterministic(false);
 }
 
 TEST_CASE("linear systems and determinants never wait for the GPU, and join a CUDA graph") {

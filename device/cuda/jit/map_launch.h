@@ -1,0 +1,32 @@
+// The launch of a loop that maps elements, alone or together with others of the same source.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "reel/device/cuda/jit/arguments.h"
+#include "reel/device/cuda/jit/function.h"
+
+namespace reel::cuda {
+
+/// What a Kernel runs. Whoever wraps that kernel hides this type, and so keeps it from being joined.
+class MapLaunch {
+ public:
+  /// The text finds its place in the grid in `p_block` and `p_blocks`.
+  MapLaunch(Gpu& gpu, KernelText text, Grid grid, Arguments arguments);
+
+  void operator()(const Buffers& buffers);
+
+  /// Backend::kind_of and Backend::join.
+  static const void* kind_of(const Kernel& kernel);
+  static Kernel join(const std::vector<JoinedPart>& parts);
+
+ private:
+  Gpu* gpu_;
+  std::shared_ptr<const KernelText> text_;
+  Function function_;
+  Grid grid_;
+  Arguments arguments_;
+};
+
+}  // namespace reel::cuda

@@ -1,0 +1,34 @@
+// Hands out ranges of a buffer that grows as needed: the smallest gap that fits, with neighbouring gaps merged.
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <map>
+#include <set>
+#include <utility>
+
+namespace reel::graph {
+
+class Arena {
+ public:
+  /// Whoever takes a range over has to wait for its last user. So for steps that may run `side_by_side`, small ranges
+  /// rest a while. A step with large ones fills the device by itself.
+  explicit Arena(bool side_by_side) : most_resting_(side_by_side ? 64 : 0) {}
+
+  size_t take(size_t bytes);
+  void give_back(size_t offset, size_t bytes);
+
+  size_t size() const { return end_; }
+
+ private:
+  void add_gap(size_t offset, size_t bytes);
+  size_t remove_gap(size_t offset);
+
+  size_t most_resting_;
+  std::deque<std::pair<size_t, size_t>> resting_;
+  std::map<size_t, size_t> gaps_;
+  std::set<std::pair<size_t, size_t>> by_size_;
+  size_t end_ = 0;
+};
+
+}  // namespace reel::graph
