@@ -5,6 +5,7 @@
 #include "reel/core/fail.h"
 #include "reel/ops/comparison.h"
 #include "reel/ops/creation.h"
+#include "reel/ops/manipulation.h"
 #include "reel/ops/rules.h"
 #include "reel/ops/slicing.h"
 #include "reel/ops/view.h"
@@ -71,7 +72,7 @@ Blocks flat_jacobian(const SourceFunction& function, const Sources& sources, Der
     const Blocks columns = on_unit_vectors(push, inputs);
     blocks.resize(outputs.size());
     for (size_t i = 0; i < outputs.size(); ++i) {
-      for (const auto& column : columns) blocks[i].push_back(batching::moved(column[i], 0, outputs[i].ndim()));
+      for (const auto& column : columns) blocks[i].push_back(moveaxis(column[i], 0, outputs[i].ndim()));
     }
   }
   for (size_t i = 0; i < outputs.size(); ++i) {

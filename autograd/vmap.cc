@@ -3,7 +3,7 @@
 #include "reel/autograd/batching.h"
 #include "reel/core/fail.h"
 #include "reel/ops/checks.h"
-#include "reel/ops/rules.h"
+#include "reel/ops/manipulation.h"
 
 namespace reel::detail {
 namespace {
@@ -38,7 +38,7 @@ std::vector<Tensor> flat_vmap(const SourceFunction& function, const Sources& sou
             argument, spec, spec.shape[axis], axis, *size);
       }
       size = spec.shape[axis];
-      batch = batching::moved(std::visit([](const Tensor& value) { return value; }, source), axis, 0);
+      batch = moveaxis(std::visit([](const Tensor& value) { return value; }, source), axis, 0);
     }
   }
   if (!size) fail("vmap: no tensor is mapped, so the option `size` must be given");
@@ -52,7 +52,7 @@ std::vector<Tensor> flat_vmap(const SourceFunction& function, const Sources& sou
     if (!out_axes[i]) continue;
     results.stack(i, *size);
     Tensor& result = results.tensors[i];
-    result = batching::moved(result, 0, resolve_axis("vmap", *out_axes[i], result.spec()));
+    result = moveaxis(result, 0, resolve_axis("vmap", *out_axes[i], result.spec()));
   }
   return std::move(results.tensors);
 }

@@ -97,7 +97,8 @@ Tensor tile(const Tensor& x, const Shape& repetitions) {
 }
 
 Tensor moveaxis(const Tensor& x, int64_t source, int64_t destination) {
-  return moveaxis(x, Shape{source}, Shape{destination});
+  const bool stays = resolve_axis("moveaxis", source, x.spec()) == resolve_axis("moveaxis", destination, x.spec());
+  return stays ? x : moveaxis(x, Shape{source}, Shape{destination});
 }
 
 Tensor moveaxis(const Tensor& x, const Shape& source, const Shape& destination) {

@@ -2,6 +2,7 @@
 
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/attributes.h"
+#include "reel/ops/manipulation.h"
 #include "reel/ops/primitives.h"
 #include "reel/ops/scalar_tensor.h"
 #include "reel/ops/view.h"
@@ -60,22 +61,14 @@ Tensor batching::aligned(const Batch& b, size_t input, int64_t ndim) {
   return reshape(b[input], shape);
 }
 
-Tensor batching::moved(const Tensor& x, int64_t from, int64_t to) {
-  if (from == to) return x;
-  Shape axes;
-  for (int64_t axis = 0; axis < x.ndim(); ++axis) {
-    if (axis != from) axes.push_back(axis);
-  }
-  axes.insert(axes.begin() + to, from);
-  return transpose(x, axes);
-}
+Tensor batching::moved(const Tensor& x, int64_t from, int64_t to) { return moveaxis(x, from, to); }
 
-Tensor batching::merged(const Tensor& x, int64_t axis) { return flatten(moved(x, 0, axis), axis, axis + 1); }
+Tensor batching::merged(const Tensor& x, int64_t axis) { return flatten(moveaxis(x, 0, axis), axis, axis + 1); }
 
 Tensor batching::unmerged(const Tensor& x, int64_t size, const Shape& shape, int64_t axis) {
   Shape split = shape;
   split.insert(split.begin() + axis, size);
-  return moved(reshape(x, split), axis, 0);
+  return moveaxis(reshape(x, split), axis, 0);
 }
 
 Tensors batching::unmerged(const Batch& b, Tensors results) {

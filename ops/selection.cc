@@ -10,6 +10,7 @@
 #include "reel/ops/creation.h"
 #include "reel/ops/gather.h"
 #include "reel/ops/index_tensors.h"
+#include "reel/ops/manipulation.h"
 #include "reel/ops/primitives.h"
 #include "reel/ops/rules.h"
 #include "reel/ops/scalar_tensor.h"
@@ -156,7 +157,7 @@ Tensor Selection::read(const Tensor& x) const {
     part = take(flatten(part, gathered.first, gathered.last), positions(gathered), gathered.first);
     part = reshape(part, sizes(&SliceAttrs::count));
   }
-  if (arrays_lead_) part = batching::moved(part, first_array_, 0);
+  if (arrays_lead_) part = moveaxis(part, first_array_, 0);
   return reshape(part, shape());
 }
 
@@ -173,7 +174,7 @@ Tensor Selection::broadcast(const Tensor& value) const {
 Tensor Selection::arranged(const Tensor& value) const {
   Shape counts = sizes(&SliceAttrs::count);
   if (arrays_lead_) std::rotate(counts.begin(), counts.begin() + first_array_, counts.begin() + first_array_ + 1);
-  return batching::moved(reshape(broadcast(value), counts), place_of_arrays(), first_array_);
+  return moveaxis(reshape(broadcast(value), counts), place_of_arrays(), first_array_);
 }
 
 Selection::Scatter Selection::scatter(const Tensor& value) const {
