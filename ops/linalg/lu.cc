@@ -102,8 +102,7 @@ Tensors determinant_tangent(const Jvp& j) {
 // The determinant's Hessian times `direction`. A cofactor is linear in each column but its own, so its change is a sum
 // over matrices that have one column from `direction`. With no division, that holds at every rank.
 Tensor change_of_cofactors(const Tensor& a, const Tensor& direction) {
-  const auto [replaced, column] = Coordinates(a);
-  const Tensor is_replaced = as_row(replaced == column);
+  const Tensor is_replaced = as_row(diagonal_mask(a));
   const Tensor variants = where(is_replaced, expand_dims(direction, -3), expand_dims(a, -3));
   return sum(where(is_replaced, 0, dispatch_one(prim::cofactors, {&variants})), -3);
 }

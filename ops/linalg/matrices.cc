@@ -72,9 +72,7 @@ Tensor for_each_of(const Tensor& a, const Tensor& b) {
 
 Tensor symmetric_part(const Tensor& a) { return (a + transposed(a)) / 2; }
 
-Coordinates::Coordinates(const Tensor& a) : column(arange(height(a), DType::i64, a.device())) {
-  row = as_column(column);
-}
+Tensor diagonal_mask(const Tensor& a) { return eye(height(a), DType::boolean, a.device()); }
 
 Tensor identity_like(const Tensor& a) { return for_each_of(a, eye(height(a), a.dtype(), a.device())); }
 

@@ -72,12 +72,8 @@ inline Tensor as_row(const Tensor& vectors) { return expand_dims(vectors, -2); }
 inline Tensor as_column(const Tensor& vectors) { return expand_dims(vectors, -1); }
 Tensor symmetric_part(const Tensor& a);
 
-/// The coordinates in a square matrix that is as high as `a`. A comparison of the two is a mask.
-struct Coordinates {
-  explicit Coordinates(const Tensor& a);
-
-  Tensor row, column;
-};
+/// The mask of the diagonal of a square matrix that is as high as `a`.
+Tensor diagonal_mask(const Tensor& a);
 
 /// For each matrix of `a`, an identity matrix that is as high.
 Tensor identity_like(const Tensor& a);

@@ -1,4 +1,5 @@
 #include "reel/core/fail.h"
+#include "reel/ops/grids.h"
 #include "reel/ops/linalg/matrices.h"
 #include "reel/ops/slicing.h"
 
@@ -20,8 +21,7 @@ Tensor qr_gradient(Vjp& v) {
   const Tensor dq = v.grad(0).defined() ? basis.gradient_of_first(v.grad(0)) : Tensor();
   const Tensor mixed = add_defined(v.grad(1).defined() ? matmul(r, transposed(v.grad(1))) : Tensor(),
                                    dq.defined() ? -matmul(transposed(dq), basis.first()) : Tensor());
-  const auto [row, column] = Coordinates(r);
-  const Tensor total = add_defined(dq, matmul(basis.first(), where(row >= column, mixed, transposed(mixed))));
+  const Tensor total = add_defined(dq, matmul(basis.first(), tril(mixed) + triu(transposed(mixed), 1)));
   return transposed(substitute(r, transposed(total), {.upper = true}));
 }
 
@@ -31,8 +31,7 @@ Tensors qr_tangents(const Jvp& j) {
   const Basis basis(j.output(0), width(r));
   const Tensor scaled = transposed(substitute(transposed(r), transposed(j.tangent()), {}));
   const Tensor both = matmul(transposed(basis.first()), scaled);
-  const auto [row, column] = Coordinates(r);
-  const Tensor upper = where(row < column, both + transposed(both), where(row == column, both, 0));
+  const Tensor upper = triu(both) + triu(transposed(both), 1);
   return {basis.tangent_of_all(scaled - matmul(basis.first(), upper)), matmul(upper, r)};
 }
 

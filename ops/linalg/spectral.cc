@@ -13,10 +13,7 @@ namespace {
 Tensor ratio(const Tensor& x, const Tensor& y) { return x / where(logical_and(x == 0, y == 0), 1, y); }
 
 // The same off the diagonal, and 0 on it.
-Tensor ratio_of_pairs(const Tensor& x, const Tensor& y) {
-  const auto [row, column] = Coordinates(x);
-  return ratio(where(row == column, 0, x), y);
-}
+Tensor ratio_of_pairs(const Tensor& x, const Tensor& y) { return ratio(where(diagonal_mask(x), 0, x), y); }
 
 Tensor over_gaps(const Tensor& x, const Tensor& values) {
   return ratio_of_pairs(x, as_row(values) - as_column(values));

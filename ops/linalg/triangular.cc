@@ -1,5 +1,6 @@
 // Triangular systems, and the Cholesky factor.
 
+#include "reel/ops/grids.h"
 #include "reel/ops/linalg/matrices.h"
 
 namespace reel {
@@ -8,9 +9,8 @@ namespace {
 
 // The elements of `a` that a solver reads, among zeros.
 Tensor part_read(const Tensor& a, TriangularAttrs attrs) {
-  auto [row, column] = Coordinates(a);
-  if (attrs.upper) std::swap(row, column);
-  return where(attrs.unit_diagonal ? row > column : row >= column, a, 0);
+  const int64_t skipped = attrs.unit_diagonal ? 1 : 0;
+  return attrs.upper ? triu(a, skipped) : tril(a, -skipped);
 }
 
 Tensors substitution_gradients(Vjp& v) {
@@ -31,10 +31,7 @@ Tensors batch_substitution(const Batch& b) {
 }
 
 // The lower triangular `x` for which `x + xᵀ` has the lower triangle of `a`.
-Tensor lower_half(const Tensor& a) {
-  const auto [row, column] = Coordinates(a);
-  return where(row > column, a, where(row == column, a / 2, 0));
-}
+Tensor lower_half(const Tensor& a) { return tril(where(diagonal_mask(a), a / 2, a)); }
 
 // `t⁻¹ xᵀ t⁻ᵀ`.
 Tensor divided_on_both_sides(const Tensor& t, const Tensor& x, TriangularAttrs attrs) {
