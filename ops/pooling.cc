@@ -1,13 +1,13 @@
 #include "reel/ops/pooling.h"
 
 #include "reel/core/dispatch.h"
-#include "reel/core/fail.h"
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/creation.h"
 #include "reel/ops/gather.h"
 #include "reel/ops/primitives.h"
 #include "reel/ops/reduction.h"
 #include "reel/ops/rules.h"
+#include "reel/ops/spatial/sweep.h"
 #include "reel/ops/view.h"
 #include "reel/ops/windows.h"
 
@@ -23,10 +23,7 @@ Specs resized(const Call& call, Size2d size) {
 Specs infer_forward(const Call& call) {
   const Window window = window_of(call);
   check_window(call.op.name, window, call[0].spec());
-  if (2 * window.padding.height > window.kernel.height || 2 * window.padding.width > window.kernel.width) {
-    fail("{}: the padding, {} by {}, must be at most half the kernel size, {} by {}", call.op.name,
-         window.padding.height, window.padding.width, window.kernel.height, window.kernel.width);
-  }
+  spatial::require_pool_padding(call.op.name, spatial::per_axis(window.kernel), spatial::per_axis(window.padding));
   return resized(call, window.output());
 }
 

@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "reel/core/dispatch.h"
-#include "reel/core/fail.h"
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/checks.h"
 #include "reel/ops/comparison.h"
@@ -41,9 +40,7 @@ Sweeps checked_sweeps(std::string_view caller, const Tensor& x, const Shape& ker
   require_floating(caller, x.spec());
   Sweeps sweeps = sweeps_of(caller, sizes, kernel, stride, padding, Shape(kernel.size(), 1));
   require_fit(caller, sweeps, x.spec());
-  if (std::ranges::any_of(sweeps, [](const Sweep& sweep) { return 2 * sweep.padding > sweep.kernel; })) {
-    fail("{}: the padding, {}, must be at most half the kernel size, {}", caller, padding, kernel);
-  }
+  require_pool_padding(caller, kernel, padding);
   return sweeps;
 }
 

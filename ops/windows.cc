@@ -2,24 +2,16 @@
 
 #include <algorithm>
 
-#include "reel/core/fail.h"
 #include "reel/core/tensor_memory.h"
 #include "reel/ops/checks.h"
 #include "reel/ops/creation.h"
 #include "reel/ops/gather.h"
 #include "reel/ops/slicing.h"
+#include "reel/ops/spatial/sweep.h"
 #include "reel/ops/view.h"
 
 namespace reel {
 namespace {
-
-constexpr int64_t largest_size = int64_t{1} << 30;  // Keeps the window's arithmetic far from overflow.
-
-void require_at_least(std::string_view caller, std::string_view role, Size2d size, int64_t lowest) {
-  if (std::min(size.height, size.width) < lowest || std::max(size.height, size.width) > largest_size) {
-    fail("{}: the {} is {} by {}, but must be from {} to 2^30", caller, role, size.height, size.width, lowest);
-  }
-}
 
 // For each pixel of the window and each place: the position in the flattened image, or one past its end for a zero.
 Tensor window_positions(const Window& w, Overhang overhang, Device device) {
@@ -48,26 +40,17 @@ Tensor window_positions(const Window& w, Overhang overhang, Device device) {
 }  // namespace
 
 Size2d image_size(std::string_view caller, const TensorSpec& x) {
-  if (x.ndim() != 3 && x.ndim() != 4) {
-    fail("{}: the input is {}, but must be [batch, channels, height, width] or [channels, height, width]", caller, x);
-  }
+  const Shape sizes = spatial::sizes_of(caller, x, 2);
   require_floating(caller, x);
-  return {x.shape[-2], x.shape[-1]};
+  return {sizes[0], sizes[1]};
 }
 
 void check_window(std::string_view caller, const Window& window, const TensorSpec& x) {
-  require_at_least(caller, "image", window.image, 1);
-  require_at_least(caller, "kernel size", window.kernel, 1);
-  require_at_least(caller, "stride", window.stride, 1);
-  require_at_least(caller, "dilation", window.dilation, 1);
-  require_at_least(caller, "padding", window.padding, 0);
-  const Size2d span(window.dilation.height * (window.kernel.height - 1) + 1,
-                    window.dilation.width * (window.kernel.width - 1) + 1);
-  if (span.height > window.image.height + 2 * window.padding.height ||
-      span.width > window.image.width + 2 * window.padding.width) {
-    fail("{}: a window of {} by {} does not fit {} with a padding of {} by {}", caller, span.height, span.width, x,
-         window.padding.height, window.padding.width);
-  }
+  using namespace spatial;
+  require_range(caller, "image", per_axis(window.image), 1);
+  const Sweeps sweeps = sweeps_of(caller, per_axis(window.image), per_axis(window.kernel), per_axis(window.stride),
+                                  per_axis(window.padding), per_axis(window.dilation));
+  require_fit(caller, sweeps, x);
 }
 
 Tensor unfold(const Tensor& images, const Window& window, Overhang overhang) {

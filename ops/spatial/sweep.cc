@@ -54,6 +54,14 @@ void require_fit(std::string_view caller, const Sweeps& sweeps, const TensorSpec
   fail("{}: a window of {} does not fit {} with a padding of {}", caller, spans, x, padding);
 }
 
+void require_pool_padding(std::string_view caller, const Shape& kernel, const Shape& padding) {
+  for (int64_t i = 0; i < kernel.ndim(); ++i) {
+    if (2 * padding[i] > kernel[i]) {
+      fail("{}: the padding, {}, must be at most half the kernel size, {}", caller, padding, kernel);
+    }
+  }
+}
+
 Window window_of(const Sweep& rows, const Sweep& columns) {
   return {{rows.size, columns.size},
           {rows.kernel, columns.kernel},

@@ -46,6 +46,9 @@ Sweeps sweeps_of(std::string_view caller, const Shape& sizes, const Shape& kerne
 /// Throws unless the window fits the padded `x` at least once.
 void require_fit(std::string_view caller, const Sweeps& sweeps, const TensorSpec& x);
 
+/// Throws unless a pool's padding is at most half its kernel size, so that every window holds an element.
+void require_pool_padding(std::string_view caller, const Shape& kernel, const Shape& padding);
+
 Window window_of(const Sweep& rows, const Sweep& columns);
 
 /// `function` of a batch, applied to an `x` that has `count` spatial axes and may lack the batch axis.

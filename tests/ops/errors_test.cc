@@ -145,11 +145,11 @@ TEST_CASE("errors of convolution") {
   EXPECT_ERROR(conv2d(x, weight.astype(DType::f64)), "conv2d", "f64[6, 4, 3, 3]", "astype");
   EXPECT_ERROR(conv2d(x.astype(DType::u8), weight), "conv2d", "u8[1, 4, 5, 5]", "floating-point");
   EXPECT_ERROR(conv2d(x, ones({6, 4, 0, 3})), "conv2d", "kernel size");
-  EXPECT_ERROR(conv2d(x, weight, {.stride = {1, 0}}), "conv2d", "stride", "1 by 0");
+  EXPECT_ERROR(conv2d(x, weight, {.stride = {1, 0}}), "conv2d", "stride", "[1, 0]");
   EXPECT_ERROR(conv2d(x, weight, {.padding = -1}), "conv2d", "padding", "-1");
   EXPECT_ERROR(conv2d(x, weight, {.padding = INT64_MAX}), "conv2d", "padding");
   EXPECT_ERROR(conv2d(x, weight, {.dilation = 0}), "conv2d", "dilation");
-  EXPECT_ERROR(conv2d(x, weight, {.dilation = 3}), "conv2d", "7 by 7", "does not fit");
+  EXPECT_ERROR(conv2d(x, weight, {.dilation = 3}), "conv2d", "[7, 7]", "does not fit");
   EXPECT_ERROR(conv2d(x, weight, {.groups = 0}), "conv2d", "0 groups");
   EXPECT_ERROR(conv2d(x, ones({6, 1, 3, 3}), {.groups = 4}), "conv2d", "6 output channels", "4 groups");
 }
@@ -158,10 +158,10 @@ TEST_CASE("errors of pooling") {
   const Tensor x = ones({1, 4, 5, 5});
   EXPECT_ERROR(max_pool2d(ones({5, 5}), 2), "max_pool2d", "f32[5, 5]");
   EXPECT_ERROR(max_pool2d(x, 0), "max_pool2d", "kernel size");
-  EXPECT_ERROR(max_pool2d(x, {2, 6}), "max_pool2d", "2 by 6", "does not fit");
+  EXPECT_ERROR(max_pool2d(x, {2, 6}), "max_pool2d", "[2, 6]", "does not fit");
   EXPECT_ERROR(max_pool2d(x, 3, {.padding = 2}), "max_pool2d", "padding", "half");
   EXPECT_ERROR(avg_pool2d(x, 2, {.stride = 0}), "avg_pool2d", "stride");
-  EXPECT_ERROR(avg_pool2d(ones({1, 0, 5}), 2, {.padding = 1}), "avg_pool2d", "0 by 5");
+  EXPECT_ERROR(avg_pool2d(ones({1, 0, 5}), 2, {.padding = 1}), "avg_pool2d", "f32[1, 0, 5]", "from 1 to 2^30");
   EXPECT_ERROR(avg_pool2d(x > 0, 2), "avg_pool2d", "bool[1, 4, 5, 5]", "floating-point");
 }
 
