@@ -9,6 +9,7 @@
 #include "reel/ops/autocasting.h"
 #include "reel/ops/checks.h"
 #include "reel/ops/comparison.h"
+#include "reel/ops/conversion.h"
 #include "reel/ops/creation.h"
 #include "reel/ops/matmul.h"
 #include "reel/ops/primitives.h"
@@ -23,14 +24,12 @@ namespace {
 
 constexpr std::string_view caller = "scaled_dot_product_attention";
 
-Tensor widened(const Tensor& x) { return x.astype(compute_dtype(x.dtype())); }
-
 Tensor optional_input(const Call& call, size_t i) { return i < call.inputs.size() ? call[i] : Tensor(); }
 
 // The softmax of the scores, all at once, in the compute dtype.
 struct Weights {
   Weights(const Tensor& query, const Tensor& key, const Tensor& mask, AttentionAttrs attrs) {
-    Tensor scores = matmul(widened(query), matrix_transpose(widened(key))) * attrs.scale;
+    Tensor scores = matmul(in_compute_dtype(query), matrix_transpose(in_compute_dtype(key))) * attrs.scale;
     if (mask.defined()) scores = mask.dtype() == DType::boolean ? where(mask, scores, -INFINITY) : scores + mask;
     if (attrs.causal) {
       const auto positions = [&](int64_t axis) { return arange(scores.shape()[axis], {}, scores.device()); };
@@ -48,7 +47,7 @@ struct Weights {
 
   // The gradient of the scores, from that of the output.
   Tensor score_gradient(const Tensor& grad, const Tensor& value) const {
-    const Tensor weight_gradient = matmul(widened(grad), matrix_transpose(widened(value)));
+    const Tensor weight_gradient = matmul(in_compute_dtype(grad), matrix_transpose(in_compute_dtype(value)));
     return values * (weight_gradient - sum(values * weight_gradient, -1, true));
   }
 
@@ -91,7 +90,7 @@ Specs infer_backward(const Call& call) {
 
 Tensors decompose_forward(const Call& call) {
   const Weights weights(call[0], call[1], optional_input(call, 3), call.attrs.as<AttentionAttrs>());
-  return {matmul(weights.values, widened(call[2])).astype(call[0].dtype()), weights.log_total};
+  return {matmul(weights.values, in_compute_dtype(call[2])).astype(call[0].dtype()), weights.log_total};
 }
 
 // The weights are computed again, so that higher derivatives see how they depend on the query and the key.
@@ -100,7 +99,9 @@ Tensors decompose_backward(const Call& call) {
   const Tensor &grad = call[0], &query = call[1], &key = call[2], &value = call[3];
   const Weights weights(query, key, optional_input(call, 6), attrs);
   const Tensor scaled = weights.score_gradient(grad, value) * attrs.scale;
-  const auto product = [&](const Tensor& a, const Tensor& b) { return matmul(a, widened(b)).astype(query.dtype()); };
+  const auto product = [&](const Tensor& a, const Tensor& b) {
+    return matmul(a, in_compute_dtype(b)).astype(query.dtype());
+  };
   return {product(scaled, key), product(matrix_transpose(scaled), query),
           product(matrix_transpose(weights.values), grad)};
 }
@@ -162,7 +163,7 @@ Shape check_operands(const TensorSpec& query, const TensorSpec& key, const Tenso
 Tensor as_bias(const Tensor& mask, DType dtype) {
   if (mask.dtype() == dtype || dtype == DType::f64) return mask.astype(dtype);
   const double limit = dtype == DType::f16 ? 65504 : 0x1p120;  // It leaves a kernel room to scale the scores.
-  const Tensor wide = widened(mask);
+  const Tensor wide = in_compute_dtype(mask);
   return where(isinf(wide), wide, clip(wide, -limit, limit)).astype(dtype);
 }
 
@@ -214,7 +215,7 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   Tensor output;
   if (options.dropout != 0) {
     const Tensor kept = dropout(Weights(inputs[0], inputs[1], mask, attrs).values, options.dropout);
-    output = matmul(kept, widened(inputs[2])).astype(q.dtype());
+    output = matmul(kept, in_compute_dtype(inputs[2])).astype(q.dtype());
   } else if (mask.defined()) {
     output = dispatch_one(prim::attention, {&inputs[0], &inputs[1], &inputs[2], &mask}, attrs);
   } else {

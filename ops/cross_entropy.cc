@@ -4,6 +4,7 @@
 #include "reel/core/fail.h"
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/checks.h"
+#include "reel/ops/conversion.h"
 #include "reel/ops/gather.h"
 #include "reel/ops/primitives.h"
 #include "reel/ops/rules.h"
@@ -31,7 +32,7 @@ Specs infer_backward(const Call& call) {
 }
 
 Tensors decompose_forward(const Call& call) {
-  const Tensor log_probabilities = log_softmax(call[0].astype(compute_dtype(call[0].dtype())), 1);
+  const Tensor log_probabilities = log_softmax(in_compute_dtype(call[0]), 1);
   const Tensor labels = expand_dims(call[1], 1);
   return {-squeeze(dispatch_one(prim::gather, {&log_probabilities, &labels}, GatherAttrs{1, /*labels=*/true}), 1)};
 }

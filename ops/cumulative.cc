@@ -9,6 +9,7 @@
 #include "reel/ops/autocasting.h"
 #include "reel/ops/checks.h"
 #include "reel/ops/comparison.h"
+#include "reel/ops/conversion.h"
 #include "reel/ops/manipulation.h"
 #include "reel/ops/primitives.h"
 #include "reel/ops/rules.h"
@@ -102,7 +103,7 @@ Tensor product_of_others(const Tensor& x, AxisSet axes) {
   }
   const int64_t last = rows.ndim();
   rows.push_back(length);
-  const Tensor turned = transpose(x.astype(compute_dtype(x.dtype())), order), lines = reshape(turned, rows);
+  const Tensor turned = transpose(in_compute_dtype(x), order), lines = reshape(turned, rows);
   const auto of_earlier = [&](const Tensor& factors) { return cumprod(delayed(1, factors, last), last); };
   const Tensor others = of_earlier(lines) * flip(of_earlier(flip(lines, last)), last);
   return transpose(reshape(others, turned.shape()), inverse);

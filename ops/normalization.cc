@@ -15,6 +15,7 @@
 #include "reel/ops/autocasting.h"
 #include "reel/ops/checks.h"
 #include "reel/ops/comparison.h"
+#include "reel/ops/conversion.h"
 #include "reel/ops/creation.h"
 #include "reel/ops/dtype_info.h"
 #include "reel/ops/primitives.h"
@@ -34,13 +35,11 @@ Shape axes_but_one(const Tensor& x) {
 
 bool is_layer_norm(const Call& call) { return &call.op == &prim::layer_norm || &call.op == &prim::layer_norm_backward; }
 
-Tensor widened(const Tensor& x) { return x.astype(compute_dtype(x.dtype())); }
-
 // A vector that broadcasts along axis 1 of `x`.
 Tensor along_axis_one(const Tensor& vector, const Tensor& x) {
   Shape shape(x.shape().size() - 1, 1);
   shape[0] = vector.size();
-  return reshape(widened(vector), shape);
+  return reshape(in_compute_dtype(vector), shape);
 }
 
 Specs infer_forward(const Call& call) {
@@ -57,8 +56,8 @@ Specs infer_backward(const Call& call) {
 struct Standardized {
   Standardized(const Call& call, const Tensor& x) : axes(is_layer_norm(call) ? Shape{1} : axes_but_one(x)) {
     // The second round removes the rounding error of a mean that dwarfs the spread.
-    const Tensor rough_mean = average(widened(x));
-    const Tensor roughly_centred = widened(x) - rough_mean;
+    const Tensor rough_mean = average(in_compute_dtype(x));
+    const Tensor roughly_centred = in_compute_dtype(x) - rough_mean;
     const Tensor residual = average(roughly_centred);
     const Tensor centred = roughly_centred - residual;
     mean = rough_mean + where(isfinite(residual), residual, 0);
@@ -81,7 +80,7 @@ Tensors decompose_forward(const Call& call) {
 
 // The statistics are taken again from x, so that higher derivatives see how they depend on it.
 Tensors decompose_backward(const Call& call) {
-  const Tensor grad = widened(call[0]);
+  const Tensor grad = in_compute_dtype(call[0]);
   const Tensor& x = call[1];
   const Standardized z(call, x);
   const Tensor g = grad * along_axis_one(call[2], x);
@@ -94,7 +93,7 @@ Tensors decompose_inference(const Call& call) {
   const Tensor& x = call[0];
   const auto channel = [&](size_t i) { return along_axis_one(call[i], x); };
   const Tensor scale = channel(1) * rsqrt(channel(4) + call.attrs.as<NormAttrs>().eps);
-  return {((widened(x) - channel(3)) * scale + channel(2)).astype(x.dtype())};
+  return {((in_compute_dtype(x) - channel(3)) * scale + channel(2)).astype(x.dtype())};
 }
 
 template <const Op& Backward>
@@ -127,7 +126,7 @@ Tensor parameter(std::string_view caller, std::string_view role, const Tensor& g
                  const Shape& shape) {
   require_shape(caller, role, given.spec(), shape);
   if (given.dtype() != compute_dtype(x.dtype())) require_same_dtype(caller, x.spec(), given.spec());
-  return widened(flatten(given));
+  return in_compute_dtype(flatten(given));
 }
 
 void check_input(std::string_view caller, const Tensor& x, double eps) {
@@ -240,7 +239,7 @@ Tensor group_norm(const Tensor& x, int64_t groups, const NormOptions& options) {
     return along_axis_one(parameter("group_norm", role, given, x, channels), x);
   };
   const Tensor input = autocast::widened(x);
-  Tensor y = widened(input);
+  Tensor y = in_compute_dtype(input);
   if (x.size() > 0) {
     const Tensor rows = reshape(y, {x.shape()[0] * groups, -1});
     y = reshape(layer_norm(rows, {rows.shape()[1]}, {.eps = options.eps}), x.shape());
@@ -254,7 +253,7 @@ Tensor rms_norm(const Tensor& x, const Shape& normalized_shape, const RmsNormOpt
   Shape axes;
   for (int64_t axis = leading_axes("rms_norm", x, normalized_shape); axis < x.ndim(); ++axis) axes.push_back(axis);
   check_input("rms_norm", x, options.eps.value_or(0));
-  const Tensor input = autocast::widened(x), wide = widened(input);
+  const Tensor input = autocast::widened(x), wide = in_compute_dtype(input);
   Tensor y = wide * rsqrt(mean(square(wide), axes, true) + options.eps.value_or(finfo(wide.dtype()).eps));
   if (options.weight.defined()) {
     y = std::move(y) * reshape(parameter("rms_norm", "weight", options.weight, x, normalized_shape), normalized_shape);

@@ -7,6 +7,7 @@
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/checks.h"
 #include "reel/ops/comparison.h"
+#include "reel/ops/conversion.h"
 #include "reel/ops/pooling.h"
 #include "reel/ops/primitives.h"
 #include "reel/ops/reduction.h"
@@ -26,7 +27,7 @@ Tensor pool(const Op& op, const Tensor& input, const Sweeps& sweeps, bool count_
     if (sweeps.size() == 1) return squeeze(pool_images(expand_dims(x, 2), {}, sweeps[0]), 2);
     if (sweeps.size() == 2) return pool_images(x, sweeps[0], sweeps[1]);
     // The planes come before the depth, so that the first maximum is the first in row-major order.
-    const Tensor wide = &op == &prim::avg_pool2d ? x.astype(compute_dtype(x.dtype())) : x;
+    const Tensor wide = &op == &prim::avg_pool2d ? in_compute_dtype(x) : x;
     const Tensor volumes = volumes_of(pool_images(planes_of(wide), sweeps[1], sweeps[2]), x.shape()[0], sweeps[0].size);
     Shape shape = volumes.shape();
     shape[2] = sweeps[0].places();
@@ -99,7 +100,7 @@ Tensor adaptive_average(std::string_view caller, const Tensor& x, const Shape& o
     return mean(x, axes, true).astype(x.dtype());
   }
   const bool all_even = std::ranges::all_of(all_bins, &Bins::is_even);
-  Tensor windows = all_even ? x : x.astype(compute_dtype(x.dtype()));
+  Tensor windows = all_even ? x : in_compute_dtype(x);
   Sweeps sweeps;
   std::vector<Tensor> corrections;
   for (const Bins& bins : all_bins) {

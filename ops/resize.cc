@@ -5,6 +5,7 @@
 #include "reel/core/fail.h"
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/checks.h"
+#include "reel/ops/conversion.h"
 #include "reel/ops/spatial/sweep.h"
 #include "reel/ops/spatial/tables.h"
 
@@ -64,7 +65,7 @@ Tensor resize(const Tensor& x, Size2d size, const ResizeOptions& options) {
     allocate(TensorSpec::row_major("resize", shape, x.dtype(), x.device()));
   }
 
-  Tensor y = blends ? x.astype(compute_dtype(x.dtype())) : x;
+  Tensor y = blends ? in_compute_dtype(x) : x;
   // Moving single pixels costs more than moving rows, so the width changes while there are the fewest rows.
   for (const int64_t axis : to[0] < from[0] ? Shape{-2, -1} : Shape{-1, -2}) {
     if (to[axis] == from[axis]) continue;
