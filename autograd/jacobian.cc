@@ -7,6 +7,7 @@
 #include "reel/ops/creation.h"
 #include "reel/ops/manipulation.h"
 #include "reel/ops/rules.h"
+#include "reel/ops/shapes.h"
 #include "reel/ops/slicing.h"
 #include "reel/ops/view.h"
 
@@ -14,11 +15,6 @@ namespace reel::detail {
 namespace {
 
 using Blocks = std::vector<std::vector<Tensor>>;
-
-Shape followed_by(Shape first, const Shape& second) {
-  for (const int64_t size : second) first.push_back(size);
-  return first;
-}
 
 // Runs a linear function once, on all unit vectors of the space that `specs` span. For each spec, gives the results
 // with one more axis in front, for that spec's elements.

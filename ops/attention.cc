@@ -17,6 +17,7 @@
 #include "reel/ops/real_functions.h"
 #include "reel/ops/reduction.h"
 #include "reel/ops/rules.h"
+#include "reel/ops/shapes.h"
 #include "reel/ops/view.h"
 
 namespace reel {
@@ -133,12 +134,6 @@ Tensors batch_attention(const Batch& b) {
   return batching::unmerged(b, dispatch_all(b.call.op, inputs, b.call.attrs));
 }
 
-Shape with_matrix(Shape leading, int64_t rows, int64_t columns) {
-  leading.push_back(rows);
-  leading.push_back(columns);
-  return leading;
-}
-
 // Gives the leading axes of the result.
 Shape check_operands(const TensorSpec& query, const TensorSpec& key, const TensorSpec& value, const Tensor& mask) {
   std::optional<Shape> leading = Shape{};
@@ -152,7 +147,7 @@ Shape check_operands(const TensorSpec& query, const TensorSpec& key, const Tenso
     fail("{}: the query {}, the key {} and the value {} must be [..., L, E], [..., S, E] and [..., S, V]", caller,
          query, key, value);
   }
-  const Shape scores = with_matrix(*leading, query.shape[-2], key.shape[-2]);
+  const Shape scores = followed_by(*leading, {query.shape[-2], key.shape[-2]});
   if (mask.defined() && (is_integer(mask.dtype()) || !broadcasts_to(mask.shape(), scores))) {
     fail("{}: the mask is {}, but must be bool or floating-point, and broadcast to {}", caller, mask.spec(), scores);
   }
@@ -176,7 +171,7 @@ Tensor with_four_axes(const Tensor& x, Shape leading, bool is_mask = false) {
   if (is_mask && std::all_of(own.begin(), own.end() - 3, [](int64_t size) { return size == 1; })) {
     return reshape(x, {1, own[-3], own[-2], own[-1]});
   }
-  return flatten(broadcast_to(x, with_matrix(leading, own[-2], own[-1])), 0, -4);
+  return flatten(broadcast_to(x, followed_by(leading, {own[-2], own[-1]})), 0, -4);
 }
 
 }  // namespace
@@ -221,7 +216,7 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   } else {
     output = dispatch_one(prim::attention, {&inputs[0], &inputs[1], &inputs[2]}, attrs);
   }
-  return reshape(output, with_matrix(leading, q.shape()[-2], v.shape()[-1]));
+  return reshape(output, followed_by(leading, {q.shape()[-2], v.shape()[-1]}));
 }
 
 }  // namespace reel

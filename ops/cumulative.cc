@@ -14,6 +14,7 @@
 #include "reel/ops/primitives.h"
 #include "reel/ops/rules.h"
 #include "reel/ops/scalar_tensor.h"
+#include "reel/ops/shapes.h"
 #include "reel/ops/slicing.h"
 #include "reel/ops/view.h"
 
@@ -45,9 +46,7 @@ Tensor but_last(const Tensor& x, int64_t axis) { return slice(x, axis, Slice(0, 
 
 // `count` slices along `axis` that can be joined to `x`, from a 0-d tensor.
 Tensor slices_of(const Tensor& value, int64_t count, const Tensor& x, int64_t axis) {
-  Shape shape = x.shape();
-  shape[axis] = count;
-  return broadcast_to(value, shape);
+  return broadcast_to(value, with_size(x.shape(), axis, count));
 }
 
 // `x` after as many slices of `value` as make it `size` long.
@@ -90,12 +89,11 @@ Tensor cumsum_rule(Vjp& v) {
 
 // For each element, the product of the others that are reduced with it: of those before it, times those after it.
 Tensor product_of_others(const Tensor& x, AxisSet axes) {
-  Shape order, inverse(x.shape().size()), rows;
+  Shape order, rows;
   int64_t length = 1;
   for (const bool reduced : {false, true}) {
     for (int64_t axis = 0; axis < x.ndim(); ++axis) {
       if (axes.has(axis) != reduced) continue;
-      inverse[axis] = order.ndim();
       order.push_back(axis);
       if (reduced) length *= x.shape()[axis];
       if (!reduced) rows.push_back(x.shape()[axis]);
@@ -106,7 +104,7 @@ Tensor product_of_others(const Tensor& x, AxisSet axes) {
   const Tensor turned = transpose(in_compute_dtype(x), order), lines = reshape(turned, rows);
   const auto of_earlier = [&](const Tensor& factors) { return cumprod(delayed(1, factors, last), last); };
   const Tensor others = of_earlier(lines) * flip(of_earlier(flip(lines, last)), last);
-  return transpose(reshape(others, turned.shape()), inverse);
+  return transpose(reshape(others, turned.shape()), inverse_order(order));
 }
 
 Tensor prod_rule(Vjp& v) {

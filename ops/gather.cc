@@ -9,16 +9,12 @@
 #include "reel/ops/index_tensors.h"
 #include "reel/ops/primitives.h"
 #include "reel/ops/rules.h"
+#include "reel/ops/shapes.h"
 #include "reel/ops/slicing.h"
 #include "reel/ops/view.h"
 
 namespace reel {
 namespace {
-
-Shape with_size(Shape shape, int64_t axis, int64_t size) {
-  shape[axis] = size;
-  return shape;
-}
 
 Tensor gather_rule(Vjp& v) {
   const Tensor nothing = repeated_zero(v.spec(0));

@@ -9,6 +9,7 @@
 #include "reel/ops/creation.h"
 #include "reel/ops/manipulation.h"
 #include "reel/ops/primitives.h"
+#include "reel/ops/shapes.h"
 #include "reel/ops/slicing.h"
 #include "reel/ops/view.h"
 
@@ -18,9 +19,7 @@ namespace {
 // `x` between two tensors that broadcast to its margins.
 Tensor between(const Tensor& first, const Tensor& x, const Tensor& last, int64_t axis, PadWidth width) {
   const auto margin = [&](const Tensor& values, int64_t size) {
-    Shape shape = x.shape();
-    shape[axis] = size;
-    return broadcast_to(values, shape);
+    return broadcast_to(values, with_size(x.shape(), axis, size));
   };
   return concat({margin(first, width.before), x, margin(last, width.after)}, axis);
 }

@@ -10,6 +10,7 @@
 #include "reel/ops/gather.h"
 #include "reel/ops/index_tensors.h"
 #include "reel/ops/scalar_tensor.h"
+#include "reel/ops/shapes.h"
 #include "reel/ops/view.h"
 
 namespace reel {
@@ -27,9 +28,7 @@ Tensor column_of(std::string_view caller, const Tensor& x, const Tensor& ids, in
 
 // `count` rows like those of `x`, which take no memory.
 Tensor rows_of(Scalar value, const Tensor& x, int64_t count) {
-  Shape shape = x.shape();
-  shape[0] = count;
-  return broadcast_to(scalar_tensor(value, x.dtype(), x.device()), shape);
+  return broadcast_to(scalar_tensor(value, x.dtype(), x.device()), with_size(x.shape(), 0, count));
 }
 
 // A scatter rounds after each term, so it works in the widest dtype.

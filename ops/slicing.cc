@@ -6,15 +6,14 @@
 #include "reel/ops/primitives.h"
 #include "reel/ops/rules.h"
 #include "reel/ops/selection.h"
+#include "reel/ops/shapes.h"
 #include "reel/ops/view.h"
 
 namespace reel {
 namespace {
 
 Specs resized(const Call& call, int64_t axis, int64_t size) {
-  Shape shape = call[0].shape();
-  shape[axis] = size;
-  return {call.result(std::move(shape), call[0].dtype())};
+  return {call.result(with_size(call[0].shape(), axis, size), call[0].dtype())};
 }
 
 std::optional<View> view_slice(const Call& call, const Shape& /*shape*/) {

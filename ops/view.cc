@@ -5,6 +5,7 @@
 #include "reel/ops/checks.h"
 #include "reel/ops/primitives.h"
 #include "reel/ops/rules.h"
+#include "reel/ops/shapes.h"
 
 namespace reel {
 namespace {
@@ -49,12 +50,7 @@ Shape permuted(const Shape& values, const Attrs& axes) {
   return result;
 }
 
-Tensor transpose_rule(Vjp& v) {
-  const Shape axes = v.attrs().integers();
-  Shape inverse(axes.size());
-  for (int64_t i = 0; i < axes.ndim(); ++i) inverse[axes[i]] = i;
-  return transpose(v.grad(), inverse);
-}
+Tensor transpose_rule(Vjp& v) { return transpose(v.grad(), inverse_order(v.attrs().integers())); }
 
 Specs infer_broadcast(const Call& call) {
   TensorSpec spec = call.result(call.attrs.integers(), call[0].dtype());

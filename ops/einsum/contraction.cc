@@ -13,6 +13,7 @@
 #include "reel/ops/gather.h"
 #include "reel/ops/matmul.h"
 #include "reel/ops/reduction.h"
+#include "reel/ops/shapes.h"
 #include "reel/ops/view.h"
 
 namespace reel::contraction {
@@ -26,11 +27,6 @@ LabelSet set_of(const Shape& labels) {
   LabelSet set = 0;
   for (const int64_t label : labels) set |= LabelSet{1} << label;
   return set;
-}
-
-Shape joined(Shape first, const Shape& second) {
-  for (const int64_t label : second) first.push_back(label);
-  return first;
 }
 
 // A tensor with a label on each axis.
@@ -92,7 +88,7 @@ Term summed(const Term& term, LabelSet kept, DType dtype) {
 
 // For outer products, and for many dot products, which matmul is slow at.
 Term elementwise_product(const Term& a, const Term& b, LabelSet kept) {
-  const Shape labels = joined(a.labels, b.in_memory_order(~set_of(a.labels)));
+  const Shape labels = followed_by(a.labels, b.in_memory_order(~set_of(a.labels)));
   const DType dtype = a.values.dtype(), wide = kept == set_of(labels) ? dtype : compute_dtype(dtype);
   return summed({a.arranged(labels).astype(wide) * b.arranged(labels).astype(wide), labels}, kept, dtype);
 }
@@ -107,7 +103,7 @@ void avoid_copy(const Term& term, const Shape& inner, Shape& own, Shape& batch) 
   }
   for (const int64_t label : inner) depth *= term.size_of(label);
   if (merged < std::max<int64_t>(depth, 64)) return;
-  batch = joined({own.begin(), own.begin() + first}, batch);
+  batch = followed_by({own.begin(), own.begin() + first}, batch);
   own = Shape(own.begin() + first, own.end());
 }
 
@@ -122,7 +118,7 @@ Term product(const Term& a, const Term& b, LabelSet kept, const Shape& sizes) {
   Shape rows = a.in_memory_order(~shared), columns = b.in_memory_order(~shared);
   avoid_copy(larger, inner, a_is_larger ? rows : columns, batch);
 
-  const Shape labels = joined(joined(batch, rows), columns);
+  const Shape labels = followed_by(followed_by(batch, rows), columns);
   Shape shape;
   for (const int64_t label : labels) shape.push_back(sizes[label]);
   return {reshape(matmul(a.arranged(batch, {rows, inner}), b.arranged(batch, {inner, columns})), shape), labels};

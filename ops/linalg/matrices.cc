@@ -6,6 +6,7 @@
 #include "reel/ops/gather.h"
 #include "reel/ops/grids.h"
 #include "reel/ops/reduction.h"
+#include "reel/ops/shapes.h"
 #include "reel/ops/slicing.h"
 
 namespace reel::linalg {
@@ -60,9 +61,7 @@ RightSide::RightSide(std::string_view caller, const Tensor& a, const Tensor& b)
 }
 
 Shape batch_shape(const Shape& matrices, const Shape& last) {
-  Shape shape(matrices.begin(), matrices.end() - 2);
-  for (const int64_t size : last) shape.push_back(size);
-  return shape;
+  return followed_by({matrices.begin(), matrices.end() - 2}, last);
 }
 
 Tensor for_each_of(const Tensor& a, const Tensor& b) {

@@ -1,6 +1,7 @@
 #include "reel/ops/spatial/tables.h"
 
 #include "reel/ops/gather.h"
+#include "reel/ops/shapes.h"
 #include "reel/ops/view.h"
 
 namespace reel::spatial {
@@ -12,9 +13,7 @@ Tensor along(const Tensor& vector, int64_t axis) {
 }
 
 Tensor take_in_layout(const Tensor& x, const Tensor& positions, int64_t axis) {
-  const Shape order = x.spec().axis_order();
-  Shape inverse(order.size());
-  for (int64_t i = 0; i < order.ndim(); ++i) inverse[order[i]] = i;
+  const Shape order = x.spec().axis_order(), inverse = inverse_order(order);
   return transpose(take(transpose(x, order), positions, inverse[axis]), inverse);
 }
 
