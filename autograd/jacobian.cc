@@ -3,8 +3,7 @@
 #include "reel/autograd/batching.h"
 #include "reel/autograd/lists.h"
 #include "reel/core/fail.h"
-#include "reel/ops/comparison.h"
-#include "reel/ops/creation.h"
+#include "reel/ops/grids.h"
 #include "reel/ops/manipulation.h"
 #include "reel/ops/rules.h"
 #include "reel/ops/shapes.h"
@@ -26,8 +25,8 @@ Blocks on_unit_vectors(const FlatFunction& linear, const Specs& specs) {
   int64_t first = 0;
   for (const TensorSpec& spec : specs) {
     const int64_t end = first + spec.size();
-    const Tensor ones = expand_dims(arange(count, {}, spec.device), 1) == arange(first, end, 1, {}, spec.device);
-    units.tensors.push_back(reshape(ones.astype(spec.dtype), batching::with_examples(count, spec.shape)));
+    const Tensor ones = eye(count, spec.size(), -first, spec.dtype, spec.device);
+    units.tensors.push_back(reshape(ones, batching::with_examples(count, spec.shape)));
     units.batched.push_back(true);
     ranges.emplace_back(std::exchange(first, end), end);
   }
