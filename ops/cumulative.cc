@@ -193,6 +193,7 @@ Tensor cumulative_prod(const Tensor& x, std::optional<int64_t> axis, CumulativeO
 Tensor diff(const Tensor& x, const DiffOptions& options) {
   const int64_t axis = resolve_axis("diff", options.axis, x.spec());
   if (options.n < 0) fail("diff: n is {}, but must be at least 0", options.n);
+  if (options.n == 0) return x;
   std::vector<Tensor> parts;
   for (const Tensor* part : {&options.prepend, &x, &options.append}) {
     if (part->defined()) parts.push_back(part->ndim() == 0 ? slices_of(*part, 1, x, axis) : *part);

@@ -25,7 +25,7 @@ Tensor cumulative_sum(const Tensor& x, std::optional<int64_t> axis = {}, Cumulat
 Tensor cumulative_prod(const Tensor& x, std::optional<int64_t> axis = {}, CumulativeOptions options = {});
 
 struct DiffOptions {
-  int64_t n = 1;  ///< How many times.
+  int64_t n = 1;  ///< How many times. With 0 the result is `x`, and nothing is joined to it.
   int64_t axis = -1;
   Tensor prepend = {};  ///< Joined to `x` first. A 0-d tensor stands for one slice.
   Tensor append = {};

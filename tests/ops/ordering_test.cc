@@ -62,6 +62,10 @@ TEST_CASE("long scans keep their accuracy, their zeros and their infinities") {
   expect_equal(cumsum(ones({2, 1 << 16}), 0)[-1], full({1 << 16}, 2.0));
 }
 
+TEST_CASE("no rounds of diff give the input alone, as in NumPy") {
+  expect_equal(diff(tensor({1, 4, 9}), {.n = 0, .prepend = tensor(7), .append = tensor({8})}), tensor({1, 4, 9}));
+}
+
 TEST_CASE("sorting and cumulative ops say what is wrong") {
   const Tensor x = ones({2, 3});
   expect_error([&] { sort(x, 2); }, {"sort", "axis 2", "f32[2, 3]"});
