@@ -45,8 +45,7 @@ Specs infer(const Call& call) {
 [[noreturn]] void refuse_captured() {
   fail(
       "custom_gradient: a derivative is wanted for a Variable or a tensor that the function uses, but that is not "
-      "among "
-      "its arguments; pass it as one");
+      "among its arguments; pass it as one");
 }
 
 Tensors reverse_rule(Vjp& v) {

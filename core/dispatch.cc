@@ -89,7 +89,7 @@ Tensors run_kernel(const Plan& plan, const Call& call) {
     logging::write(logging::Level::trace,
                    message("{}({}) on {}: a view", call.op.name, call[0].spec(), call[0].device()));
   }
-  // The only ops with an object that are ever dispatched are control flow, whose decomposition runs their bodies.
+  // An op with an object, such as control flow, computes nothing itself: the ops of its bodies are checked.
   if (!checker || call.op.view || call.attrs.has_object() || inspection::Unchecked::is_active()) return run(call);
   const inspection::Unchecked inside;
   Tensors results = run(Call{call.op, call.inputs, call.attrs});

@@ -75,7 +75,7 @@ class Tensor {
   /// Whether the only element is not zero.
   explicit operator bool() const { return item<bool>(); }
 
-  // The next four are ops, and are defined with the other ops.
+  // The conversions and the indexing are ops, and are defined with the other ops.
 
   /// The tensor on `device`: itself if it is there, and otherwise a copy, through which gradients flow back.
   Tensor to(Device device) const;

@@ -61,8 +61,7 @@ void require_readable(const Tensor& tensor) {
   fail(
       "cannot read {} on the host: it is a placeholder, which has no values, while its function is traced or "
       "under vmap, or after it has escaped from there. Return the tensor instead of calling item() or to_vector(), and "
-      "use cond or "
-      "while_loop instead of a C++ branch or loop on it",
+      "use cond or while_loop instead of a C++ branch or loop on it",
       tensor.spec());
 }
 
