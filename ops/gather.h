@@ -32,8 +32,8 @@ Tensor scatter_max(const Tensor& x, const Tensor& indices, const Tensor& updates
 Tensor one_hot(const Tensor& labels, int64_t num_classes, DType dtype = DType::f32);
 
 /// Row `i` of the result reduces the rows of `x` whose id is `i`. The ids are in any order, and a negative one is an
-/// error. The dtypes are those of `sum`, `mean` and `max`. With no rows, a sum and a mean are 0, and a maximum is the
-/// dtype's lowest value.
+/// error. The dtypes are those of `sum`, `mean` and `max`. With no rows, a sum and a mean are 0, and a maximum is -inf,
+/// or the lowest value of an integer or bool dtype.
 Tensor segment_sum(const Tensor& x, const Tensor& ids, int64_t num_segments);
 Tensor segment_mean(const Tensor& x, const Tensor& ids, int64_t num_segments);
 Tensor segment_max(const Tensor& x, const Tensor& ids, int64_t num_segments);
