@@ -15,6 +15,7 @@
 #include "reel/ops/checks.h"
 #include "reel/ops/comparison.h"
 #include "reel/ops/creation.h"
+#include "reel/ops/dtype_info.h"
 #include "reel/ops/primitives.h"
 #include "reel/ops/real_functions.h"
 #include "reel/ops/rules.h"
@@ -83,6 +84,9 @@ Tensor random::uniform(const Shape& shape, double low, double high, DType dtype,
   if (!std::isfinite(high - low) || low > high) {
     fail("random::uniform: the range from {} to {} is reversed or not finite", low, high);
   }
+  if (is_floating(dtype) && (std::max(-low, high) > finfo(dtype).max || high - low > finfo(compute_dtype(dtype)).max)) {
+    fail("random::uniform: the range from {} to {} does not fit {}", low, high, dtype);
+  }
   const Tensor values = (draw("random::uniform", shape, dtype, device) * (high - low) + low).astype(dtype);
   // What rounds up to `high` goes to `low`, which rounding has left with too small a share.
   return where(values < high, values, low);
@@ -106,7 +110,7 @@ Tensor random::integers(const Shape& shape, int64_t low, int64_t high, DType dty
   if (low >= high || __builtin_sub_overflow(high, low, &count) || count > int64_t{1} << 40) {
     fail("random::integers: the range from {} to {} must hold from 1 to 2^40 numbers", low, high);
   }
-  if (!Scalar(low).fits(dtype) || !Scalar(high - 1).fits(dtype)) {
+  if (dtype == DType::boolean ? low < 0 || high > 2 : !Scalar(low).fits(dtype) || !Scalar(high - 1).fits(dtype)) {
     fail("random::integers: the range from {} to {} does not fit {}", low, high, dtype);
   }
   return ((draw("random::integers", shape, DType::f64, device) * count).astype(DType::i64) + low).astype(dtype);

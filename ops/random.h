@@ -17,7 +17,7 @@ void seed(uint64_t value, Device device);
 /// The generator's state, i64[2]: the seed, and the number of 128-bit blocks drawn. Assign to it to go back.
 Variable state(Device device = default_device());
 
-/// Values in [0, 1); and in [low, high).
+/// Values in [0, 1); and in [low, high), which must fit the dtype.
 Tensor uniform(const Shape& shape, DType dtype = DType::f32, Device device = default_device());
 Tensor uniform(const Shape& shape, double low, double high, DType dtype = DType::f32, Device device = default_device());
 

@@ -206,12 +206,16 @@ TEST_CASE("errors of random draws leave the stream where it was") {
   random::seed(1);
   EXPECT_ERROR(random::uniform({2}, DType::i32), "random::uniform", "i32");
   EXPECT_ERROR(random::uniform({2}, 1, 0), "random::uniform", "1 to 0");
+  EXPECT_ERROR(random::uniform({2}, 0, 1e5, DType::f16), "random::uniform", "does not fit f16");
+  EXPECT_ERROR(random::uniform({2}, -1e5, 0, DType::f16), "random::uniform", "does not fit f16");
+  EXPECT_ERROR(random::uniform({2}, -3e38, 3e38), "random::uniform", "does not fit f32");
   EXPECT_ERROR(random::uniform({huge, huge}), "f32[");
   EXPECT_ERROR(random::normal({-1}), "random::normal", "negative");
   EXPECT_ERROR(random::normal({2}, 0, -1), "random::normal", "deviation");
   EXPECT_ERROR(random::integers({2}, 3, 3), "random::integers", "3 to 3");
   EXPECT_ERROR(random::integers({2}, INT64_MIN, INT64_MAX), "random::integers", "2^40");
   EXPECT_ERROR(random::integers({2}, 0, 257, DType::u8), "random::integers", "u8");
+  EXPECT_ERROR(random::integers({2}, 0, 3, DType::boolean), "random::integers", "does not fit bool");
   EXPECT_ERROR(random::bernoulli({2}, NAN), "random::bernoulli", "probability");
   EXPECT_ERROR(random::permutation(-1), "random::permutation", "negative");
   EXPECT_ERROR(dropout(ones({2}), 1.5), "dropout", "1.5");
