@@ -3,9 +3,10 @@
 #include "reel/autograd/batching.h"
 #include "reel/autograd/lists.h"
 #include "reel/core/fail.h"
-#include "reel/ops/comparison.h"
-#include "reel/ops/creation.h"
+#include "reel/ops/grids.h"
+#include "reel/ops/manipulation.h"
 #include "reel/ops/rules.h"
+#include "reel/ops/shapes.h"
 #include "reel/ops/slicing.h"
 #include "reel/ops/view.h"
 
@@ -13,11 +14,6 @@ namespace reel::detail {
 namespace {
 
 using Blocks = std::vector<std::vector<Tensor>>;
-
-Shape followed_by(Shape first, const Shape& second) {
-  for (const int64_t size : second) first.push_back(size);
-  return first;
-}
 
 // Runs a linear function once, on all unit vectors of the space that `specs` span. For each spec, gives the results
 // with one more axis in front, for that spec's elements.
@@ -29,8 +25,8 @@ Blocks on_unit_vectors(const FlatFunction& linear, const Specs& specs) {
   int64_t first = 0;
   for (const TensorSpec& spec : specs) {
     const int64_t end = first + spec.size();
-    const Tensor ones = expand_dims(arange(count, {}, spec.device), 1) == arange(first, end, 1, {}, spec.device);
-    units.tensors.push_back(reshape(ones.astype(spec.dtype), batching::with_examples(count, spec.shape)));
+    const Tensor ones = eye(count, spec.size(), -first, spec.dtype, spec.device);
+    units.tensors.push_back(reshape(ones, batching::with_examples(count, spec.shape)));
     units.batched.push_back(true);
     ranges.emplace_back(std::exchange(first, end), end);
   }
@@ -71,7 +67,7 @@ Blocks flat_jacobian(const SourceFunction& function, const Sources& sources, Der
     const Blocks columns = on_unit_vectors(push, inputs);
     blocks.resize(outputs.size());
     for (size_t i = 0; i < outputs.size(); ++i) {
-      for (const auto& column : columns) blocks[i].push_back(batching::moved(column[i], 0, outputs[i].ndim()));
+      for (const auto& column : columns) blocks[i].push_back(moveaxis(column[i], 0, outputs[i].ndim()));
     }
   }
   for (size_t i = 0; i < outputs.size(); ++i) {

@@ -9,6 +9,7 @@
 #include "reel/ops/autocasting.h"
 #include "reel/ops/checks.h"
 #include "reel/ops/comparison.h"
+#include "reel/ops/conversion.h"
 #include "reel/ops/creation.h"
 #include "reel/ops/matmul.h"
 #include "reel/ops/primitives.h"
@@ -16,6 +17,7 @@
 #include "reel/ops/real_functions.h"
 #include "reel/ops/reduction.h"
 #include "reel/ops/rules.h"
+#include "reel/ops/shapes.h"
 #include "reel/ops/view.h"
 
 namespace reel {
@@ -23,14 +25,12 @@ namespace {
 
 constexpr std::string_view caller = "scaled_dot_product_attention";
 
-Tensor widened(const Tensor& x) { return x.astype(compute_dtype(x.dtype())); }
-
 Tensor optional_input(const Call& call, size_t i) { return i < call.inputs.size() ? call[i] : Tensor(); }
 
 // The softmax of the scores, all at once, in the compute dtype.
 struct Weights {
   Weights(const Tensor& query, const Tensor& key, const Tensor& mask, AttentionAttrs attrs) {
-    Tensor scores = matmul(widened(query), matrix_transpose(widened(key))) * attrs.scale;
+    Tensor scores = matmul(in_compute_dtype(query), matrix_transpose(in_compute_dtype(key))) * attrs.scale;
     if (mask.defined()) scores = mask.dtype() == DType::boolean ? where(mask, scores, -INFINITY) : scores + mask;
     if (attrs.causal) {
       const auto positions = [&](int64_t axis) { return arange(scores.shape()[axis], {}, scores.device()); };
@@ -48,7 +48,7 @@ struct Weights {
 
   // The gradient of the scores, from that of the output.
   Tensor score_gradient(const Tensor& grad, const Tensor& value) const {
-    const Tensor weight_gradient = matmul(widened(grad), matrix_transpose(widened(value)));
+    const Tensor weight_gradient = matmul(in_compute_dtype(grad), matrix_transpose(in_compute_dtype(value)));
     return values * (weight_gradient - sum(values * weight_gradient, -1, true));
   }
 
@@ -91,7 +91,7 @@ Specs infer_backward(const Call& call) {
 
 Tensors decompose_forward(const Call& call) {
   const Weights weights(call[0], call[1], optional_input(call, 3), call.attrs.as<AttentionAttrs>());
-  return {matmul(weights.values, widened(call[2])).astype(call[0].dtype()), weights.log_total};
+  return {matmul(weights.values, in_compute_dtype(call[2])).astype(call[0].dtype()), weights.log_total};
 }
 
 // The weights are computed again, so that higher derivatives see how they depend on the query and the key.
@@ -100,7 +100,9 @@ Tensors decompose_backward(const Call& call) {
   const Tensor &grad = call[0], &query = call[1], &key = call[2], &value = call[3];
   const Weights weights(query, key, optional_input(call, 6), attrs);
   const Tensor scaled = weights.score_gradient(grad, value) * attrs.scale;
-  const auto product = [&](const Tensor& a, const Tensor& b) { return matmul(a, widened(b)).astype(query.dtype()); };
+  const auto product = [&](const Tensor& a, const Tensor& b) {
+    return matmul(a, in_compute_dtype(b)).astype(query.dtype());
+  };
   return {product(scaled, key), product(matrix_transpose(scaled), query),
           product(matrix_transpose(weights.values), grad)};
 }
@@ -132,12 +134,6 @@ Tensors batch_attention(const Batch& b) {
   return batching::unmerged(b, dispatch_all(b.call.op, inputs, b.call.attrs));
 }
 
-Shape with_matrix(Shape leading, int64_t rows, int64_t columns) {
-  leading.push_back(rows);
-  leading.push_back(columns);
-  return leading;
-}
-
 // Gives the leading axes of the result.
 Shape check_operands(const TensorSpec& query, const TensorSpec& key, const TensorSpec& value, const Tensor& mask) {
   std::optional<Shape> leading = Shape{};
@@ -151,7 +147,7 @@ Shape check_operands(const TensorSpec& query, const TensorSpec& key, const Tenso
     fail("{}: the query {}, the key {} and the value {} must be [..., L, E], [..., S, E] and [..., S, V]", caller,
          query, key, value);
   }
-  const Shape scores = with_matrix(*leading, query.shape[-2], key.shape[-2]);
+  const Shape scores = followed_by(*leading, {query.shape[-2], key.shape[-2]});
   if (mask.defined() && (is_integer(mask.dtype()) || !broadcasts_to(mask.shape(), scores))) {
     fail("{}: the mask is {}, but must be bool or floating-point, and broadcast to {}", caller, mask.spec(), scores);
   }
@@ -162,7 +158,7 @@ Shape check_operands(const TensorSpec& query, const TensorSpec& key, const Tenso
 Tensor as_bias(const Tensor& mask, DType dtype) {
   if (mask.dtype() == dtype || dtype == DType::f64) return mask.astype(dtype);
   const double limit = dtype == DType::f16 ? 65504 : 0x1p120;  // It leaves a kernel room to scale the scores.
-  const Tensor wide = widened(mask);
+  const Tensor wide = in_compute_dtype(mask);
   return where(isinf(wide), wide, clip(wide, -limit, limit)).astype(dtype);
 }
 
@@ -175,7 +171,7 @@ Tensor with_four_axes(const Tensor& x, Shape leading, bool is_mask = false) {
   if (is_mask && std::all_of(own.begin(), own.end() - 3, [](int64_t size) { return size == 1; })) {
     return reshape(x, {1, own[-3], own[-2], own[-1]});
   }
-  return flatten(broadcast_to(x, with_matrix(leading, own[-2], own[-1])), 0, -4);
+  return flatten(broadcast_to(x, followed_by(leading, {own[-2], own[-1]})), 0, -4);
 }
 
 }  // namespace
@@ -214,13 +210,13 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   Tensor output;
   if (options.dropout != 0) {
     const Tensor kept = dropout(Weights(inputs[0], inputs[1], mask, attrs).values, options.dropout);
-    output = matmul(kept, widened(inputs[2])).astype(q.dtype());
+    output = matmul(kept, in_compute_dtype(inputs[2])).astype(q.dtype());
   } else if (mask.defined()) {
     output = dispatch_one(prim::attention, {&inputs[0], &inputs[1], &inputs[2], &mask}, attrs);
   } else {
     output = dispatch_one(prim::attention, {&inputs[0], &inputs[1], &inputs[2]}, attrs);
   }
-  return reshape(output, with_matrix(leading, q.shape()[-2], v.shape()[-1]));
+  return reshape(output, followed_by(leading, {q.shape()[-2], v.shape()[-1]}));
 }
 
 }  // namespace reel

@@ -6,6 +6,7 @@
 #include "reel/ops/gather.h"
 #include "reel/ops/grids.h"
 #include "reel/ops/reduction.h"
+#include "reel/ops/shapes.h"
 #include "reel/ops/slicing.h"
 
 namespace reel::linalg {
@@ -60,9 +61,7 @@ RightSide::RightSide(std::string_view caller, const Tensor& a, const Tensor& b)
 }
 
 Shape batch_shape(const Shape& matrices, const Shape& last) {
-  Shape shape(matrices.begin(), matrices.end() - 2);
-  for (const int64_t size : last) shape.push_back(size);
-  return shape;
+  return followed_by({matrices.begin(), matrices.end() - 2}, last);
 }
 
 Tensor for_each_of(const Tensor& a, const Tensor& b) {
@@ -72,9 +71,7 @@ Tensor for_each_of(const Tensor& a, const Tensor& b) {
 
 Tensor symmetric_part(const Tensor& a) { return (a + transposed(a)) / 2; }
 
-Coordinates::Coordinates(const Tensor& a) : column(arange(height(a), DType::i64, a.device())) {
-  row = as_column(column);
-}
+Tensor diagonal_mask(const Tensor& a) { return eye(height(a), DType::boolean, a.device()); }
 
 Tensor identity_like(const Tensor& a) { return for_each_of(a, eye(height(a), a.dtype(), a.device())); }
 
