@@ -88,15 +88,28 @@ Start start_at_numbers(Rows rows, const Columns& chosen) {
   return texts.back();
 }
 
+// Comments above a row of names are not the header.
+void skip_comments_above_names(Rows& rows, const Columns& chosen) {
+  Row row;
+  for (Rows here = rows, after = rows; after.next(row); here = after) {
+    if (row.is_comment) continue;
+    if (Tally(row, chosen).is_text()) rows = here;
+    return;
+  }
+}
+
 // The options say that there is a header, or where the table starts.
 Start start_as_told(Rows rows, const Columns& chosen, const CsvOptions& options) {
   Row first;
   Rows after = rows;
-  if (!after.next(first)) return {{}, rows};
+  const auto read_next = [&] {
+    if (!first.is_comment) skip_comments_above_names(after, chosen);
+    return after.next(first);
+  };
+  if (!read_next()) return {{}, rows};
   if (!options.skip_lines) {
     const std::vector<Row> sample = sample_of(after);
-    while (!sample.empty() && first.line < sample.back().line && is_title(first, sample.back().filled()))
-      after.next(first);
+    while (!sample.empty() && first.line < sample.back().line && is_title(first, sample.back().filled())) read_next();
   }
   return options.header == true || Tally(first, chosen).is_text() ? Start{first, after} : Start{{}, rows};
 }

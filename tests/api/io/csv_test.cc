@@ -96,6 +96,17 @@ TEST_CASE_METHOD(Csv, "a file with two readings gets a message, and an option se
   expect_table("a,b,c\nm,s,kg\n0.5,1,2\n3,4,5\n", rows, {}, {.skip_lines = 2, .header = false});
 }
 
+TEST_CASE_METHOD(Csv, "where options place the header, a comment is one only just above the numbers") {
+  const Tensor rows = tensor({{1.0, 2.0}, {3.0, 4.0}});
+  for (const io::CsvOptions& options : {io::CsvOptions{.header = true}, io::CsvOptions{.skip_lines = 0}}) {
+    expect_table("# by hand, in May\n# twice\nx,y\n1,2\n3,4\n", rows, {"x", "y"}, options);
+    expect_table("# a note\nx\n1\n3\n", tensor({1.0, 3.0})[{ellipsis, newaxis}], {"x"}, options);
+    expect_table("# x,y\n1,2\n3,4\n", rows, {"x", "y"}, options);
+    expect_wrong("# x,y\n1,oops\n3,4\n", "line 2, column 2: 'oops'", "no number", options);
+  }
+  expect_table("A title\n# by hand, in May\nx,y\n1,2\n3,4\n", rows, {"x", "y"}, {.header = true});
+}
+
 TEST_CASE_METHOD(Csv, "a wrong cell or row is named, and never dropped") {
   expect_wrong("a,b\n1,oops\n3,4\n", "line 2, column 2: 'oops'", "no number");
   expect_wrong("a,b\noops\n3,4\n", "line 2, column 2", "the row ends");
