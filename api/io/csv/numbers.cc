@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <charconv>
-
+#include <cmath>
 #include <string>
+#include <type_traits>
 #include <utility>
 
 namespace reel::io::csv {
@@ -42,7 +43,13 @@ template <class T>
 std::optional<T> read_all(std::string_view text) {
   T value{};
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  return error == std::errc() && end == text.data() + text.size() ? std::optional(value) : std::nullopt;
+  if (end != text.data() + text.size()) return {};
+  if constexpr (std::is_same_v<T, double>) {
+    // A number too small for a double, as a p-value can be, rounds to 0.
+    const auto wide = error == std::errc::result_out_of_range ? read_all<long double>(text) : std::nullopt;
+    if (wide && std::abs(*wide) < 1) return static_cast<double>(*wide);
+  }
+  return error == std::errc() ? std::optional(value) : std::nullopt;
 }
 
 }  // namespace
