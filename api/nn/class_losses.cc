@@ -34,7 +34,6 @@ struct Scores {
   Tensor as_rows(const Tensor& x) const {
     return x.ndim() == 2 ? x : x.ndim() == 1 ? expand_dims(x, 0) : flatten(moveaxis(x, axis, -1), 0, -2);
   }
-  Tensor weighted(const Tensor& x) const { return class_weights.defined() ? x * class_weights : x; }
   bool fits_labels(const Tensor& target) const { return is_integer(target.dtype()) && target.shape() == examples; }
 
   Shape examples;
@@ -74,7 +73,8 @@ Tensor with_probabilities(const Scores& scores, const Tensor& target, const Cros
   if (const double smoothing = options.label_smoothing; smoothing > 0) {
     shares = shares * (1 - smoothing) + smoothing / static_cast<double>(scores.classes);
   }
-  const Tensor losses = -sum(weighted_log(scores.weighted(shares), log_softmax(widened(scores.rows))), 1);
+  if (scores.class_weights.defined()) shares = shares * scores.class_weights;
+  const Tensor losses = -sum(weighted_log(shares, log_softmax(widened(scores.rows))), 1);
   return rounded(reduce(reshape(losses, scores.examples), options.reduction),
                  promote_types(scores.rows.dtype(), target.dtype()));
 }
@@ -99,7 +99,9 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& target, const CrossEntr
   const Labels labels(target, options.ignore_index);
   const Tensor losses = dispatch_one(prim::cross_entropy, {&scores.rows, &labels.indices});
   if (smoothing == 0) return labels.finish(scores, losses, {}, options.reduction);
-  const Tensor of_all_classes = -mean(scores.weighted(log_softmax(widened(scores.rows))), 1);
+  Tensor terms = log_softmax(widened(scores.rows));
+  if (scores.class_weights.defined()) terms = weighted_log(scores.class_weights, terms);
+  const Tensor of_all_classes = -mean(terms, 1);
   return labels.finish(scores, losses * (1 - smoothing), of_all_classes * smoothing, options.reduction);
 }
 

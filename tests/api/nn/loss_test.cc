@@ -101,6 +101,13 @@ TEST_CASE("losses stay finite where an infinity has no weight, or a square would
   expect_close(mse_loss(half, zeros_like(half)), tensor(22500, DType::f16));
 }
 
+TEST_CASE("label smoothing passes over an impossible class that has no weight") {
+  const auto loss = [](Arguments x) { return cross_entropy(x[0], x[1], {.weight = x[2], .label_smoothing = 0.3}); };
+  // The other two classes have the probability 1/2, and the targets 0.8 and 0.1.
+  expect_value_and_gradient(loss, {tensor({0.0, -INFINITY, 0.0}), tensor(0), tensor({1.0, 0.0, 1.0})},
+                            tensor(0.9 * std::log(2)), tensor({0.45 - 0.8, 0.0, 0.45 - 0.1}));
+}
+
 TEST_CASE("losses keep a narrow dtype, unless autocast widens them") {
   const auto expect_dtype = [](DType dtype) {
     const Tensor x = full({2, 3}, 0.5, DType::bf16), labels = tensor({1, -100});
