@@ -171,6 +171,9 @@ TEST_CASE("what only the first rank does fails on all", "[cpu]") {
   CHECK(calls == (rank() == 0 ? 1 : 0));
   CHECK(local_rank() == rank());
   expect_error([] { on_first_rank([] { throw Error("the disk is full"); }); }, {"the disk is full"});
+  struct Stop {};
+  CHECK_THROWS(on_first_rank([] { throw Stop(); }));
+  expect_equal(all_reduce(tensor(1)), tensor(world_size()));
 }
 
 }  // namespace reel::distributed
