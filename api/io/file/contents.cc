@@ -14,7 +14,10 @@ namespace {
 
 constexpr size_t most_bytes_read = 1 << 16;
 
-[[noreturn]] void fail_with_errno() { fail("{}", std::generic_category().message(errno)); }
+void require_regular(const struct stat& status) {
+  if (S_ISDIR(status.st_mode)) fail("it is a folder");
+  if (!S_ISREG(status.st_mode)) fail("it is a pipe or a device; save the data to a file first");
+}
 
 struct Descriptor {
   int number;
@@ -42,13 +45,20 @@ Contents map_all(const Descriptor& file, size_t size) {
 
 }  // namespace
 
+void fail_with_errno() { fail("{}", std::generic_category().message(errno)); }
+
+void require_plain_file(const std::filesystem::path& path) {
+  struct stat status{};
+  if (::stat(path.c_str(), &status) != 0) fail_with_errno();
+  require_regular(status);
+}
+
 Contents open_contents(const std::filesystem::path& path) {
   // Without O_NONBLOCK, opening a pipe would wait for a writer.
   const Descriptor file{::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC)};
   struct stat status{};
   if (file.number < 0 || ::fstat(file.number, &status) != 0) fail_with_errno();
-  if (S_ISDIR(status.st_mode)) fail("it is a folder");
-  if (!S_ISREG(status.st_mode)) fail("it is a pipe or a device; save the data to a file first");
+  require_regular(status);
   const auto size = static_cast<size_t>(status.st_size);
   return size > most_bytes_read ? map_all(file, size) : read_all(file, size);
 }

@@ -21,6 +21,11 @@ struct Contents {
 /// Maps a file of more than 64 KiB, and reads a smaller one.
 Contents open_contents(const std::filesystem::path& path);
 
+/// Throws the errors of `open_contents` for a missing file, a folder, a pipe or a device.
+void require_plain_file(const std::filesystem::path& path);
+
+[[noreturn]] void fail_with_errno();
+
 /// Throws, and says what to do, if the bytes are of a kind that is often given in the place of another.
 void reject_other_formats(std::string_view bytes);
 
