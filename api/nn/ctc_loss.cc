@@ -8,6 +8,7 @@
 #include "reel/autograd/custom_gradient.h"
 #include "reel/core/fail.h"
 #include "reel/graph/control_flow.h"
+#include "reel/nn/lengths.h"
 #include "reel/nn/loss_terms.h"
 #include "reel/ops/checks.h"
 #include "reel/ops/creation.h"
@@ -77,15 +78,6 @@ Tensor log_likelihood(const Tensor& all_emissions, const Tensor& all_labels, con
   return custom_gradient(value, gradient)(all_emissions, all_labels, last_states);
 }
 
-// Where the host cannot read the lengths, it is the gather that refuses a bad one.
-Tensor checked_lengths(std::string_view role, const Tensor& lengths, int64_t batch, int64_t most, Device device) {
-  if (!is_integer(lengths.dtype()) || lengths.ndim() > 1 || lengths.size() != batch) {
-    fail("ctc_loss: the {} are {}, but must be {} integers", role, lengths.spec(), batch);
-  }
-  const Tensor indices = as_labels(message("ctc_loss, {}", role), lengths, most + 1).to(device);
-  return take(arange(most + 1, DType::i64, device), reshape(indices, {batch, 1}), 0);
-}
-
 // The label of each state. Those after a target's last state do not matter, since no alignment comes back from them.
 Tensor state_labels(const Tensor& targets, const Tensor& lengths, int64_t classes, int64_t blank) {
   const Tensor used = positions(targets, 1) < lengths;
@@ -114,8 +106,11 @@ Tensor ctc_loss(const Tensor& log_probabilities, const Tensor& targets, const Te
     fail("ctc_loss: the blank is {}, but there are {} classes", options.blank, classes);
   }
   const Device device = log_probabilities.device();
-  const Tensor frames = checked_lengths("input_lengths", input_lengths, batch, time, device);
-  const Tensor lengths = checked_lengths("target_lengths", target_lengths, batch, longest, device);
+  const auto column = [&](std::string_view role, const Tensor& given, int64_t most) {
+    return expand_dims(checked_lengths("ctc_loss", role, given, batch, most, device), 1);
+  };
+  const Tensor frames = column("input_lengths", input_lengths, time);
+  const Tensor lengths = column("target_lengths", target_lengths, longest);
   const Tensor padded = reshape(targets.astype(DType::i64).to(device), {batch, longest});
   const Tensor labels = state_labels(padded, lengths, classes, options.blank), last = 2 * lengths;
 

@@ -5,12 +5,11 @@
 #include "reel/core/dispatch.h"
 #include "reel/core/fail.h"
 #include "reel/nn/initial_values.h"
+#include "reel/nn/lengths.h"
 #include "reel/ops/autocasting.h"
 #include "reel/ops/checks.h"
 #include "reel/ops/comparison.h"
 #include "reel/ops/creation.h"
-#include "reel/ops/gather.h"
-#include "reel/ops/index_tensors.h"
 #include "reel/ops/manipulation.h"
 #include "reel/ops/matmul.h"
 #include "reel/ops/primitives.h"
@@ -31,18 +30,12 @@ Tensor states_of(RnnAttrs attrs, const RecurrentWeights& weights, const Tensor& 
   return dispatch_one(prim::rnn, {&projected, &weight, &bias, &initial, &active}, attrs);
 }
 
-Tensor checked_lengths(std::string_view layer, const Tensor& lengths, int64_t batch, int64_t most) {
-  if (!is_integer(lengths.dtype()) || lengths.shape() != Shape{batch}) {
-    fail("{}: the lengths are {}, but must be {} integers", layer, lengths.spec(), batch);
-  }
-  return take(arange(most + 1, {}, lengths.device()), as_labels(message("{}, lengths", layer), lengths, most + 1), 0);
-}
-
 // Whether each step is inside each sequence.
 Tensor active_steps(std::string_view layer, const Tensor& x, const Tensor& lengths) {
   const int64_t steps = x.shape()[0], batch = x.shape()[1];
   if (!lengths.defined()) return broadcast_to(tensor(true, {}, x.device()), {steps, batch});
-  return expand_dims(arange(steps, {}, x.device()), 1) < checked_lengths(layer, lengths.to(x.device()), batch, steps);
+  const Tensor ends = checked_lengths(layer, "lengths", lengths, batch, steps, x.device());
+  return expand_dims(arange(steps, {}, x.device()), 1) < ends;
 }
 
 LSTMState parted(const Tensor& state) {
