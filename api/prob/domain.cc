@@ -4,7 +4,6 @@
 #include <span>
 
 #include "reel/core/interceptor.h"
-#include "reel/core/tensor_memory.h"
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/comparison.h"
 #include "reel/ops/rounding.h"
@@ -21,8 +20,6 @@ std::optional<double> first_stray_of(const Domain& domain, const void* data, int
 }
 
 }  // namespace
-
-bool is_readable(const Tensor& x) { return x.device() == Device::cpu() && !is_placeholder(x); }
 
 bool Domain::contains(double x) const {
   return (has_low ? x >= low : x > low) && (has_high ? x <= high : x < high) && (!whole || std::floor(x) == x);

@@ -12,9 +12,6 @@ namespace reel::prob::detail {
 inline constexpr double infinity = std::numeric_limits<double>::infinity();
 inline constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 
-/// Whether the host can read `x` without waiting.
-bool is_readable(const Tensor& x);
-
 struct Domain {
   std::string_view description;  ///< It follows "must be".
   double low = -infinity, high = infinity;
@@ -26,7 +23,7 @@ struct Domain {
   Tensor contains(const Tensor& x) const;
   Tensor excludes(const Tensor& x) const;
 
-  /// The first element of the readable `x` that is not contained. It runs no op.
+  /// The first element of `x`, which is on the host, that is not contained. It runs no op.
   std::optional<double> first_stray(const Tensor& x) const;
 };
 

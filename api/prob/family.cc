@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "reel/ops/dtype_info.h"
+#include "reel/ops/index_tensors.h"
 #include "reel/prob/distribution.h"
 #include "reel/prob/family_record.h"
 #include "reel/prob/terms.h"
@@ -46,7 +47,7 @@ Tensor Family::log_prob(const Operand& value) const {
   const Domain& support = *record_->support;
 
   Tensor result;
-  if (is_readable(x) && !support.first_stray(x)) {
+  if (is_on_host(x) && !support.first_stray(x)) {
     result = record_->log_prob(x, resolved.values);
   } else {
     const Tensor outside = support.excludes(x);

@@ -3,6 +3,7 @@
 #include "reel/core/fail.h"
 #include "reel/ops/einsum.h"
 #include "reel/ops/grids.h"
+#include "reel/ops/index_tensors.h"
 #include "reel/ops/linalg.h"
 #include "reel/ops/manipulation.h"
 #include "reel/ops/matmul.h"
@@ -26,7 +27,7 @@ Tensor is_positive_definite(In given) {
   const Tensor scales = rsqrt(where(diagonal > 0, diagonal, 1));
   const Tensor correlation = matrix * expand_dims(scales, -1) * expand_dims(scales, -2);
   Tensor symmetric = all(abs(correlation - matrix_transpose(correlation)) <= 1e-3, {-2, -1});
-  if (is_readable(matrix)) {
+  if (is_on_host(matrix)) {
     try {
       linalg::cholesky(matrix);
       return symmetric;

@@ -5,6 +5,7 @@
 #include "reel/ops/checks.h"
 #include "reel/ops/comparison.h"
 #include "reel/ops/grids.h"
+#include "reel/ops/index_tensors.h"
 #include "reel/ops/reduction.h"
 #include "reel/ops/scalar_tensor.h"
 #include "reel/prob/signature.h"
@@ -22,7 +23,7 @@ NanForInvalid::~NanForInvalid() { nan_for_invalid = outer_; }
 namespace detail {
 
 bool verify(std::string_view caller, const Tensor& holds, std::string_view complaint) {
-  if (!is_readable(holds)) return false;
+  if (!is_on_host(holds)) return false;
   const Interceptor::Bypass bypass;
   const bool all_hold = (holds.ndim() == 0 ? holds : all(holds)).item<bool>();
   if (!all_hold && !nan_for_invalid) fail("{}: {}", caller, complaint);
@@ -89,7 +90,7 @@ bool Parameters::check(size_t i) const {
     if (!domain->contains(*number)) stray = *number;
   } else {
     const Tensor value = read(i, spec(i)->dtype, spec(i)->device);
-    if (!is_readable(value)) return false;
+    if (!is_on_host(value)) return false;
     stray = domain->first_stray(value);
   }
   if (stray && !nan_for_invalid) {
@@ -103,7 +104,7 @@ bool Parameters::check_together() const {
   Tensors values;
   for (size_t i = 0; i < signature_->size(); ++i) {
     values.push_back(read(i, spec(i) ? spec(i)->dtype : DType::f64, Device::cpu()));
-    if (!is_readable(values.back())) return false;
+    if (!is_on_host(values.back())) return false;
   }
   const Interceptor::Bypass bypass;
   for (Tensor& value : values) value = value.astype(DType::f64);

@@ -1,9 +1,11 @@
 #include "reel/prob/terms.h"
 
+#include "reel/ops/index_tensors.h"
+
 namespace reel::prob::detail {
 
 Tensor guarded_log(In x) {
-  if (is_readable(x) && !domain::positive.first_stray(x)) return log(x);
+  if (is_on_host(x) && !domain::positive.first_stray(x)) return log(x);
   const Tensor zero = x == 0;
   return where(zero, -infinity, log(where(zero, 1, x)));
 }
@@ -14,7 +16,7 @@ Tensor guarded_log_complement(In x) {
 }
 
 Tensor weighted(In weight, In logarithm) {
-  if (is_readable(logarithm) && !domain::real.first_stray(logarithm)) return weight * logarithm;
+  if (is_on_host(logarithm) && !domain::real.first_stray(logarithm)) return weight * logarithm;
   const Tensor vanishes = logarithm == -infinity;
   const Tensor finite = weight * where(vanishes, 0, logarithm);
   return where(logical_and(vanishes, weight > 0), -infinity,
