@@ -38,7 +38,7 @@ Tensor by_rejection(In wanted, const Hat& hat, In largest, const OfCount& log_ta
     const Tensor u = uniform_noise(wanted.shape(), hat.a) - 0.5;
     const Tensor edge = maximum(0.5 - abs(u), 0x1p-54);
     const Tensor k = floor((2 * hat.a / edge + hat.b) * u + hat.centre);
-    const Tensor outside = logical_or(k<0, k> largest);
+    const Tensor outside = logical_or(k < 0, largest < k);
     const Tensor level =
         log_uniform_noise(wanted.shape(), wanted.device()) + log(hat.height / (hat.a / square(edge) + hat.b));
     return Proposal{k, logical_or(outside, level > log_target(where(outside, 0, k)))};

@@ -145,8 +145,10 @@ constexpr FamilyRecord student_t{
 
 constexpr FamilyRecord uniform{
     .signature = {"Uniform", {{{"low", &domain::real}, {"high", &domain::real}}}, low_below_high},
-    .log_prob = [](In x, In low,
-                   In high) { return keeping_nan(x, where(logical_or(x<low, x> high), -infinity, -log(high - low))); },
+    .log_prob =
+        [](In x, In low, In high) {
+          return keeping_nan(x, where(logical_or(x < low, high < x), -infinity, -log(high - low)));
+        },
     .sample =
         [](const Shape& shape, In low, In high) {
           const Tensor x = low + (high - low) * uniform_noise(shape, low);

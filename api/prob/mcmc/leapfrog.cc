@@ -56,8 +56,7 @@ Leapfrog::Leapfrog(const Target& target, int64_t chains, bool dense, bool eager)
   if (graph->closure().written > 0) {
     fail(
         "{}: the log-density writes a Variable or draws random numbers, but must depend only on its parameters; put "
-        "any "
-        "model in eval mode",
+        "any model in eval mode",
         target.caller());
   }
   function = [traced = graph](const std::vector<Tensor>& arguments) { return traced->call(arguments); };
