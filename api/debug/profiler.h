@@ -54,7 +54,7 @@ class Profiler {
   /// The most that tensors and graphs held on a device while a kernel ran there.
   size_t peak_bytes(Device device = default_device()) const;
 
-  /// Those two as text, with the time that was spent outside kernels.
+  /// Those two as text, with the kernels' total time beside the clock's.
   std::string table() const;
 
   /// Writes a trace in Chrome's JSON format, which Perfetto opens: a track for each thread and each GPU, and the

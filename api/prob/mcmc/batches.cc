@@ -60,7 +60,7 @@ void run_chains(const Run& run) {
       if (!failed.exchange(true)) error = std::current_exception();
     }
   };
-  // An interceptor, such as a profiler, sees only its own thread; and a GPU runs one kernel after another anyway.
+  // An interceptor, such as a tape, sees only its own thread; and a GPU runs one kernel after another anyway.
   const bool stays = options.eager || Interceptor::any_active() || run.target.device() != Device::cpu();
   cpu::parallel_for(stays ? 1 : std::ssize(batches), 1, work);
   if (error) std::rethrow_exception(error);
