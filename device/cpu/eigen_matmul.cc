@@ -4,21 +4,12 @@
 #include <Eigen/Core>
 #include <algorithm>
 
+#include "reel/device/cpu/broadcast_layout.h"
 #include "reel/device/cpu/kernels.h"
 #include "reel/device/cpu/parallel.h"
 
 namespace reel::cpu {
 namespace {
-
-// Where the matrix for each product starts in a row-major operand, whose leading axes broadcast to the output's.
-int64_t matrix_offset(const TensorSpec& operand, const Shape& output, int64_t product) {
-  int64_t offset = 0;
-  for (int64_t axis = -3; axis >= -operand.ndim(); --axis) {
-    if (operand.shape[axis] != 1) offset += product % output[axis] * operand.strides[axis];
-    product /= output[axis];
-  }
-  return offset;
-}
 
 template <class T>
 Kernel multiply(const TensorSpec& a, const TensorSpec& b, const TensorSpec& output) {

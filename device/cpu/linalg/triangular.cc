@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "reel/core/fail.h"
+#include "reel/device/cpu/broadcast_layout.h"
 #include "reel/device/cpu/linalg/batches.h"
 #include "reel/device/cpu/linalg/decompositions.h"
 #include "reel/ops/linalg/primitives.h"
@@ -12,16 +13,6 @@ namespace {
 
 using linalg::Caller;
 using linalg::TriangularAttrs;
-
-// Where the matrix for each system starts in `a`, whose leading axes broadcast to those of `systems`.
-int64_t matrix_offset(const TensorSpec& a, const Shape& systems, int64_t system) {
-  int64_t offset = 0;
-  for (int64_t axis = -3; axis >= -a.ndim(); --axis) {
-    if (a.shape[axis] != 1) offset += system % systems[axis] * a.strides[axis];
-    system /= systems[axis];
-  }
-  return offset;
-}
 
 void refuse_singular(const auto* matrices, int64_t count, int64_t n, Caller caller) {
   for (int64_t index = 0; index < count; ++index) {
