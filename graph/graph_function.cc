@@ -12,8 +12,12 @@ std::vector<Tensor> GraphFunction::operator()(const std::vector<Tensor>& argumen
   }
   for (size_t i = 0; i < specs.size(); ++i) {
     const TensorSpec& given = arguments[i].spec();
-    if (given.shape != specs[i].shape || given.dtype != specs[i].dtype || given.device != specs[i].device) {
+    if (given.shape != specs[i].shape || given.dtype != specs[i].dtype) {
       fail("GraphFunction: argument {} is {}, but the graph was traced for {}", i, given, specs[i]);
+    }
+    if (given.device != specs[i].device) {
+      fail("GraphFunction: argument {} is on {}, but the graph takes it on {}; move it with .to()", i, given.device,
+           specs[i].device);
     }
   }
   return function_->call(arguments);

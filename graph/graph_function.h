@@ -27,7 +27,7 @@ class GraphFunction {
   /// The leaves of the results, from the leaves of the arguments.
   std::vector<Tensor> operator()(const std::vector<Tensor>& arguments) const;
 
-  /// The shape and dtype that each argument must have.
+  /// The shape, dtype and device that each argument must have.
   std::vector<TensorSpec> argument_specs() const;
 
   /// Every Variable that the graph reads or writes; and the one that was saved under `name`.

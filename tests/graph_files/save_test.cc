@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "reel/core/dispatch.h"
+#include "reel/core/tensor_memory.h"
 #include "reel/graph/file/signatures.h"
 #include "reel/ops/primitives.h"
 #include "reel/reel.h"
@@ -164,6 +165,12 @@ TEST_CASE_METHOD(Files, "a broadcast constant stays small") {
   const GraphFunction loaded = reloaded(trace([&](const Tensor& x) { return sum(rows * x, 0); }).graph(tensor(1.0)));
   CHECK(fs::file_size(path) < 200);
   expect_equal(loaded({tensor(2.0)})[0], tensor({2e6, 4e6}));
+}
+
+TEST_CASE_METHOD(Files, "a loaded function names the device that its arguments must be on") {
+  trace([](const Tensor& x) { return x + 1; }).graph(ones({2})).save(path);
+  const Tensor elsewhere = make_placeholder(TensorSpec::row_major("test", {2}, DType::f32, Device::cuda()));
+  expect_error([&] { GraphFunction::load(path)({elsewhere}); }, {"argument 0 is on cuda:0", "takes it on cpu"});
 }
 
 TEST_CASE_METHOD(Files, "what a file cannot hold is refused, and nothing is written") {
