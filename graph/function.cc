@@ -19,7 +19,8 @@ namespace {
 // that using one is an error, and does not find zeros.
 class NewVariables {
  public:
-  explicit NewVariables(const Closure& closure) {
+  // It delegates, so that the destructor also runs if memory runs out halfway.
+  explicit NewVariables(const Closure& closure) : NewVariables() {
     if (!closure.initializes_variables || is_tracing()) return;
     const Interceptor::Bypass bypass;
     for (const Variable& variable : std::span(closure.variables).first(closure.written)) {
@@ -34,6 +35,8 @@ class NewVariables {
   void keep() { pending_.clear(); }
 
  private:
+  NewVariables() = default;
+
   std::vector<Variable> pending_;
 };
 
