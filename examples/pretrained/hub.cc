@@ -59,8 +59,8 @@ fs::path hugging_face_home() {
 }
 
 fs::path main_snapshot(const std::string& name) {
-  const fs::path cache = folder_variable("HF_HUB_CACHE").value_or(hugging_face_home() / "hub");
-  const fs::path model = cache / ("models--" + flattened(name));
+  const std::optional<fs::path> cache = folder_variable("HF_HUB_CACHE");
+  const fs::path model = (cache ? *cache : hugging_face_home() / "hub") / ("models--" + flattened(name));
   std::string commit;
   std::ifstream(model / "refs/main") >> commit;
   return model / "snapshots" / commit;

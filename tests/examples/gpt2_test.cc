@@ -279,6 +279,10 @@ TEST_CASE("a model's name finds it in Hugging Face's cache") {
     machine.variables = {"HF_HUB_CACHE=" + machine.path().string() + "/models"};
     cache = "models";
   }
+  SECTION("at HF_HUB_CACHE, for a user with no home") {
+    machine.variables = {"HOME=", "HF_HUB_CACHE=" + machine.path().string() + "/models"};
+    cache = "models";
+  }
   const fs::path model = machine.write(cache / "models--openai-community--gpt2/refs/main", "607a").parent_path() / "..";
   fs::create_directory(model / "snapshots");
   fs::create_directory_symlink(machine.path() / "model", model / "snapshots/607a");
