@@ -316,16 +316,16 @@ NORMS = [
 
 attention = functional.scaled_dot_product_attention
 QUERIES, KEYS, HEADS = Size(2, 211), Size(3, 197), Size(2, 3)
-WIDTH = Size(2, 24, may_be_empty=False)
+FEATURES = Size(2, 24, may_be_empty=False)
 
 
 def heads(*shape: Size | int, finite: bool = False) -> Input:
     return real(*shape, low=-1.5, high=1.5, finite=finite)
 
 
-def attention_inputs(*leading: Size | int, values: Size | int = WIDTH) -> list[Input]:
+def attention_inputs(*leading: Size | int, values: Size | int = FEATURES) -> list[Input]:
     """Whether a masked NaN spreads differs between PyTorch's own kernels, so there is none."""
-    shapes = [(QUERIES, WIDTH), (KEYS, WIDTH), (KEYS, values)]
+    shapes = [(QUERIES, FEATURES), (KEYS, FEATURES), (KEYS, values)]
     return [heads(*leading, *shape, finite=True) for shape in shapes]
 
 

@@ -6,12 +6,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from row import Input, Row, real
+from row import F64, WIDE, Input, Row, real
 from torch import Tensor
 from torch.nn import functional
 
-F64 = (torch.float64,)
-WIDE = (torch.float64, torch.float32)
 WITH_HALF = (*WIDE, torch.bfloat16)
 
 

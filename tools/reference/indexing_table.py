@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from row import Input, Row, Size, indices, mask, real
+from row import WIDE, Input, Row, Size, indices, joined, mask, real
 from torch import Tensor
 from torch.nn import functional
 
 M, N, K = Size(2, 317), Size(3, 331), Size(4, 211)
 FEW, LONG = Size(2, 3), Size(5, 5003)
 
-WIDE = (torch.float64, torch.float32)
 WHOLE = (torch.int64,)
 SOME = (*WIDE, torch.bfloat16, torch.int64, torch.int8, torch.bool)
 
@@ -65,10 +64,6 @@ def scatter_max(x: Tensor, index: Tensor, updates: Tensor) -> Tensor:
 
 def segments(x: Tensor, ids: Tensor, count: int, reduce: str) -> Tensor:
     return x.new_zeros(count, x.shape[1]).scatter_reduce(0, ids[:, None].expand_as(x), x, reduce, include_self=False)
-
-
-def joined(*parts: Tensor) -> Tensor:
-    return torch.cat([part.flatten() for part in parts])
 
 
 def largest_two(x: Tensor) -> Tensor:

@@ -3,11 +3,8 @@
 import math
 
 import torch
-from row import Input, Row, Size, real
+from row import F64, WIDE, Input, Row, Size, joined, real
 from torch import Tensor, linalg
-
-F64 = (torch.float64,)
-BOTH = (torch.float64, torch.float32)
 
 # The large sizes reach the blocked algorithms, and more than one panel of right sides.
 BATCH, N, TALL, SIDES = Size(2, 2), Size(3, 67), Size(4, 75, may_be_empty=False), Size(2, 131)
@@ -42,10 +39,6 @@ def symmetric(x: Tensor) -> Tensor:
 
 def of_rank_two(left: Tensor, right: Tensor) -> Tensor:
     return shifted(left, 2) @ shifted(right, 2)
-
-
-def joined(*parts: Tensor) -> Tensor:
-    return torch.cat([part.flatten() for part in parts])
 
 
 def signs(columns: Tensor) -> Tensor:
@@ -100,12 +93,12 @@ def matrix_norms(a: Tensor) -> Tensor:
 
 
 SYSTEMS = [
-    Row("solve", lambda a, b: linalg.solve(regular(a), b), noise(BATCH, N, N), noise(N, SIDES), dtypes=BOTH),
-    Row("solve/vector", lambda a, b: linalg.solve(regular(a), b), noise(3, 3), noise(3), dtypes=BOTH),
+    Row("solve", lambda a, b: linalg.solve(regular(a), b), noise(BATCH, N, N), noise(N, SIDES), dtypes=WIDE),
+    Row("solve/vector", lambda a, b: linalg.solve(regular(a), b), noise(3, 3), noise(3), dtypes=WIDE),
     Row("solve/one_matrix", lambda a, b: linalg.solve(regular(a), b), noise(3, 3), noise(2, 3, 2), dtypes=F64),
     Row("solve_triangular", triangular, noise(2, 1, 3, 3), noise(2, 3, 1), dtypes=F64),
     Row("inv", lambda a: linalg.inv(regular(a)), noise(2, 3, 3), dtypes=F64),
-    Row("det", lambda a: linalg.det(regular(a) / 3), noise(BATCH, N, N), dtypes=BOTH),
+    Row("det", lambda a: linalg.det(regular(a) / 3), noise(BATCH, N, N), dtypes=WIDE),
     Row("slogdet", lambda a: joined(*linalg.slogdet(regular(a))), noise(2, 2, 2), dtypes=F64),
     Row("pinv", lambda a, b: linalg.pinv(of_rank_two(a, b), rtol=1e-4), noise(4, 2), noise(2, 3), dtypes=F64),
     Row("pinv/wide", lambda a: linalg.pinv(shifted(a, 2)), noise(2, 2, 3), dtypes=F64),
@@ -114,16 +107,16 @@ SYSTEMS = [
 ]
 
 DECOMPOSITIONS = [
-    Row("cholesky", lambda a: linalg.cholesky(definite(a)), noise(BATCH, N, N), dtypes=BOTH),
+    Row("cholesky", lambda a: linalg.cholesky(definite(a)), noise(BATCH, N, N), dtypes=WIDE),
     Row("cholesky/upper", lambda a: linalg.cholesky(definite(a), upper=True), noise(3, 3), dtypes=F64),
-    Row("qr", lambda a: joined(*qr(regular(a))), noise(BATCH, TALL, N), dtypes=BOTH),
+    Row("qr", lambda a: joined(*qr(regular(a))), noise(BATCH, TALL, N), dtypes=WIDE),
     Row("qr/wide", lambda a: joined(*qr(shifted(a, 3))), noise(2, 4), dtypes=F64),
     Row("qr/complete", lambda a: complete_qr(shifted(a, 3)), noise(4, 2), dtypes=F64),
     Row("eigh", lambda a: eigh(symmetric(a)), noise(BATCH, N, N), dtypes=F64),
-    Row("eigvalsh", lambda a: linalg.eigvalsh(symmetric(a)), noise(3, 3), dtypes=BOTH),
+    Row("eigvalsh", lambda a: linalg.eigvalsh(symmetric(a)), noise(3, 3), dtypes=WIDE),
     Row("svd", lambda a: joined(*svd(spread(a))), noise(BATCH, TALL, N), dtypes=F64),
-    Row("svd/full", lambda a: full_svd(spread(a)), noise(2, 4), dtypes=BOTH),
-    Row("svdvals", lambda a: linalg.svdvals(spread(a)), noise(2, 2, 3), dtypes=BOTH),
+    Row("svd/full", lambda a: full_svd(spread(a)), noise(2, 4), dtypes=WIDE),
+    Row("svdvals", lambda a: linalg.svdvals(spread(a)), noise(2, 2, 3), dtypes=WIDE),
 ]
 
 OTHERS = [

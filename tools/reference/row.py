@@ -18,7 +18,9 @@ DTYPE_NAMES = {
     torch.float64: "f64",
 }
 
-FLOATS = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
+F64 = (torch.float64,)
+WIDE = (*F64, torch.float32)
+FLOATS = (*WIDE, torch.float16, torch.bfloat16)
 SIGNED = (torch.int64, torch.int32, torch.int16, torch.int8)
 INTEGERS = (*SIGNED, torch.uint8)
 NUMBERS = (*FLOATS, *INTEGERS)
@@ -67,6 +69,11 @@ def indices(*shape: Size | int, into: Size, dtype: torch.dtype = torch.int64) ->
 def labels(*shape: Size | int, into: Size, dtype: torch.dtype = torch.int64) -> Input:
     """Positions on an axis of size `into`, counted from the start."""
     return Input(shape, 0, 1, dtype, into)
+
+
+def joined(*parts: torch.Tensor) -> torch.Tensor:
+    """Several results as the one that a row has."""
+    return torch.cat([part.flatten() for part in parts])
 
 
 class Row:

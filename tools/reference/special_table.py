@@ -6,13 +6,12 @@ from functools import partial
 from typing import Any
 
 import torch
-from row import INTEGERS, Input, Row, Size, positive, real
+from row import INTEGERS, WIDE, Input, Row, Size, positive, real
 from torch import Tensor
 from torch.nn import functional
 
 # All of these ops share the loops of arithmetic, so only a few have a large sample, or run in the narrow dtypes.
 M, N = Size(2, 317), Size(3, 331)
-WIDE = (torch.float64, torch.float32)
 MIXED = (*WIDE, torch.bfloat16, torch.int32)
 BITS = (torch.int64, torch.int32, torch.uint8, torch.bool)
 
