@@ -1,4 +1,7 @@
-"""Writes PyTorch's results for the recurrent layers, and for the example models that are built on them."""
+"""Writes PyTorch's results for the recurrent layers, and for the example models that are built on them.
+
+Run it with `$(tools/environment pytorch)/bin/python`.
+"""
 
 from collections.abc import Callable
 from pathlib import Path
