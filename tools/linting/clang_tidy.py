@@ -1,40 +1,18 @@
-"""clang-tidy's checks. It reads the toolchain's headers directly, so it needs no build and no Bazel server."""
+"""clang-tidy's checks."""
 
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from checkout import LIBRARY_ROOTS, ROOT, all_files, cuda_folders, environment, is_cpp, with_includes
+from checkout import ROOT, all_files, cuda_folders, is_cpp, with_includes
 from checks import Check
+from compiler import compiler_flags, make_include_folders
 
 # Parsing these would take LibTorch's headers, and so the whole pytorch environment.
 _PEERS = Path("benchmarks/peers")
 
 _FINDING = re.compile(r"^(?=\S.*?:\d+:\d+: (?:fatal error|error|warning): )", re.MULTILINE)
 _TALLY = re.compile(r"^(\d+ (warning|error)s? .*generated\.|Error while processing .*)\n", re.MULTILINE)
-
-
-def _compiler_flags(toolchain: Path) -> list[str]:
-    return [
-        "-xc++",
-        "-std=c++20",
-        "--target=x86_64-conda-linux-gnu",
-        f"--gcc-toolchain={toolchain}",
-        f"--sysroot={toolchain}/x86_64-conda-linux-gnu/sysroot",
-        f"-isystem{toolchain}/include",
-        f"-isystem{toolchain}/include/eigen3",
-        *(f"-idirafter{folder}" for folder in cuda_folders()[1:]),
-        "-iquote.",
-        "-fopenmp",
-        "-Wall",
-        "-Wextra",
-        "-Wno-missing-field-initializers",
-        "-Wno-pragma-once-outside-header",
-        "-DSPDLOG_COMPILED_LIB",
-        "-DSPDLOG_FMT_EXTERNAL",
-        # Highway's files would include themselves once for each instruction set.
-        "-DHWY_COMPILE_ONLY_STATIC",
-    ]
 
 
 def _can_parse(file: Path) -> bool:
@@ -57,15 +35,11 @@ def _translation_units(files: list[Path]) -> list[Path]:
 class ClangTidy:
     def __init__(self, program: Path, scratch: Path) -> None:
         self._program = program
-        # For each of the library's roots, a folder in which it is called reel/.
-        self._include_folders = {root: scratch / str(number) for number, root in enumerate(LIBRARY_ROOTS)}
-        for root, folder in self._include_folders.items():
-            folder.mkdir()
-            (folder / "reel").symlink_to(ROOT / root)
+        self._include_folders = make_include_folders(scratch)
 
     def checks(self, files: list[Path]) -> Iterator[Check]:
         units = _translation_units([file for file in files if _can_parse(file)])
-        flags = _compiler_flags(environment("toolchain")) if units else []
+        flags = compiler_flags() if units else []
         for unit in units:
             yield Check(
                 command=[self._program, "--quiet", "--config-file=.clang-tidy", unit, "--", *flags],
