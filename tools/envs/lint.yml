@@ -1,4 +1,4 @@
-# The linters that tools/lint runs.
+# The linters that tools/lint runs, and libclang's bindings, with which it writes docs/reference.md.
 channels:
   - conda-forge
   - nodefaults
@@ -6,6 +6,7 @@ dependencies:
   - clang-tools=22.1.0
   - clang-format=22.1.0
   - clang=22.1.0
+  - python-clang=22.1.0
   - buildifier=8.5.1
   - shellcheck=0.11.0
   - ruff=0.16.9

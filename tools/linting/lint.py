@@ -1,5 +1,7 @@
 """Checks files with clang-format, clang-tidy, buildifier, shellcheck, ruff and mypy. Warnings are errors.
 
+It also checks that docs/reference.md matches the public headers.
+
 A check that has passed is remembered in the user's cache folder, until the file, a header that it includes, the
 settings or a pinned version changes.
 """
@@ -14,6 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+import reference
 from checkout import ROOT, all_files, environment, is_cpp, is_python, is_shell, is_starlark
 from checks import Cache, Check
 from clang_tidy import ClangTidy
@@ -41,11 +44,17 @@ TOOLS = (
 )
 
 
+def reference_command(programs: Path) -> list[str | Path]:
+    return [programs / "python", "-B", "-E", "-s", reference.SCRIPT]
+
+
 def fix(files: list[Path], programs: Path) -> None:
     for tool in TOOLS:
         if tool.fix and (chosen := list(filter(tool.applies_to, files))):
             # A file that cannot be fixed is reported by the checks that follow.
             subprocess.run([programs / tool.program, *tool.fix.split(), *chosen], cwd=ROOT, check=False)
+    if not reference.inputs().isdisjoint(files):
+        subprocess.run(reference_command(programs), cwd=ROOT, check=False)
 
 
 def single_file_checks(files: list[Path], programs: Path) -> Iterator[Check]:
@@ -63,12 +72,22 @@ def mypy_checks(files: list[Path], programs: Path) -> Iterator[Check]:
         yield Check([programs / "mypy", f"--cache-dir={os.devnull}", *modules], [PYTHON_SETTINGS, *typed])
 
 
+def reference_checks(files: list[Path], programs: Path) -> Iterator[Check]:
+    if not (inputs := reference.inputs()).isdisjoint(files):
+        yield Check([*reference_command(programs), "--check"], inputs)
+
+
 def lint(files: list[Path], linters: Path, jobs: int) -> bool:
     programs = linters / "bin"
     cache = Cache(linters.parent / "lint-results")
     with tempfile.TemporaryDirectory(prefix="reel-lint-") as scratch:
         tidy = ClangTidy(programs / "clang-tidy", Path(scratch))
-        checks = [*single_file_checks(files, programs), *mypy_checks(files, programs), *tidy.checks(files)]
+        checks = [
+            *single_file_checks(files, programs),
+            *mypy_checks(files, programs),
+            *reference_checks(files, programs),
+            *tidy.checks(files),
+        ]
         due = [check for check in checks if not cache.has_passed(check)]
         failed = 0
         shown = set()
@@ -95,7 +114,7 @@ def files_under(name: str) -> list[Path]:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="tools/lint", description=__doc__)
     parser.add_argument("paths", nargs="*", type=files_under, metavar="PATH", help="files or folders (default: all)")
-    parser.add_argument("--fix", action="store_true", help="first rewrite the files with the formatters")
+    parser.add_argument("--fix", action="store_true", help="first run the formatters, and rewrite docs/reference.md")
     parser.add_argument("--jobs", type=int, default=2, help="how many checks run at once (default: 2)")
     arguments = parser.parse_args()
     if arguments.jobs < 1:
