@@ -150,6 +150,16 @@ TEST_CASE("a Variable whose first call failed is an error to use, and not zeros"
   expect_error([&] { f({tensor(0)}); }, {"Variable", "no values"});
 }
 
+TEST_CASE("a Variable whose first call had no memory for the next one is an error to use", "[cpu]") {
+  std::optional<Variable> small, huge;
+  const auto f = trace([&](const Tensor& x) {
+    small.emplace(x);
+    huge.emplace(broadcast_to(x, {int64_t{1} << 50}));
+  });
+  CHECK_THROWS_AS(f(tensor(1.0)), OutOfMemory);
+  expect_error([&] { small->value().item<float>(); }, {"no values"});
+}
+
 TEST_CASE("a replay allocates only its results, and updates Variables in place") {
   const nn::Sequential model(nn::Conv2d(1, 4, 3), nn::BatchNorm2d(4), relu, nn::MaxPool2d(2), nn::Flatten(),
                              nn::Dropout(), nn::Linear(36, 10));
