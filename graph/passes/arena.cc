@@ -1,12 +1,11 @@
 #include "reel/graph/passes/arena.h"
 
 #include <algorithm>
-#include <tuple>
 
 namespace reel::graph {
 namespace {
 
-constexpr size_t largest_resting = 4 << 20;
+constexpr size_t most_resting = 64, most_resting_bytes = 16 << 20, largest_resting = 4 << 20;
 
 size_t rounded(size_t bytes) { return (std::max<size_t>(bytes, 1) + 63) / 64 * 64; }
 
@@ -29,12 +28,15 @@ size_t Arena::take(size_t bytes) {
 }
 
 void Arena::give_back(size_t offset, size_t bytes) {
-  if (most_resting_ > 0 && bytes <= largest_resting) {
-    resting_.emplace_back(offset, bytes);
-    if (resting_.size() <= most_resting_) return;
-    std::tie(offset, bytes) = resting_.front();
-    resting_.pop_front();
+  if (!side_by_side_ || bytes > largest_resting) return release(offset, bytes);
+  resting_.emplace_back(offset, bytes);
+  for (resting_bytes_ += bytes; resting_.size() > most_resting || resting_bytes_ > most_resting_bytes; resting_.pop_front()) {
+    release(resting_.front().first, resting_.front().second);
+    resting_bytes_ -= resting_.front().second;
   }
+}
+
+void Arena::release(size_t offset, size_t bytes) {
   bytes = rounded(bytes);
   if (gaps_.contains(offset + bytes)) bytes += remove_gap(offset + bytes);
   if (auto before = gaps_.lower_bound(offset); before != gaps_.begin()) {

@@ -13,7 +13,7 @@ class Arena {
  public:
   /// Whoever takes a range over has to wait for its last user. So for steps that may run `side_by_side`, small ranges
   /// rest a while. A step with large ones fills the device by itself.
-  explicit Arena(bool side_by_side) : most_resting_(side_by_side ? 64 : 0) {}
+  explicit Arena(bool side_by_side) : side_by_side_(side_by_side) {}
 
   size_t take(size_t bytes);
   void give_back(size_t offset, size_t bytes);
@@ -21,10 +21,12 @@ class Arena {
   size_t size() const { return end_; }
 
  private:
+  void release(size_t offset, size_t bytes);
   void add_gap(size_t offset, size_t bytes);
   size_t remove_gap(size_t offset);
 
-  size_t most_resting_;
+  bool side_by_side_;
+  size_t resting_bytes_ = 0;
   std::deque<std::pair<size_t, size_t>> resting_;
   std::map<size_t, size_t> gaps_;
   std::set<std::pair<size_t, size_t>> by_size_;

@@ -22,6 +22,7 @@ class Accesses {
 
   void write(Range range, size_t step, std::vector<size_t>& awaited) {
     if (range.begin == range.end) return;
+    range = without_crowded_rest(range);
     for (auto part = split(range.begin), end = split(range.end); part != end; part = parts_.erase(part)) {
       const auto& [writer, readers] = part->second;
       if (writer && readers.empty()) awaited.push_back(*writer);
@@ -36,12 +37,21 @@ class Accesses {
     std::vector<size_t> readers;  // Since it was written.
   };
 
+  // If a write left some of a part that many steps have read, each later write there would wait for them all again. So
+  // it counts as covering that part, and they wait for it.
+  Range without_crowded_rest(Range range) const {
+    constexpr size_t crowd = 16;
+    const auto first = std::prev(parts_.upper_bound(range.begin)), after = parts_.lower_bound(range.end);
+    return {first->second.readers.size() > crowd ? first->first : range.begin,
+            std::prev(after)->second.readers.size() > crowd ? after->first : range.end};
+  }
+
   // The part that starts at `address`.
   std::map<size_t, Part>::iterator split(size_t address) {
     return parts_.try_emplace(address, std::prev(parts_.upper_bound(address))->second).first;
   }
 
-  std::map<size_t, Part> parts_{{0, {}}};  // Each lasts until the next.
+  std::map<size_t, Part> parts_{{0, {}}};  // Each lasts until the next, and nothing has touched the last.
 };
 
 // After the arena, each input and output has one address, which they share if one lies over the other.

@@ -5,6 +5,7 @@
 
 #include <catch2/catch_test_macros.hpp>
 
+#include "reel/graph/passes/arena.h"
 #include "tests/graph/one_graph.h"
 
 namespace reel::graph {
@@ -95,6 +96,29 @@ TEST_CASE_METHOD(Sketch, "a step that updates an input waits for its readers, an
   step(y, at(200));
   CHECK(find_prerequisites(schedule, {}) == Prerequisites{{}, {}, {0, 1}, {2}});
   CHECK(find_prerequisites(schedule, {.count = 1}) == Prerequisites{{}, {0}, {0, 1}, {2}});
+}
+
+TEST_CASE_METHOD(Sketch, "the readers of a buffer are awaited once, however many steps take its place") {
+  const size_t x = buffer(Buffer::Kind::input, 0), large = at(0);
+  schedule.arena_bytes = 200'000;
+  schedule.buffers[large].bytes = 100'000;
+  for (size_t i = 0; i < 1000; ++i) step(large, at(100'000 + 100 * i));
+  for (size_t i = 0; i < 1000; ++i) step(x, at(100 * i));
+  const Prerequisites found = find_prerequisites(schedule, {});
+  CHECK(found[1000].size() == 1000);
+  CHECK(std::count(found.begin() + 1001, found.end(), std::vector<size_t>{1000}) == 999);
+}
+
+TEST_CASE("ranges that rest for steps side by side add at most 16 MiB to the arena") {
+  for (const size_t bytes : {1 << 10, 4 << 20, 5 << 20}) {
+    Arena plain(false), resting(true);
+    for (int i = 0; i < 100; ++i) {
+      for (Arena* arena : {&plain, &resting}) arena->give_back(arena->take(bytes), bytes);
+    }
+    CHECK(plain.size() == bytes);
+    CHECK(resting.size() <= bytes + (16 << 20));
+    CHECK((resting.size() > bytes) == (bytes <= 4 << 20));
+  }
 }
 
 TEST_CASE("joined steps of many sizes each update their own Variable") {

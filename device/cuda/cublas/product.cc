@@ -3,7 +3,10 @@
 #include "reel/device/cuda/cublas/product.h"
 
 #include <algorithm>
+#include <map>
+#include <mutex>
 #include <numeric>
+#include <tuple>
 
 #include "reel/core/math_settings.h"
 #include "reel/device/cuda/runtime/replay.h"
@@ -55,11 +58,12 @@ Product::Product(const Gpu& gpu, const Problem& problem)
     : gpu_(gpu),
       handle_(handle(gpu)),
       problem_(problem),
+      compute_type_(compute_type(problem.dtype)),
       a_(describe(problem.a)),
       b_(describe(problem.b)),
       y_(describe(problem.y)) {
   cublasLtMatmulDesc_t operation = nullptr;
-  REEL_CUBLAS(cublasLtMatmulDescCreate, &operation, compute_type(problem.dtype),
+  REEL_CUBLAS(cublasLtMatmulDescCreate, &operation, compute_type_,
               data_type(compute_dtype(problem.dtype)));
   operation_.reset(operation, REEL_FUNCTION_IN(library(), cublasLtMatmulDescDestroy));
   set<int32_t>(CUBLASLT_MATMUL_DESC_TRANSA, problem.b.by_columns ? CUBLAS_OP_T : CUBLAS_OP_N);
@@ -119,6 +123,16 @@ Product::Algorithms Product::find_algorithms(size_t alignment, int most) const {
   return results;
 }
 
+// Each problem is timed once in a process, and one at a time, so that no timing disturbs another.
+size_t Product::fastest_for(const std::function<void(size_t)>& launch) const {
+  static auto* const mutex = new std::mutex;
+  static auto* const chosen = new std::map<std::tuple<const Gpu*, cublasComputeType_t, Problem>, size_t>;
+  const std::tuple key{&gpu_, compute_type_, problem_};
+  const std::scoped_lock lock(*mutex);
+  if (!chosen->contains(key)) chosen->emplace(key, find_fastest(gpu_, aligned_.size(), launch).value_or(0));
+  return std::min(chosen->at(key), aligned_.size() - 1);
+}
+
 void Product::run(const void* a, const void* b, const void* addend, void* y, void* workspace) {
   const bool aligned =
       is_vector_aligned(a) && is_vector_aligned(b) && is_vector_aligned(addend) && is_vector_aligned(y);
@@ -131,7 +145,7 @@ void Product::run(const void* a, const void* b, const void* addend, void* y, voi
                 workspace, workspace_bytes_, gpu_.stream());
   };
   if (algorithms.size() > 1 && is_rehearsal() && addend != y) {  // What adds to its result cannot be repeated.
-    algorithms = {algorithms[find_fastest(gpu_, algorithms.size(), launch).value_or(0)]};
+    algorithms = {algorithms[fastest_for(launch)]};
   }
   launch(0);
 }

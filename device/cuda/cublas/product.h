@@ -1,6 +1,7 @@
 // One batch of matrix products on cuBLASLt.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -16,6 +17,8 @@ struct Matrices {
   bool by_columns;
   int64_t leading;  ///< The stride from one row to the next; or from one column, if they lie by columns.
   int64_t spacing;  ///< The stride from one matrix to the next.
+
+  auto operator<=>(const Matrices&) const = default;
 };
 
 /// y = a * b + addend. `y` lies by rows, and a full addend lies as it does.
@@ -26,6 +29,8 @@ struct Problem {
   int64_t batch;
   Matrices a, b, y;
   Addend addend;
+
+  auto operator<=>(const Problem&) const = default;
 };
 
 class Product {
@@ -48,6 +53,7 @@ class Product {
 
   Layout describe(const Matrices& matrices) const;
   Algorithms find_algorithms(size_t alignment, int most) const;
+  size_t fastest_for(const std::function<void(size_t)>& launch) const;
 
   template <class T>
   void set(cublasLtMatmulDescAttributes_t attribute, T value) const;
@@ -55,6 +61,7 @@ class Product {
   const Gpu& gpu_;
   cublasLtHandle_t handle_;
   Problem problem_;
+  cublasComputeType_t compute_type_;
   std::shared_ptr<cublasLtMatmulDescOpaque_t> operation_;
   Layout a_, b_, y_;
   Algorithms aligned_, unaligned_;

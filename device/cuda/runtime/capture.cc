@@ -1,9 +1,10 @@
 #include "reel/device/cuda/runtime/capture.h"
 
-#include <algorithm>
 #include <exception>
 #include <map>
 #include <mutex>
+#include <set>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -77,12 +78,19 @@ struct Frontier {
         graph, {nodes, nodes + count}, edges ? std::vector(edges, edges + count) : std::vector<CUgraphEdgeData>(count)};
   }
 
-  void add(const Frontier& other) {
-    for (size_t i = 0; i < other.nodes.size(); ++i) {
-      if (std::ranges::count(nodes, other.nodes[i]) > 0) continue;
-      nodes.push_back(other.nodes[i]);
-      edges.push_back(other.edges[i]);
+  // Of the frontiers at the given positions.
+  static Frontier after_all(const std::vector<Frontier>& frontiers, const std::vector<size_t>& positions) {
+    Frontier all;
+    std::unordered_set<CUgraphNode> seen;
+    for (const size_t position : positions) {
+      const Frontier& one = frontiers[position];
+      for (size_t i = 0; i < one.nodes.size(); ++i) {
+        if (!seen.insert(one.nodes[i]).second) continue;
+        all.nodes.push_back(one.nodes[i]);
+        all.edges.push_back(one.edges[i]);
+      }
     }
+    return all;
   }
 
   void resume() {
@@ -113,22 +121,15 @@ bool capture_side_by_side(const Prerequisites& prerequisites, const std::functio
   if (!capturing || capturing_branches != Branches::side_by_side) return false;
   const Frontier start = Frontier::now();
   std::vector<Frontier> ends;
-  std::vector<bool> awaited(prerequisites.size());
+  std::set<size_t> leaves;
   for (size_t i = 0; i < prerequisites.size(); ++i) {
-    Frontier before = prerequisites[i].empty() ? start : Frontier{};
-    for (const size_t earlier : prerequisites[i]) {
-      before.add(ends[earlier]);
-      awaited[earlier] = true;
-    }
-    before.resume();
+    (prerequisites[i].empty() ? Frontier(start) : Frontier::after_all(ends, prerequisites[i])).resume();
     action(i);
     ends.push_back(Frontier::now());
+    for (const size_t earlier : prerequisites[i]) leaves.erase(earlier);
+    leaves.insert(i);
   }
-  Frontier all;
-  for (size_t i = 0; i < ends.size(); ++i) {
-    if (!awaited[i]) all.add(ends[i]);
-  }
-  all.resume();
+  Frontier::after_all(ends, {leaves.begin(), leaves.end()}).resume();
   return true;
 }
 

@@ -116,6 +116,7 @@ void Gpu::throw_fault() {
   Fault fault = *fault_;
   fault.kind = kind.exchange(FaultKind::none);
   if (fault.kind == FaultKind::none) return;  // Another thread has thrown it.
+  std::atomic_ref(fault_->claimed).store(0);
   fail("{} (in an earlier kernel on the GPU, whose result is not valid)", describe(fault));
 }
 

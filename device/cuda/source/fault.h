@@ -22,6 +22,7 @@ struct Fault {
   long long index;
   long long axis;  ///< For a matrix of a batch, the linalg::Caller.
   long long size;
+  unsigned claimed;  ///< Set by the one thread that writes the rest.
 };
 
 }  // namespace reel::cuda

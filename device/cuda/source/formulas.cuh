@@ -8,10 +8,11 @@ namespace reel::cuda {
 
 /// Notes a bad value for the host, unless an earlier one is still waiting there.
 __device__ inline void report(volatile Fault* fault, FaultKind kind, i64 index = 0, i64 axis = 0, i64 size = 0) {
-  if (fault->kind != FaultKind::none) return;
+  if (fault->claimed || atomicExch(const_cast<u32*>(&fault->claimed), 1U)) return;
   fault->index = index;
   fault->axis = axis;
   fault->size = size;
+  __threadfence_system();
   fault->kind = kind;
 }
 

@@ -91,6 +91,8 @@ template <class T>
 void atomicMin(T* smallest, T x) {
   if (x < *smallest) *smallest = x;
 }
+inline unsigned atomicExch(unsigned* word, unsigned x) { return __atomic_exchange_n(word, x, __ATOMIC_RELAXED); }
+inline void __threadfence_system() {}
 inline void atomicAdd(float* total, float x) { *total += x; }
 inline void atomicAdd(double* total, double x) { *total += x; }
 

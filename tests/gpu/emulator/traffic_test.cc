@@ -109,6 +109,7 @@ TEST_CASE("a traced product takes the fastest algorithm, unless results must be 
   const auto nodes = [&] { return settled_traffic_of([&, step = trace(product)] { step(x); }).graph_nodes; };
   CHECK(nodes() == 1);
   CHECK(traffic_of([&] { product(x); }).waits == 0);
+  CHECK(traffic_of([&] { trace(product)(x); }).waits == 0);  // The choice is remembered.
   set_deterministic(true);
   CHECK(nodes() == 2);
   set_deterministic(false);
