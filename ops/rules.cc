@@ -61,8 +61,6 @@ Tensor batching::aligned(const Batch& b, size_t input, int64_t ndim) {
   return reshape(b[input], shape);
 }
 
-Tensor batching::moved(const Tensor& x, int64_t from, int64_t to) { return moveaxis(x, from, to); }
-
 Tensor batching::merged(const Tensor& x, int64_t axis) { return flatten(moveaxis(x, 0, axis), axis, axis + 1); }
 
 Tensor batching::unmerged(const Tensor& x, int64_t size, const Shape& shape, int64_t axis) {

@@ -40,9 +40,6 @@ Tensors stacked(const Batch& b);
 /// An input that broadcasts against others whose examples have `ndim` axes.
 Tensor aligned(const Batch& b, size_t input, int64_t ndim);
 
-/// Puts axis `from` at `to`, and keeps the others in their order.
-Tensor moved(const Tensor& x, int64_t from, int64_t to);
-
 /// Makes the axis of examples the outer part of the examples' `axis`; and takes it out again, for examples of `shape`.
 Tensor merged(const Tensor& x, int64_t axis = 0);
 Tensor unmerged(const Tensor& x, int64_t size, const Shape& shape, int64_t axis = 0);

@@ -14,6 +14,7 @@
 #include "reel/distributed/world.h"
 #include "reel/ops/comparison.h"
 #include "reel/ops/creation.h"
+#include "reel/ops/manipulation.h"
 #include "reel/ops/rules.h"
 
 namespace reel::distributed {
@@ -48,9 +49,9 @@ template <int64_t InputAxis, int64_t OutputAxis>
 Tensors all_examples_at_once(const Batch& b) {
   if (b.has(0))
     fail("{}: under vmap, it cannot be in a branch or a loop that differs between examples", b.call.op.name);
-  const Tensor x = batching::moved(b[1], 0, InputAxis);
+  const Tensor x = moveaxis(b[1], 0, InputAxis);
   Tensors results = dispatch(b.call.op, {&b[0], &x}, b.call.attrs);
-  results[1] = batching::moved(results[1], OutputAxis, 0);
+  results[1] = moveaxis(results[1], OutputAxis, 0);
   return results;
 }
 
