@@ -6,6 +6,7 @@
 #include "reel/core/fail.h"
 #include "reel/nn/loss_terms.h"
 #include "reel/ops/checks.h"
+#include "reel/ops/conversion.h"
 #include "reel/ops/creation.h"
 #include "reel/ops/gather.h"
 #include "reel/ops/index_tensors.h"
@@ -69,12 +70,12 @@ struct Labels {
 
 Tensor with_probabilities(const Scores& scores, const Tensor& target, const CrossEntropyOptions& options) {
   if (options.ignore_index >= 0) fail("cross_entropy: ignore_index needs labels, but the target is {}", target.spec());
-  Tensor shares = widened(scores.as_rows(target));
+  Tensor shares = in_compute_dtype(scores.as_rows(target));
   if (const double smoothing = options.label_smoothing; smoothing > 0) {
     shares = shares * (1 - smoothing) + smoothing / static_cast<double>(scores.classes);
   }
   if (scores.class_weights.defined()) shares = shares * scores.class_weights;
-  const Tensor losses = -sum(weighted_log(shares, log_softmax(widened(scores.rows))), 1);
+  const Tensor losses = -sum(weighted_log(shares, log_softmax(in_compute_dtype(scores.rows))), 1);
   return rounded(reduce(reshape(losses, scores.examples), options.reduction),
                  promote_types(scores.rows.dtype(), target.dtype()));
 }
@@ -99,7 +100,7 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& target, const CrossEntr
   const Labels labels(target, options.ignore_index);
   const Tensor losses = dispatch_one(prim::cross_entropy, {&scores.rows, &labels.indices});
   if (smoothing == 0) return labels.finish(scores, losses, {}, options.reduction);
-  Tensor terms = log_softmax(widened(scores.rows));
+  Tensor terms = log_softmax(in_compute_dtype(scores.rows));
   if (scores.class_weights.defined()) terms = weighted_log(scores.class_weights, terms);
   const Tensor of_all_classes = -mean(terms, 1);
   return labels.finish(scores, losses * (1 - smoothing), of_all_classes * smoothing, options.reduction);
@@ -113,7 +114,7 @@ Tensor nll_loss(const Tensor& log_probabilities, const Tensor& labels, const Nll
   }
   const Labels chosen(labels, options.ignore_index);
   const Tensor columns = expand_dims(as_labels("nll_loss", chosen.indices, scores.classes), 1);
-  return chosen.finish(scores, -widened(squeeze(gather(scores.rows, columns, 1), 1)), {}, options.reduction);
+  return chosen.finish(scores, -in_compute_dtype(squeeze(gather(scores.rows, columns, 1), 1)), {}, options.reduction);
 }
 
 }  // namespace reel::nn

@@ -11,6 +11,7 @@
 #include "reel/nn/lengths.h"
 #include "reel/nn/loss_terms.h"
 #include "reel/ops/checks.h"
+#include "reel/ops/conversion.h"
 #include "reel/ops/creation.h"
 #include "reel/ops/gather.h"
 #include "reel/ops/index_tensors.h"
@@ -115,7 +116,8 @@ Tensor ctc_loss(const Tensor& log_probabilities, const Tensor& targets, const Te
   const Tensor labels = state_labels(padded, lengths, classes, options.blank), last = 2 * lengths;
 
   // Past the end of its input, an alignment is in the last state. With one more frame, that holds for all of them.
-  const Tensor scores = pad(reshape(widened(log_probabilities), {time, batch, classes}), {{0, 1}, {0, 0}, {0, 0}});
+  const Tensor scores =
+      pad(reshape(in_compute_dtype(log_probabilities), {time, batch, classes}), {{0, 1}, {0, 0}, {0, 0}});
   const Tensor emissions =
       where(reshape(positions(scores, 0), {-1, 1, 1}) < frames, gather(scores, expand_dims(labels, 0), 2),
             certain_where(positions(labels, 1) == last, scores.dtype()));

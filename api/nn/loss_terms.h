@@ -9,8 +9,6 @@
 
 namespace reel::nn {
 
-inline Tensor widened(const Tensor& x) { return x.astype(compute_dtype(x.dtype())); }
-
 /// A result in the dtype of the inputs, unless Autocast keeps it wide.
 inline Tensor rounded(const Tensor& loss, DType dtype) { return Autocast::dtype() ? loss : loss.astype(dtype); }
 

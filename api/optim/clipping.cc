@@ -5,6 +5,7 @@
 
 #include "reel/core/fail.h"
 #include "reel/ops/arithmetic.h"
+#include "reel/ops/conversion.h"
 #include "reel/ops/creation.h"
 #include "reel/ops/real_functions.h"
 #include "reel/ops/reduction.h"
@@ -16,15 +17,13 @@ void require_limit(std::string_view caller, double limit) {
   if (std::isnan(limit) || limit < 0) fail("{}: the limit is {}, but must be at least 0", caller, limit);
 }
 
-Tensor widened(const Tensor& x) { return x.astype(compute_dtype(x.dtype())); }
-
 }  // namespace
 
 Tensor global_norm(const Gradients& gradients) {
   Tensor total;
   for (const Tensor& gradient : gradients) {
     if (!gradient.defined()) continue;
-    Tensor part = sum(square(widened(gradient)));
+    Tensor part = sum(square(in_compute_dtype(gradient)));
     total = total.defined() ? std::move(total) + std::move(part) : std::move(part);
   }
   return total.defined() ? sqrt(std::move(total)) : zeros({});
@@ -36,7 +35,7 @@ Gradients clip_grad_norm(Gradients gradients, double max_norm) {
   for (Tensor& gradient : gradients) {
     if (!gradient.defined()) continue;
     const DType dtype = gradient.dtype();
-    gradient = widened(gradient);  // The factor may be below the range of f16.
+    gradient = in_compute_dtype(gradient);  // The factor may be below the range of f16.
     gradient = (std::move(gradient) * factor).astype(dtype);
   }
   return gradients;
