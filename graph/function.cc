@@ -93,6 +93,13 @@ const Variable* Function::moved_variable() const {
   return nullptr;
 }
 
+const std::pair<Mode, int64_t>* Function::changed_mode() const {
+  for (const auto& read : closure_.modes_read) {
+    if (read.first.get() != read.second) return &read;
+  }
+  return nullptr;
+}
+
 std::vector<Tensor> Function::call(const std::vector<Tensor>& arguments) {
   if (const Variable* moved = moved_variable()) {
     fail("GraphFunction: a Variable of {} has moved to {} since the graph was made; trace or load it again",

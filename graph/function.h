@@ -29,6 +29,9 @@ class Function {
   /// A Variable that is no longer on the device that it was traced on, or null.
   const Variable* moved_variable() const;
 
+  /// A mode that the graph read and that has changed since, with the value that it had; or null.
+  const std::pair<Mode, int64_t>* changed_mode() const;
+
   /// Replays the graph. Under an interceptor, such as a tape or another trace, it is run op by op instead, so that the
   /// interceptor sees what eager code would show it. So it is for the NaN guard, and if it spans devices. The arguments
   /// fit `argument_specs`.

@@ -26,13 +26,6 @@ struct Entry {
   bool lacks_origins() const { return !has_origins && inspection::op_checker(); }
 };
 
-const std::pair<Mode, int64_t>* changed_mode(const Entry& entry) {
-  for (const auto& read : entry.function->closure().modes_read) {
-    if (read.first.get() != read.second) return &read;
-  }
-  return nullptr;
-}
-
 // Why a graph can serve only the call that traced it, if that is so.
 std::optional<std::string> single_use(const graph::Closure& closure) {
   if (closure.initializes_variables) return "the previous call constructed a Variable";
@@ -61,7 +54,8 @@ class GraphCache::State {
   auto find_or_trace(CallKey key, const std::vector<Tensor>& tensors, const Body& body) {
     const std::scoped_lock lock(mutex);
     const auto found = std::ranges::find_if(entries, [&](const Entry& entry) {
-      return entry.key == key && !changed_mode(entry) && !entry.function->moved_variable() && !entry.lacks_origins();
+      return entry.key == key && !entry.function->changed_mode() && !entry.function->moved_variable() &&
+             !entry.lacks_origins();
     });
     if (found != entries.end()) {
       entries.splice(entries.begin(), entries, found);
@@ -109,7 +103,7 @@ class GraphCache::State {
         return message("a Variable of {} moved to {}", moved->spec(), moved->device());
       }
       if (entry.key == key && entry.lacks_origins()) return "the NaN guard was switched on";
-      const auto* mode = entry.key == key ? changed_mode(entry) : nullptr;
+      const auto* mode = entry.key == key ? entry.function->changed_mode() : nullptr;
       if (mode) {
         return message("the mode '{}' changed from {} to {}", mode->first.name(), mode->second, mode->first.get());
       }

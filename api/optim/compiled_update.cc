@@ -16,9 +16,8 @@ bool fits(const graph::Function& function, const std::vector<Tensor>& arguments)
   const auto is_alike = [](const TensorSpec& spec, const Tensor& argument) {
     return spec.shape == argument.shape() && spec.dtype == argument.dtype() && spec.device == argument.device();
   };
-  const auto still_holds = [](const auto& read) { return read.first.get() == read.second; };
   return std::ranges::equal(function.argument_specs(), arguments, is_alike) && !function.moved_variable() &&
-         std::ranges::all_of(function.closure().modes_read, still_holds);
+         !function.changed_mode();
 }
 
 }  // namespace
