@@ -188,7 +188,8 @@ void Optimizer::apply_gradients(const Gradients& gradients) {
 void Optimizer::apply(const Gradients& gradients) {
   check("apply_gradients", gradients);
   follow_parameters();
-  if (accumulates()) return accumulate(gradients);
+  // Even if the number of batches is back at 1, since earlier gradients may be waiting.
+  if (shared_->read_settings().accumulation) return accumulate(gradients);
   descend(gradients);
 }
 
@@ -212,7 +213,10 @@ void Optimizer::check(std::string_view caller, const Gradients& gradients) const
   }
 }
 
-bool Optimizer::accumulates() const { return shared_->read_settings().accumulation.has_value(); }
+bool Optimizer::accumulates() const {
+  const auto& accumulation = shared_->read_settings().accumulation;
+  return accumulation && accumulation->batches > 1;
+}
 
 void Optimizer::accumulate(const Gradients& gradients) {
   const Shared::Accumulation& so_far = *shared_->settings.accumulation;
@@ -297,7 +301,7 @@ void Optimizer::advance(const Tensor& factor, const std::function<void(const Ste
   shared.parameter_steps.assign(all_moved ? step.counts
                                           : shared.parameter_steps + from_vector(moved, {-1}, shared.device()));
   shared.step.assign(shared.step + 1);
-  if (!accumulates()) return;
+  if (!shared.read_settings().accumulation) return;
   // A frozen parameter's sum too, which may have been frozen since the last step.
   const Shared::Accumulation& so_far = *shared_->settings.accumulation;
   for (const Variable& total : so_far.sums) total.assign(zeros(total.shape(), total.dtype(), total.device()));

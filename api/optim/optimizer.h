@@ -122,6 +122,8 @@ class Optimizer {
   /// which `move` stands for `update`.
   Gradients transformed(Gradients gradients) const;
   void take_step(const std::function<void(const Step&)>& move);
+
+  /// Whether a step is set to take more than one batch.
   bool accumulates() const;
 
  private:

@@ -120,5 +120,15 @@ TEST_CASE("L-BFGS says what it cannot do, and a step that fails changes nothing"
   expect_error([&] { LBFGS(problem.parameters(), {.max_iter = 0}); }, {"LBFGS", "max_iter"});
 }
 
+TEST_CASE("L-BFGS steps again once accumulation is switched off") {
+  const Problem problem, plain;
+  LBFGS optimizer(problem.parameters());
+  optimizer.set_accumulation(2);
+  optimizer.set_accumulation(1);
+  optimizer.minimize([&] { return ridge(problem); });
+  LBFGS(plain.parameters()).minimize([&] { return ridge(plain); });
+  expect_same_bits(problem.state(), plain.state());
+}
+
 }  // namespace
 }  // namespace reel::testing

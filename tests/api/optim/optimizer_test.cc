@@ -207,6 +207,18 @@ TEST_CASE("the average of a half-precision weight is f32, and survives being swa
   expect_equal(average.state()[1].second, tensor(1 + 0x1p-12));
 }
 
+TEST_CASE("a gradient that waits when accumulation is switched off joins the next step") {
+  const Variable w(tensor(0.0));
+  optim::SGD optimizer({w}, {.learning_rate = 1});
+  optimizer.set_accumulation(3);
+  optimizer.apply_gradients({tensor(2.0)});
+  optimizer.set_accumulation(1);
+  optimizer.apply_gradients({tensor(4.0)});
+  expect_equal(w, tensor(-3.0));
+  optimizer.apply_gradients({tensor(1.0)});
+  expect_equal(w, tensor(-4.0));
+}
+
 TEST_CASE("an optimizer with settings may be made in a traced function's first call") {
   const Variable w(tensor(0.0));
   std::optional<optim::Adagrad> optimizer;
