@@ -9,8 +9,10 @@
 namespace reel {
 
 /// While it lives, on its thread and on every device:
-///   - matmul, linear, conv2d and attention convert their f32, f16 and bf16 inputs to `dtype`;
-///   - sum, mean, var, softmax, log_softmax, layer_norm and the losses convert f16 and bf16 inputs to f32.
+///   - matmul, linear, einsum of two or more operands, the convolutions and attention convert their f32, f16 and bf16
+///     inputs to `dtype`;
+///   - sum, prod, mean, var, stddev, logsumexp, running sums and products, segment_sum, segment_mean, softmax,
+///     log_softmax, layer_norm, group_norm, rms_norm and the losses convert f16 and bf16 inputs to f32.
 /// Gradients come back in each source's own dtype, wherever they are taken. Scopes nest.
 class Autocast {
  public:
