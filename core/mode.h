@@ -42,7 +42,7 @@ class Mode {
     mutable const Scope* outer_;
   };
 
-  /// The open_count() at which this thread opened the scope that decides the value, or 0 if none does.
+  /// For the engine: the open_count() at which this thread opened the scope that decides the value, or 0 if none does.
   int scope_depth() const;
 
   const std::string& name() const { return state_->name; }

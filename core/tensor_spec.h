@@ -50,7 +50,7 @@ struct TensorSpec {
 /// "f32[32, 784]", as error messages name a tensor.
 std::string format_as(const TensorSpec& spec);
 
-/// Mixes one more word into a hash.
+/// For the engine: mixes one more word into a hash.
 constexpr uint64_t hash_combine(uint64_t hash, uint64_t word) {
   const uint64_t mixed = (hash ^ word) * 0x9e3779b97f4a7c15;
   return mixed ^ (mixed >> 32);

@@ -35,12 +35,15 @@ using FlatFunction = std::function<std::vector<Tensor>(std::vector<Tensor>)>;
 
 namespace reel::tree {
 
+/// What a tree holds at its ends.
 template <class T>
 concept Leaf = std::same_as<T, Tensor> || std::same_as<T, Variable>;
 
+/// A struct that is a tree, since it names its fields.
 template <class T>
 concept Struct = requires(T value) { value.fields(); };
 
+/// A value that a tree carries along unchanged.
 template <class T>
 concept Plain = std::is_arithmetic_v<T> || std::is_enum_v<T> || std::same_as<T, Shape> ||
                 std::is_convertible_v<const T&, std::string_view>;
@@ -144,7 +147,7 @@ auto unflatten(const T& like, std::vector<Tensor> tensors) {
   return tree::map([&](const auto&) { return std::move(*next++); }, like);
 }
 
-/// `f(arguments...)` as a tree of tensors: Variables in it are read, and `void` becomes an empty tuple.
+/// For the engine: `f(arguments...)` as a tree of tensors. Variables in it are read, and `void` becomes an empty tuple.
 template <class F, class... Arguments>
 auto call_for_tree(F& f, Arguments&... arguments) {
   if constexpr (std::is_void_v<decltype(f(arguments...))>) {

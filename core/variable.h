@@ -63,7 +63,7 @@ class Variable {
   /// The same for two handles exactly when they refer to the same slot.
   const void* id() const { return slot_.get(); }
 
-  /// Whether no other handle refers to the slot.
+  /// For the engine: whether no other handle refers to the slot.
   bool is_last_handle() const { return slot_.use_count() == 1; }
 
  private:
@@ -75,9 +75,9 @@ class Variable {
 /// Variables with their dotted paths, such as "hidden.weight".
 using NamedVariables = std::vector<std::pair<std::string, Variable>>;
 
-/// Runs an op whose first inputs are the values of the distinct `variables`, and whose first outputs are their new
-/// values, as one atomic step. Returns the other outputs. An elementwise op writes in place wherever nothing else holds
-/// the buffer. The op must keep the variables' shapes and dtypes, and its kernel must not throw.
+/// For the engine: runs an op whose first inputs are the values of the distinct `variables`, and whose first outputs
+/// are their new values, as one atomic step. Returns the other outputs. An elementwise op writes in place wherever
+/// nothing else holds the buffer. The op must keep the variables' shapes and dtypes, and its kernel must not throw.
 Tensors update_variables(const Op& op, std::initializer_list<Variable> variables,
                          std::initializer_list<const Tensor*> other_inputs, const Attrs& attrs);
 

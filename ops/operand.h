@@ -26,14 +26,16 @@ class Operand {
   /// The C++ number, if that is what the operand is.
   const std::optional<Scalar>& number() const { return number_; }
 
-  /// The tensor, which is undefined for a number; and whether nobody else will use this handle to it.
+  /// The tensor, which is undefined for a number.
   const Tensor& tensor() const { return borrowed_ ? *borrowed_ : owned_; }
+
+  /// For the engine: whether nobody else will use this handle to the tensor.
   bool is_temporary() const { return borrowed_ == nullptr; }
 
   DType dtype() const { return number_ ? number_->default_dtype() : tensor().dtype(); }
 
-  /// Makes the operand a tensor of `dtype`. A number goes to the device of `partner` if that is a tensor, and otherwise
-  /// to the default device.
+  /// For the engine: makes the operand a tensor of `dtype`. A number goes to the device of `partner` if that is a
+  /// tensor, and otherwise to the default device.
   void convert(DType dtype, const Tensor& partner = {}) {
     if (number_ || tensor().dtype() != dtype) replace_with(dtype, partner);
   }

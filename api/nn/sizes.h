@@ -9,7 +9,7 @@
 
 namespace reel::nn {
 
-/// The first, the second or the third of the types, for 1, 2 or 3 spatial axes.
+/// For the engine: the first, the second or the third of the types, for 1, 2 or 3 spatial axes.
 template <int Rank, class... Types>
 using OfRank = std::tuple_element_t<Rank - 1, std::tuple<Types...>>;
 

@@ -78,11 +78,11 @@ struct ELU : detail::WithSetting<elu, double> {
   explicit ELU(double alpha) : WithSetting(alpha) {}
 };
 
-/// These take the axis.
+/// These are constructed from the axis: `Softmax(-1)`.
 using Softmax = detail::WithSetting<softmax, int64_t>;
 using LogSoftmax = detail::WithSetting<log_softmax, int64_t>;
 
-/// These take the size of the result.
+/// These are constructed from the size of the result: `AdaptiveAvgPool2d(1)`.
 using AdaptiveAvgPool1d = detail::WithSetting<adaptive_avg_pool1d, int64_t>;
 using AdaptiveAvgPool2d = detail::WithSetting<adaptive_avg_pool2d, Size2d>;
 using AdaptiveAvgPool3d = detail::WithSetting<adaptive_avg_pool3d, Size3d>;
@@ -90,6 +90,7 @@ using AdaptiveMaxPool1d = detail::WithSetting<adaptive_max_pool1d, int64_t>;
 using AdaptiveMaxPool2d = detail::WithSetting<adaptive_max_pool2d, Size2d>;
 using AdaptiveMaxPool3d = detail::WithSetting<adaptive_max_pool3d, Size3d>;
 
+/// These are constructed from the size of the window, and perhaps the options: `MaxPool2d(3, {.stride = 2})`.
 using MaxPool1d = detail::Pool<max_pool1d, int64_t, MaxPool1dOptions>;
 using MaxPool2d = detail::Pool<max_pool2d, Size2d, MaxPool2dOptions>;
 using MaxPool3d = detail::Pool<max_pool3d, Size3d, MaxPool3dOptions>;

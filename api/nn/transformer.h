@@ -118,14 +118,20 @@ extern template class TransformerStack<TransformerDecoderLayer>;
 struct TransformerEncoder : TransformerStack<TransformerEncoderLayer> {
   using TransformerStack::TransformerStack;
 
+  /// Each layer in turn, with the same masks, and then the norm.
   Tensor operator()(Tensor x, const AttentionMasks& masks = {}) const;
+
+  /// A causal pass over the positions that follow those in the caches, which `make_caches` gives.
   Tensor operator()(Tensor x, const std::vector<KeyValueCache>& caches, const AttentionMasks& masks = {}) const;
 };
 
 struct TransformerDecoder : TransformerStack<TransformerDecoderLayer> {
   using TransformerStack::TransformerStack;
 
+  /// Each layer in turn, with the same memory and masks, and then the norm.
   Tensor operator()(Tensor x, const Tensor& memory, const DecoderMasks& masks = {}) const;
+
+  /// A causal pass over the positions that follow those in the caches. `project` and `make_caches` give the vectors.
   Tensor operator()(Tensor x, const std::vector<ProjectedMemory>& memory, const std::vector<KeyValueCache>& caches,
                     const DecoderMasks& masks = {}) const;
 

@@ -111,12 +111,13 @@ auto sample(Sampler sampler, F& log_density, const Tree& start, const SamplerOpt
 /// The No-U-Turn sampler, which finds each trajectory's length itself. `start` is a tree of f32 or f64 tensors, at
 /// which the density and its gradient are finite. `log_density` takes such a tree and gives a 0-d tensor; it is traced,
 /// and may read Variables, but neither writes one nor draws random numbers. The seeds come from `random::seed`.
+/// Returns a Posterior, whose `draws` are a tree like `start`.
 template <class F, class Tree>
 auto nuts(F log_density, const Tree& start, const SamplerOptions& options = {}) {
   return detail::sample(detail::Sampler::nuts, log_density, start, options);
 }
 
-/// The same with trajectories of a given length, whose end is accepted or rejected.
+/// The same with trajectories of a given length, whose end is accepted or rejected. It too returns a Posterior.
 template <class F, class Tree>
 auto hmc(F log_density, const Tree& start, const SamplerOptions& options = {}) {
   return detail::sample(detail::Sampler::hmc, log_density, start, options);
