@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 #include <fstream>
+#include <sstream>
 #include <stdexcept>
 
 namespace reel::testing {
@@ -25,6 +26,12 @@ std::filesystem::path TemporaryFolder::write(const std::filesystem::path& name, 
   create_directories(file.parent_path());
   std::ofstream(file, std::ios::binary) << bytes;
   return file;
+}
+
+std::string contents_of(const std::filesystem::path& path) {
+  std::ostringstream bytes;
+  bytes << std::ifstream(path, std::ios::binary).rdbuf();
+  return bytes.str();
 }
 
 std::string idx_header(uint8_t type, const std::vector<uint32_t>& sizes) {

@@ -1,4 +1,4 @@
-// Files for tests to read: a folder to put them in, and the bytes of the IDX and gzip formats.
+// Files in tests: a folder to put them in, their contents, and the bytes of numbers and of the IDX and gzip formats.
 #pragma once
 
 #include <cstdint>
@@ -24,6 +24,15 @@ class TemporaryFolder {
  private:
   std::filesystem::path path_;
 };
+
+/// The bytes of a file, or none if it cannot be read.
+std::string contents_of(const std::filesystem::path& path);
+
+/// The bytes of numbers, as they lie in memory.
+template <class... T>
+std::string raw(T... values) {
+  return (std::string(reinterpret_cast<const char*>(&values), sizeof values) + ...);
+}
 
 /// The header of an IDX file whose elements have the given type code.
 std::string idx_header(uint8_t type, const std::vector<uint32_t>& sizes);

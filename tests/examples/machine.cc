@@ -9,8 +9,6 @@
 
 #include <array>
 #include <catch2/catch_test_macros.hpp>
-#include <fstream>
-#include <sstream>
 
 namespace reel::testing {
 
@@ -77,10 +75,9 @@ ProgramResult Machine::interrupt(const Arguments& arguments, int signal) const {
 }
 
 std::string Machine::read(const fs::path& name) const {
-  const std::ifstream file(path() / name, std::ios::binary);
   CAPTURE(name);
-  REQUIRE(file.good());
-  return (std::ostringstream() << file.rdbuf()).str();
+  REQUIRE(fs::is_regular_file(path() / name));
+  return contents_of(path() / name);
 }
 
 size_t Machine::checkpoint_count() const {

@@ -6,8 +6,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <fstream>
-#include <sstream>
 #include <stdexcept>
 
 #include "reel/core/memory.h"
@@ -45,16 +43,10 @@ const Path& file_of(const std::string& bytes) {
   return input_path;
 }
 
-std::string read(const Path& path) {
-  std::ostringstream bytes;
-  bytes << std::ifstream(path, std::ios::binary).rdbuf();
-  return bytes.str();
-}
-
 std::string saved_by(const std::function<void(const Path&)>& save) {
   const TemporaryFolder folder;
   save(folder.path() / "seed");
-  return read(folder.path() / "seed");
+  return contents_of(folder.path() / "seed");
 }
 
 // Reads every element, so that a sanitizer sees a tensor that is larger than its memory.
@@ -150,7 +142,7 @@ Inputs graph_seeds() {
     return cond(sum(x) > 0, [&] { return x * weight; }, [&] { return x - 1; });
   });
   return {saved_by([&](const Path& path) { function.graph(ones({2})).save(path, {{"w", weight}}); }),
-          read("tests/graph_files/format_1.reel")};
+          contents_of("tests/graph_files/format_1.reel")};
 }
 
 // The length and the checksum are put right, or nearly no input would get past them.

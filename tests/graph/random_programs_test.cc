@@ -7,6 +7,7 @@
 #include <random>
 #include <string>
 
+#include "tests/api/files.h"
 #include "tests/graph/side_by_side.h"
 
 namespace reel::testing {
@@ -239,8 +240,8 @@ void check_program(uint32_t seed) {
   const Program eager = program(nullptr), compiled = traced(eager);
   CHECK_NOTHROW(expect_alike(compiled, eager, arguments, state));
   if (seed % 3 == 1) {
-    const char* folder = std::getenv("TEST_TMPDIR");
-    const auto path = (folder ? folder : std::filesystem::temp_directory_path()) / "random_program.reel";
+    const TemporaryFolder folder;
+    const auto path = folder.path() / "random_program.reel";
     trace(eager).graph(arguments).save(path);
     const List loaded = GraphFunction::load(path)(arguments);
     expect_all_close(loaded, eager(arguments));

@@ -20,11 +20,6 @@ namespace {
 
 using Bytes = std::string;
 
-template <class T>
-Bytes raw(T value) {
-  return {reinterpret_cast<const char*>(&value), sizeof value};
-}
-
 Bytes number(uint64_t value) {
   return value < 128 ? raw<uint8_t>(value) : raw<uint8_t>(value % 128 + 128) + number(value / 128);
 }

@@ -1,8 +1,6 @@
 #include "tests/graph_files/programs.h"
 
 #include <cmath>
-#include <fstream>
-#include <iterator>
 
 #include "reel/reel.h"
 
@@ -247,11 +245,6 @@ Tensor wave(const Shape& shape, double phase, DType dtype) {
   std::vector<double> values(TensorSpec{shape}.size());
   for (size_t i = 0; i < values.size(); ++i) values[i] = std::sin(0.3 + phase + 1.7 * static_cast<double>(i));
   return from_vector(values, shape).astype(dtype);
-}
-
-std::string contents_of(const std::filesystem::path& path) {
-  std::ifstream file(path, std::ios::binary);
-  return {std::istreambuf_iterator<char>(file), {}};
 }
 
 }  // namespace reel::testing

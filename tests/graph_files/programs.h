@@ -1,7 +1,6 @@
-// Small programs that between them use every op, every attribute and every dtype; and what the tests do with files.
+// Small programs that between them use every op, every attribute and every dtype.
 #pragma once
 
-#include <filesystem>
 #include <functional>
 #include <string>
 #include <vector>
@@ -29,7 +28,5 @@ Program all_in_one(const std::vector<Program>& parts);
 
 /// Distinct values between -1 and 1.
 Tensor wave(const Shape& shape, double phase = 0, DType dtype = DType::f32);
-
-std::string contents_of(const std::filesystem::path& path);
 
 }  // namespace reel::testing

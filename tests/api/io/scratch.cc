@@ -4,8 +4,6 @@
 
 #include <catch2/catch_test_macros.hpp>
 #include <csignal>
-#include <fstream>
-#include <sstream>
 
 #include "reel/core/memory.h"
 #include "reel/ops/creation.h"
@@ -45,12 +43,6 @@ void Scratch::expect_survives_full_disk(const std::function<void()>& save) const
   expect_error(with_little_room, {path.native(), "File too large"});
   CHECK(contents_of(path) == "earlier");
   CHECK(std::distance(std::filesystem::directory_iterator(folder.path()), {}) == 1);
-}
-
-std::string contents_of(const std::filesystem::path& path) {
-  std::ostringstream bytes;
-  bytes << std::ifstream(path, std::ios::binary).rdbuf();
-  return bytes.str();
 }
 
 StateDict awkward_tensors() {

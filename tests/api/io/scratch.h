@@ -28,14 +28,6 @@ struct Scratch {
   void expect_survives_full_disk(const std::function<void()>& save) const;
 };
 
-std::string contents_of(const std::filesystem::path& path);
-
-/// The bytes of numbers, as they lie in memory.
-template <class... T>
-std::string raw(T... values) {
-  return (std::string(reinterpret_cast<const char*>(&values), sizeof values) + ...);
-}
-
 /// A tensor of each dtype, and tensors that are 0-d, empty, transposed, broadcast, sliced and reversed.
 StateDict awkward_tensors();
 

@@ -7,9 +7,7 @@
 #include <cmath>
 #include <csignal>
 #include <cstring>
-#include <fstream>
 #include <map>
-#include <sstream>
 #include <thread>
 
 #include "reel/graph/trace.h"
@@ -66,7 +64,7 @@ Fields fields_of(std::string_view bytes) {
 
 // Those after the first, which gives the version.
 std::vector<Fields> events_of(const SummaryWriter& writer) {
-  const std::string file = (std::ostringstream() << std::ifstream(writer.path()).rdbuf()).str();
+  const std::string file = contents_of(writer.path());
   std::string_view rest = file;
   const auto cut_checked = [&](size_t count) {
     const std::string_view bytes = cut(rest, count);
