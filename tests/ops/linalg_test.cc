@@ -4,16 +4,15 @@
 
 #include "reel/reel.h"
 #include "tests/support/expect.h"
+#include "tests/support/values.h"
 
 #define EXPECT_ERROR(expression, ...) expect_error([&] { static_cast<void>(expression); }, {__VA_ARGS__})
 
 namespace reel::testing {
 namespace {
 
-Tensor f64(const Literal& values) { return tensor(values, DType::f64); }
 Tensor identity(int64_t n) { return (expand_dims(arange(n), 1) == arange(n)).astype(DType::f64); }
 Tensor gram(const Tensor& a) { return matmul(matrix_transpose(a), a); }
-bool all_nan(const Tensor& x) { return all(isnan(x)).item<bool>(); }
 
 // The gradient of the sum of what `f` gives.
 Tensor slope(const std::function<Tensor(const Tensor&)>& f, const Tensor& x) {

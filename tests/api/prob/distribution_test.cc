@@ -18,6 +18,7 @@
 #include "reel/prob/terms.h"
 #include "tests/api/prob/cases.h"
 #include "tests/support/expect.h"
+#include "tests/support/values.h"
 
 using namespace reel;
 using namespace reel::prob;
@@ -57,9 +58,6 @@ void for_each_family(const std::function<void(const Case&)>& test) {
     test(text);
   }
 }
-
-Tensor f64(const Literal& values) { return tensor(values, DType::f64); }
-bool all_nan(const Tensor& x) { return all(isnan(x)).item<bool>(); }
 
 List repeated(List tensors, const Shape& batch) {
   for (Tensor& x : tensors) x = broadcast_to(x, joined(batch, x.shape()));

@@ -1,6 +1,7 @@
 #include "tests/ops/table/rows.h"
 
 #include "reel/reel.h"
+#include "tests/ops/table/rows/joined.h"
 
 namespace reel::testing {
 namespace {
@@ -8,15 +9,9 @@ namespace {
 const Slice all;
 const Slice backwards({}, {}, -1);
 
-// Several results as one vector.
-Tensor joined(std::vector<Tensor> parts) {
-  for (Tensor& part : parts) part = flatten(part);
-  return concat(parts);
-}
-
 Tensor largest_two(const Tensor& x) {
   const auto [values, indices] = top_k(x, 2);
-  return joined({values, indices});
+  return joined(std::vector{values, indices});
 }
 
 constexpr bool depends_on_data = true;
@@ -52,7 +47,7 @@ const Row table[] = {
     {"nonzero", [](Inputs& x) { return stack(nonzero(x[0])); }, depends_on_data},
     {"count_nonzero", [](Inputs& x) { return count_nonzero(x[0], 1); }},
     {"isin", [](Inputs& x) { return isin(x[0], x[1]); }},
-    {"unique_all", [](Inputs& x) { return joined(tree::leaves(unique_all(x[0]))); }, depends_on_data},
+    {"unique_all", [](Inputs& x) { return joined(unique_all(x[0])); }, depends_on_data},
 
     {"prod/last", [](Inputs& x) { return prod(x[0], -1); }},
     {"prod/outer", [](Inputs& x) { return prod(x[0], {0, 2}, true); }},

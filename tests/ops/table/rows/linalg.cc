@@ -3,6 +3,7 @@
 
 #include "reel/reel.h"
 #include "tests/ops/table/rows.h"
+#include "tests/ops/table/rows/joined.h"
 
 namespace reel::testing {
 namespace {
@@ -25,10 +26,6 @@ Tensor definite(const Tensor& x) { return shifted(gram(x) / root(x.shape()[-1]),
 Tensor spread(const Tensor& x) { return shifted(x, 3 * (arange(x.shape()[-1], x.dtype()) + 1)); }
 Tensor symmetric(const Tensor& x) { return spread((x + matrix_transpose(x)) / 2); }
 Tensor of_rank_two(const Tensor& left, const Tensor& right) { return matmul(shifted(left, 2), shifted(right, 2)); }
-
-Tensor joined(const auto& parts) {
-  return concat(tree::leaves(tree::map([](const Tensor& x) { return flatten(x); }, parts)));
-}
 
 // Of the vectors after the first two, only the span is determined.
 Tensor complete_qr(const Tensor& a) {
