@@ -1,13 +1,10 @@
 // reel-bench, run as a user runs it.
-#include <sys/wait.h>
-
 #include <array>
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_floating_point.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 #include <cmath>
-#include <cstdio>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
@@ -15,6 +12,8 @@
 #include <sstream>
 #include <string>
 #include <vector>
+
+#include "examples/support/program.h"
 
 using Catch::Matchers::ContainsSubstring;
 using Catch::Matchers::StartsWith;
@@ -33,15 +32,10 @@ struct Outcome {
 };
 
 Outcome reel_bench(const std::string& arguments) {
-  // NOLINTNEXTLINE(bugprone-command-processor): the tests write their command lines for a shell.
-  FILE* pipe = popen(("benchmarks/reel-bench 2>&1 " + arguments).c_str(), "r");
-  REQUIRE(pipe != nullptr);
-  Outcome outcome;
-  for (int c = std::fgetc(pipe); c != EOF; c = std::fgetc(pipe)) outcome.output += static_cast<char>(c);
-  const int status = pclose(pipe);
-  INFO(outcome.output);
-  REQUIRE(WIFEXITED(status));
-  outcome.status = WEXITSTATUS(status);
+  const auto result = reel::examples::run_program({"sh", "-c", "exec benchmarks/reel-bench " + arguments}, ".");
+  INFO(result.output);
+  REQUIRE(result.status < 128);  // No signal ended it.
+  Outcome outcome{result.status, result.output, {}};
   std::istringstream stream(outcome.output);
   for (std::string line; std::getline(stream, line);) outcome.lines.push_back(line);
   return outcome;

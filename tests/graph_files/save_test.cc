@@ -3,9 +3,9 @@
 
 #include <catch2/catch_test_macros.hpp>
 #include <csignal>
-#include <cstdlib>
 #include <fstream>
 
+#include "examples/support/program.h"
 #include "reel/core/dispatch.h"
 #include "reel/core/tensor_memory.h"
 #include "reel/graph/file/signatures.h"
@@ -84,11 +84,10 @@ struct Training {
 
 // Takes five steps at a learning rate of 0.002 in another process, after the shell commands `before`.
 int continue_training(const fs::path& in, const fs::path& out, const fs::path& losses, const std::string& before = "") {
-  setenv("IN", in.c_str(), 1);
-  setenv("OUT", out.c_str(), 1);
-  setenv("LOSSES", losses.c_str(), 1);
-  // NOLINTNEXTLINE(bugprone-command-processor): the command line is the test's own.
-  return std::system((before + R"(exec tests/graph_files/continue_training "$IN" "$OUT" 5 0.002 >"$LOSSES")").c_str());
+  const std::string script = before + R"(exec tests/graph_files/continue_training "$1" "$2" 5 0.002 >"$3")";
+  const auto result = examples::run_program({"sh", "-c", script, "sh", in, out, losses}, ".");
+  UNSCOPED_INFO(result.output);
+  return result.status;
 }
 
 }  // namespace
@@ -226,8 +225,7 @@ TEST_CASE_METHOD(Files, "a process that is killed in a save leaves the earlier f
   training.step.save(path, training.names);
   const std::string before = contents_of(path);
   const int status = continue_training(path, path, folder.path() / "losses", "ulimit -c 0; ulimit -f 4; ");
-  REQUIRE(WIFSIGNALED(status));
-  CHECK(WTERMSIG(status) == SIGXFSZ);
+  REQUIRE(status == 128 + SIGXFSZ);
   CHECK(contents_of(path) == before);
 }
 

@@ -1,10 +1,8 @@
 // Training that goes on from a checkpoint: in another process, and in a later release.
-#include <sys/wait.h>
-
 #include <catch2/catch_test_macros.hpp>
 #include <csignal>
-#include <cstdlib>
 
+#include "examples/support/program.h"
 #include "reel/data/loader.h"
 #include "reel/io/checkpoint.h"
 #include "reel/io/safetensors.h"
@@ -30,12 +28,13 @@ using namespace reel::testing;
 
 namespace {
 
-// Runs resume.cc after the shell commands `before`, and gives its wait status.
+// Runs resume.cc after the shell commands `before`, and gives its status.
 int resume(const std::filesystem::path& path, bool traced, const std::string& before = "") {
-  setenv("CHECKPOINT", path.c_str(), 1);
-  const std::string command = before + "exec tests/api/io/resume \"$CHECKPOINT\" " + (traced ? "traced " : "eager ") +
-                              (default_device() == Device::cpu() ? "cpu" : "cuda");
-  return std::system(command.c_str());  // NOLINT(bugprone-command-processor): the path goes as a variable.
+  const std::string script = before + R"(exec tests/api/io/resume "$@")";
+  const char* device = default_device() == Device::cpu() ? "cpu" : "cuda";
+  const auto result = examples::run_program({"sh", "-c", script, "sh", path, traced ? "traced" : "eager", device}, ".");
+  UNSCOPED_INFO(result.output);
+  return result.status;
 }
 
 // The objects of format_1.safetensors, which never changes: one of each kind.
@@ -77,7 +76,7 @@ TEST_CASE_METHOD(Scratch, "a process that is killed while it saves leaves the ea
   train({}, 5, false, path);
   const std::string earlier = contents_of(path);
   const int status = resume(path, false, "ulimit -c 0; ulimit -f 4; ");  // A signal ends it at that many blocks.
-  CHECK((WIFSIGNALED(status) && WTERMSIG(status) == SIGXFSZ));
+  CHECK(status == 128 + SIGXFSZ);
   CHECK((contents_of(path) == earlier));
   CHECK(resume(path, false) == 0);
 }
