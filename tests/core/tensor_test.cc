@@ -1,4 +1,4 @@
-// Dtypes, the Tensor handle, and the thread count.
+// Dtypes and the Tensor handle.
 #include <catch2/catch_test_macros.hpp>
 #include <string>
 #include <thread>
@@ -107,21 +107,4 @@ TEST_CASE("a tensor outlives the thread that made it") {
   }).join();
   expect_equal(small, tensor({2, 4}));
   expect_equal(large, full({1000}, 2.0));
-}
-
-TEST_CASE("the thread count holds for every thread, is checked, and does not change exact results") {
-  const int original = thread_count();
-  CHECK(original >= 1);
-  for (const int count : {1, 3}) {
-    set_thread_count(count);
-    int seen_elsewhere = 0;
-    std::thread([&] { seen_elsewhere = thread_count(); }).join();
-    CHECK(seen_elsewhere == count);
-    CHECK(sum(arange(1'000'000) * 2).item<int64_t>() == 999'999'000'000);
-  }
-  for (const int count : {0, -1, 1025}) {
-    expect_error([&] { set_thread_count(count); }, {"set_thread_count", std::to_string(count)});
-  }
-  CHECK(thread_count() == 3);
-  set_thread_count(original);
 }

@@ -6,9 +6,7 @@
 #include <sstream>
 
 #include "examples/pretrained/gpt2.h"
-#include "examples/support/files.h"
-#include "examples/text/words.h"
-#include "tests/examples/machine.h"
+#include "tests/examples/tiny_gpt2.h"
 #include "tests/support/expect.h"
 
 namespace reel::examples {
@@ -17,77 +15,10 @@ namespace {
 using namespace reel::testing;
 namespace fs = std::filesystem;
 
-constexpr const char* tiny = "tests/examples/reference/tiny_gpt2";
-constexpr const char* expected_file = "tests/examples/reference/gpt2.safetensors";
 constexpr Tolerance rounding{.absolute = 1e-4};
-
-Tensor expected(const std::string& name) { return io::load_safetensors(expected_file).at(name); }
-std::string expected_text(const std::string& name) { return io::load_safetensors_metadata(expected_file).at(name); }
-
-// It has the folder "model", and "story.txt".
-struct Gpt2Machine : Machine {
-  Gpt2Machine() : Machine("gpt2") {
-    for (const fs::path& file : fs::directory_iterator(tiny)) write("model" / file.filename(), read_file(file));
-    write("story.txt", expected_text("story"));
-  }
-
-  void edit(const fs::path& file, const std::string& old_text, const std::string& new_text) const {
-    std::string text = read(file);
-    write(file, text.replace(text.find(old_text), old_text.size(), new_text));
-  }
-
-  void edit_weights(const std::function<void(StateDict&)>& change) const {
-    StateDict weights = io::load_safetensors(path() / "model/model.safetensors");
-    change(weights);
-    io::save_safetensors(path() / "model/model.safetensors", weights);
-  }
-
-  ProgramResult generate(const Arguments& more = {}) const {
-    return run(Arguments{"generate", "--model", "model"} + more);
-  }
-
-  Tensor logits(const std::string& model) const {
-    expect(run({"generate", "--model", model, "--prompt", expected_text("prompt"), "--save-logits", "logits.npy"}), 0);
-    return io::load_npy(path() / "logits.npy");
-  }
-};
 
 Arguments finetune(const Arguments& more = {}) {
   return Arguments{"finetune", "story.txt", "--model", "model", "--output", "tuned", "--batch-size", "2"} + more;
-}
-
-std::string decoded(const Tokenizer& tokenizer, const std::vector<int64_t>& tokens) {
-  std::string bytes;
-  for (const int64_t token : tokens) bytes += tokenizer.decode(token);
-  return bytes;
-}
-
-TEST_CASE("words and tokens are those of transformers, from either kind of tokeniser file") {
-  const Gpt2Machine machine;
-  fs::remove(machine.path() / "model" / GENERATE("tokenizer.json", "vocab.json"));
-  const Tokenizer tokenizer = Gpt2Folder(machine.path() / "model").tokenizer;
-  for (const char digit : std::string_view("012345678")) {
-    const std::string text = expected_text(std::string("text.") + digit);
-    CAPTURE(text);
-    std::vector<int64_t> sizes;
-    for_each_word(text, [&](std::string_view word) { sizes.push_back(std::ssize(word)); });
-    CHECK(sizes == expected(std::string("word_sizes.") + digit).to_vector<int64_t>());
-    CHECK(tokenizer.encode(text) == expected(std::string("tokens.") + digit).to_vector<int64_t>());
-    CHECK(decoded(tokenizer, tokenizer.encode(text)) == text);
-  }
-}
-
-TEST_CASE("any bytes come back from their tokens, and so does a very long word") {
-  const Tokenizer tokenizer = Gpt2Folder(tiny).tokenizer;
-  const std::string noise = [] {
-    const std::vector<uint8_t> bytes = random::integers({20000}, 0, 256).to_vector<uint8_t>();
-    return std::string(bytes.begin(), bytes.end());
-  }();
-  for (const std::string& text : {noise, std::string(), std::string("caf\xE9 \xED\xA0\x80\xC0\xAF end\xF0\x9F"),
-                                  std::string(100'000, 'a'), std::string(100'000, ' ') + "the"}) {
-    CHECK((decoded(tokenizer, tokenizer.encode(text)) == text));
-  }
-  CHECK(tokenizer.decode(tokenizer.size()).empty());
 }
 
 TEST_CASE("a new GPT-2 has the published one's distributions") {
@@ -265,60 +196,6 @@ TEST_CASE("a folder that is not a GPT-2 gets a message that names the file") {
   expect_refusal("tokenizer.json", R"("!":)", R"("!":900,"!?!":)", {"vocab_size", "901 tokens"});
   fs::remove(machine.path() / "model/model.safetensors");
   expect(machine.generate(), 1, {"lacks model.safetensors"});
-}
-
-TEST_CASE("a model's name finds it in Hugging Face's cache") {
-  Gpt2Machine machine;
-  fs::path cache = "home/.cache/huggingface/hub";
-  SECTION("in its usual place") {}
-  SECTION("under HF_HOME") {
-    machine.variables = {"HF_HOME=~/big disk"};
-    cache = "home/big disk/hub";
-  }
-  SECTION("at HF_HUB_CACHE") {
-    machine.variables = {"HF_HUB_CACHE=" + machine.path().string() + "/models"};
-    cache = "models";
-  }
-  SECTION("at HF_HUB_CACHE, for a user with no home") {
-    machine.variables = {"HOME=", "HF_HUB_CACHE=" + machine.path().string() + "/models"};
-    cache = "models";
-  }
-  const fs::path model = machine.write(cache / "models--openai-community--gpt2/refs/main", "607a").parent_path() / "..";
-  fs::create_directory(model / "snapshots");
-  fs::create_directory_symlink(machine.path() / "model", model / "snapshots/607a");
-  expect(machine.run({"generate", "--prompt", expected_text("prompt"), "--tokens", "14"}), 0,
-         {expected_text("greedy")});
-}
-
-TEST_CASE("a model that is not cached is downloaded, whole or not at all") {
-  Gpt2Machine machine;
-  machine.variables = {"HF_ENDPOINT=mirror://hub/"};
-  machine.install("curl", R"(
-    while [ "$1" != --output ]; do shift; done
-    echo part >"$2"
-    cp "$HOME/../model/${3#mirror://hub/someone/tiny/resolve/main/}" "$2" 2>/dev/null || { echo "error: 404"; exit 22; })");
-  const Arguments command = {"generate", "--model", "someone/tiny", "--prompt", expected_text("prompt"),
-                             "--tokens", "14"};
-  const fs::path cached = machine.path() / "home/.cache/huggingface/assets/reel/someone--tiny";
-
-  fs::rename(machine.path() / "model/model.safetensors", machine.path() / "aside");
-  expect(machine.run(command), 1, {"model.safetensors: curl failed with status 22: error: 404", "--model FOLDER"});
-  CHECK_FALSE(fs::exists(cached));
-  CHECK_FALSE(fs::exists(cached.string() + ".partial"));
-  fs::rename(machine.path() / "aside", machine.path() / "model/model.safetensors");
-
-  machine.variables.emplace_back("HF_HUB_OFFLINE=1");
-  expect(machine.run(command), 1, {"HF_HUB_OFFLINE"});
-  machine.variables.pop_back();
-
-  fs::remove(machine.path() / "model" / GENERATE("tokenizer.json", "vocab.json"));
-  expect(machine.run(command), 0, {"Getting someone/tiny from mirror://hub,", expected_text("greedy")});
-  fs::remove_all(machine.path() / "bin");
-  expect(machine.run(command), 0, {expected_text("greedy")});
-  expect(machine.run({"generate"}), 1, {"curl is not installed"});
-  for (const std::string name : {"../up", "a/b/c", "./typo", "a b", "a?b", ""}) {
-    expect(machine.run({"generate", "--model", name}), 1, {"neither a folder nor a name"});
-  }
 }
 
 }  // namespace

@@ -1,12 +1,11 @@
-// The resnet example on narrow models. The expected values are those of timm and Pillow;
-// tools/reference/generate-models wrote them.
+// The resnet example on narrow models. The expected values are timm's; tools/reference/generate-models wrote them.
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
-#include <set>
 
 #include "examples/pretrained/resnet.h"
 #include "examples/support/files.h"
 #include "tests/examples/machine.h"
+#include "tests/examples/pictures.h"
 #include "tests/support/expect.h"
 
 namespace reel::examples {
@@ -18,18 +17,7 @@ namespace fs = std::filesystem;
 constexpr const char* reference = "tests/examples/reference/";
 constexpr Tolerance rounding{.absolute = 1e-4};
 
-StateDict expected(const std::string& name) { return io::load_safetensors(reference + name + ".safetensors"); }
-
-std::string as_bytes(const Tensor& file) {
-  const std::vector<uint8_t> bytes = file.to_vector<uint8_t>();
-  return {bytes.begin(), bytes.end()};
-}
-
-Image as_image(const Tensor& pixels) {
-  Image image(pixels.shape()[1], pixels.shape()[0]);
-  image.pixels = pixels.to_vector<uint8_t>();
-  return image;
-}
+StateDict expected() { return io::load_safetensors(fs::path(reference) / "resnet.safetensors"); }
 
 // It has the folders "model" and "pets".
 struct ResNetMachine : Machine {
@@ -37,7 +25,7 @@ struct ResNetMachine : Machine {
     for (const fs::path& file : fs::directory_iterator(reference + model)) {
       write("model" / file.filename(), read_file(file));
     }
-    for (const auto& [name, file] : expected("resnet")) {
+    for (const auto& [name, file] : expected()) {
       if (name.starts_with("file.")) write("pets/" + name.substr(5), as_bytes(file));
     }
   }
@@ -67,55 +55,12 @@ TEST_CASE("ResNet-18 and ResNet-50 have the published numbers of parameters") {
   CHECK(count(resnet50()) == 25'557'032);
 }
 
-TEST_CASE("each kind of JPEG and PNG has Pillow's pixels, and is an error when it is cut short") {
-  const TemporaryFolder folder;
-  const StateDict images = expected("images");
-  for (const auto& [name, file] : images) {
-    if (!name.starts_with("file.")) continue;
-    CAPTURE(name);
-    const std::string bytes = as_bytes(file);
-    const Image image = load_image(folder.write("picture", bytes));
-    expect_equal(from_vector(image.pixels, {image.height, image.width, 3}), images.at("pixels." + name.substr(5)));
-    for (const size_t size : {size_t{0}, size_t{5}, size_t{30}, bytes.size() - 24}) {
-      expect_error([&] { load_image(folder.write("picture", bytes.substr(0, size))); }, {"/picture'"});
-    }
-  }
-  expect_error([] { Image(70'000, 70'000); }, {"70000 by 70000"});
-}
-
-TEST_CASE("the central crop is timm's, as a picture shrinks and as it grows") {
-  const StateDict images = expected("images");
-  for (const auto& [prefix, interpolation] :
-       {std::pair{"bicubic.", Interpolation::bicubic}, std::pair{"bilinear.", Interpolation::bilinear}}) {
-    const Preprocessing how{.size = 8, .crop_share = 0.8, .interpolation = interpolation};
-    for (const std::string name : {"large", "small"}) {
-      expect_equal(how.centre_crop(as_image(images.at("source." + name))), images.at(prefix + name));
-    }
-  }
-}
-
-TEST_CASE("a random crop stays inside a picture of any shape, varies, and is mirrored some of the time") {
-  const Preprocessing how{.size = 4, .mean = {0, 0, 0}, .stddev = {1, 1, 1}};
-  for (const Shape& shape : {Shape{1, 1, 3}, Shape{1, 50, 3}, Shape{50, 2, 3}}) {
-    expect_equal(how.random_crop(as_image(full(shape, 255))), ones({3, 4, 4}));
-  }
-  const Image ramp = as_image(broadcast_to(reshape(arange(0, 250, 5), {50, 1}), {50, 50, 3}));
-  std::set<float> slopes;
-  for (int i = 0; i < 30; ++i) {
-    const Tensor row = how.random_crop(ramp)[{0, 0}];
-    slopes.insert((row[-1] - row[0]).item<float>());
-  }
-  CHECK(slopes.size() > 10);
-  CHECK(*slopes.begin() < -0.3);
-  CHECK(*slopes.rbegin() > 0.3);
-}
-
 TEST_CASE("the logits, and ten steps of fine-tuning, are those of timm") {
   const std::string model = GENERATE("tiny_resnet18", "tiny_resnet50");
   const Arguments mode = GENERATE(Arguments{}, Arguments{"--eager"});
   CAPTURE(model, mode);
   const ResNetMachine machine(model);
-  const StateDict timm = expected("resnet");
+  const StateDict timm = expected();
   expect_close(machine.logits(mode + Arguments{"--model", "model"}), timm.at(model + ".logits"), rounding);
   for (const auto& [kind, flags] : {std::pair{".whole", mode}, std::pair{".frozen", mode + Arguments{"--freeze"}}}) {
     const ProgramResult result = machine.run(finetune({"--epochs", "10", "--learning-rate", "0.005",

@@ -1,4 +1,4 @@
-// When a function is traced again, what is frozen, and what a trace refuses.
+// Which calls a graph serves, and when a function is traced again.
 #include <reel/reel.h>
 #include <unistd.h>
 
@@ -179,70 +179,6 @@ TEST_CASE("the least recently used graph makes way") {
 TEST_CASE("bad options are refused") {
   expect_error([] { trace(doubled, {.max_graphs = 0}); }, {"max_graphs"});
   expect_error([] { trace(doubled, {.tolerance = NAN}); }, {"tolerance"});
-}
-
-TEST_CASE("captured C++ values are frozen, and verify finds that") {
-  double factor = 2, step = 1;
-  Tensor offset = number(1);
-  const Variable total(number(0));
-  const Program f = [&](const List& x) {
-    total.assign_add(step);
-    return List{x[0], x[0] * factor + offset};
-  };
-  const Program frozen = traced(f), verified = trace(f, {.verify = true});
-  const List x{numbers({0, 1})};
-  expect_equal(frozen(x)[1], numbers({1, 3}));
-  expect_equal(verified(x)[1], numbers({1, 3}));
-  expect_equal(total, number(2));
-
-  SECTION("a number") {
-    factor = 5;
-    expect_error([&] { verified(x); }, {"verify", "element 1 of result 1", "is 3 in the graph, but 6", "frozen"});
-  }
-  SECTION("a tensor") {
-    offset = number(7);
-    expect_error([&] { verified(x); }, {"element 0 of result 1"});
-  }
-  SECTION("a Variable's new value") {
-    step = 4;
-    expect_error([&] { verified(x); }, {"Variable 0", "is 3 in the graph, but 6"});
-  }
-  expect_equal(total, number(2));
-  expect_equal(frozen(x)[1], numbers({1, 3}));
-  expect_equal(total, number(3));
-}
-
-TEST_CASE("verify changes no result, draw or Variable") {
-  const Variable w(noise({3}));
-  const Program f = [&](const List& x) {
-    w.assign_add(dropout(x[0], 0.5));
-    return List{w * noise({3})};
-  };
-  const Program verified = trace(f, {.verify = true});
-  expect_alike(verified, f, {noise({3})}, {w});
-  expect_alike(gradient_of(verified, {w}), gradient_of(f, {w}), {noise({3})}, {w});
-}
-
-TEST_CASE("reading a tensor while tracing is an error that points to control flow") {
-  const Program branch = traced([](const List& x) { return x[0].item<double>() > 0 ? x : List{}; });
-  expect_error([&] { branch({tensor(1.0)}); }, {"placeholder", "item()", "cond", "while_loop"});
-}
-
-TEST_CASE("a placeholder that escapes is an error wherever it is used") {
-  Tensor escaped;
-  traced([&](const List& x) { return List{escaped = x[0] + 1}; })({tensor({1.0})});
-  expect_error([&] { escaped + 1; }, {"escaped"});
-  expect_error([&] { escaped.item<double>(); }, {"escaped"});
-  expect_error([&] { Variable(tensor({1.0})).assign(escaped); }, {"escaped"});
-  expect_error([&] { traced(doubled)({escaped}); }, {"escaped"});
-  expect_error([&] { traced([&](const List& x) { return List{x[0] * escaped}; })({tensor(1.0)}); }, {"escaped"});
-
-  const Program from_branch = traced([&](const List& x) {
-    const auto leak = [&] { escaped = x[0] + 1; };
-    cond(x[0], leak, leak);
-    return List{escaped};
-  });
-  expect_error([&] { from_branch({tensor(1.0)}); }, {"escaped"});
 }
 
 TEST_CASE("a GraphFunction runs its graph, and checks its arguments") {

@@ -7,6 +7,7 @@
 #include <set>
 #include <thread>
 
+#include "tests/graph/side_by_side.h"
 #include "tests/support/expect.h"
 
 namespace reel::testing {
@@ -117,6 +118,28 @@ TEST_CASE("a norm that runs out of memory in a replay leaves the Variables as th
 TEST_CASE("batch norm's results are a tree") {
   const BatchNormResult result = trace([](const Tensor& x) { return batch_norm(x); })(tensor({{1.0}, {3.0}}));
   expect_close(result.mean, tensor({2.0}));
+}
+
+TEST_CASE("reading a tensor while tracing is an error that points to control flow") {
+  const Program branch = traced([](const List& x) { return x[0].item<double>() > 0 ? x : List{}; });
+  expect_error([&] { branch({tensor(1.0)}); }, {"placeholder", "item()", "cond", "while_loop"});
+}
+
+TEST_CASE("a placeholder that escapes is an error wherever it is used") {
+  Tensor escaped;
+  traced([&](const List& x) { return List{escaped = x[0] + 1}; })({tensor({1.0})});
+  expect_error([&] { escaped + 1; }, {"escaped"});
+  expect_error([&] { escaped.item<double>(); }, {"escaped"});
+  expect_error([&] { Variable(tensor({1.0})).assign(escaped); }, {"escaped"});
+  expect_error([&] { traced([](const List& x) { return List{2 * concat(x)}; })({escaped}); }, {"escaped"});
+  expect_error([&] { traced([&](const List& x) { return List{x[0] * escaped}; })({tensor(1.0)}); }, {"escaped"});
+
+  const Program from_branch = traced([&](const List& x) {
+    const auto leak = [&] { escaped = x[0] + 1; };
+    cond(x[0], leak, leak);
+    return List{escaped};
+  });
+  expect_error([&] { from_branch({tensor(1.0)}); }, {"escaped"});
 }
 
 }  // namespace
