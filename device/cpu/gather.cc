@@ -36,14 +36,9 @@ class IndexedAxis {
     };
   }
 
-  // Indices jump about within a line of the axis, where the processor's own prefetcher cannot follow. So a line that
-  // fits in the cache, and that `count` indices will mostly cover, is fetched in order first.
-  template <class T>
-  void prefetch(const T* line, int64_t count) const {
-    constexpr int64_t cache_line = 64 / sizeof(T), longest = 4096 * cache_line;
-    if (stride_ != 1 || size_ > std::min(count * cache_line, longest)) return;
-    for (int64_t i = 0; i < size_; i += cache_line) __builtin_prefetch(line + i, 0, 2);
-  }
+  // Whether a line of the axis is worth fetching whole: it fits in the cache, and `count` indices will mostly cover it.
+  bool is_covered_by(int64_t count) const { return stride_ == 1 && size_ <= std::min<int64_t>(16 * count, 1 << 16); }
+  int64_t size() const { return size_; }
 
   void throw_if_failed(std::string_view caller) const {
     if (!failed_) return;
@@ -75,26 +70,49 @@ LoopNest nest_over(const TensorSpec& indexed, int64_t axis, const TensorSpec& in
   return {shape, paired.axis_order(), std::array{still, indices.strides, paired.strides}};
 }
 
+// Nothing is read at the address, so it may lie past the end of a tensor.
+template <class T>
+void fetch(const T* data, int64_t element) {
+  const uintptr_t address = reinterpret_cast<uintptr_t>(data) + element * sizeof(T);
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+}
+
 // Calls `transfer(indexed offset, paired offset, count)` for runs of elements that are contiguous on both sides.
-[[gnu::flatten]] void walk_block(const LoopNest& nest, IndexedAxis& axis, const auto* indexed_data,
-                                 const int64_t* indices, Offsets at, int64_t rows, int64_t columns,
-                                 const auto transfer) {
+template <class T>
+[[gnu::flatten]] void walk_block(const LoopNest& nest, IndexedAxis& axis, const T* indexed_data, const int64_t* indices,
+                                 const T* paired_data, Offsets at, int64_t rows, int64_t columns, const auto transfer) {
   const Offsets step = nest.columns().strides;
   const auto resolve = axis.resolver();
-  const auto one_by_one = [&](int64_t indexed, const int64_t* index, int64_t paired, const Offsets by) {
-    for (int64_t i = 0; i < columns; ++i) {
-      resolve(index[i * by[1]], [&](int64_t offset) { transfer(indexed + i * by[0] + offset, paired + i * by[2], 1); });
-    }
+  const auto one = [&](int64_t indexed, int64_t index, int64_t paired) {
+    resolve(indices[index], [&](int64_t offset) { transfer(indexed + offset, paired, 1); });
   };
+
+  // Indices jump about within a line of the axis, where the processor's own prefetcher cannot follow. So each group of
+  // them asks for its share of the next line, and for the indices and their pairs some way ahead.
+  constexpr int64_t group = 16, ahead = 256, cache_line = 64 / sizeof(T);
+  const int64_t groups = columns / group, next_line = nest.rows().strides[0];
+  const int64_t share = groups > 0 && axis.is_covered_by(columns) ? (axis.size() + groups - 1) / groups : 0;
+  const auto within_row = [&](const Offsets start) {
+    for (int64_t done = 0; done < groups; ++done) {
+      const int64_t first = done * group;
+      for (int64_t i = 0; i < share; i += cache_line) fetch(indexed_data, start[0] + next_line + done * share + i);
+      fetch(indices, start[1] + first + ahead);
+      fetch(indices, start[1] + first + ahead + group / 2);
+      fetch(paired_data, start[2] + first + ahead);
+#pragma GCC unroll 16
+      for (int64_t i = 0; i < group; ++i) one(start[0], start[1] + first + i, start[2] + first + i);
+    }
+    for (int64_t i = groups * group; i < columns; ++i) one(start[0], start[1] + i, start[2] + i);
+  };
+
   const bool whole_rows = step == Offsets{1, 0, 1}, within_rows = step == Offsets{0, 1, 1};
   for (int64_t row = 0; row < rows; ++row) {
     if (whole_rows) {
       resolve(indices[at[1]], [&](int64_t offset) { transfer(at[0] + offset, at[2], columns); });
     } else if (within_rows) {
-      axis.prefetch(indexed_data + at[0], columns);
-      one_by_one(at[0], indices + at[1], at[2], {0, 1, 1});
+      within_row(at);
     } else {
-      one_by_one(at[0], indices + at[1], at[2], step);
+      for (int64_t i = 0; i < columns; ++i) one(at[0] + i * step[0], at[1] + i * step[1], at[2] + i * step[2]);
     }
     for (size_t tensor = 0; tensor < 3; ++tensor) at[tensor] += nest.rows().strides[tensor];
   }
@@ -147,7 +165,7 @@ Kernel scatter_kernel(const KernelRequest& request, auto combine) {
       const T* values = buffers.input<T>(2) + start(updates);
       const LoopNest nest = nest_over(output, attrs.axis, indices, updates, shape);
       nest.walk(0, nest.size(), [&](const Offsets& at, int64_t rows, int64_t columns) {
-        walk_block(nest, axis, totals, positions, at, rows, columns, [=](int64_t to, int64_t from, int64_t count) {
+        walk_block<T>(nest, axis, totals, positions, values, at, rows, columns, [=](int64_t to, int64_t from, int64_t count) {
           combine_into(totals + to, values + from, count, combine);
         });
       });
@@ -167,7 +185,7 @@ Kernel prepare_gather(KernelRequest& request) {
     auto run = [x, attrs, nest](const Buffers& buffers) {
       IndexedAxis axis(x, attrs);
       nest.walk_in_parallel(element_grain, [&](const Offsets& at, int64_t rows, int64_t columns) {
-        walk_block(nest, axis, buffers.input<T>(0), buffers.input<int64_t>(1), at, rows, columns,
+        walk_block<T>(nest, axis, buffers.input<T>(0), buffers.input<int64_t>(1), buffers.output<T>(0), at, rows, columns,
                    [source = buffers.input<T>(0), destination = buffers.output<T>(0)](int64_t from, int64_t to,
                                                                                       int64_t count) {
                      std::memcpy(destination + to, source + from, count * sizeof(T));

@@ -75,6 +75,44 @@ HWY_INLINE void transpose_tile(const T* source, MatrixStrides from, T* destinati
   move_singly(source + row, from, destination + row * to.row, to, rows - row, columns);
 }
 
+// Asks for the cache lines of `count` runs of `length` elements, which start `stride` apart.
+template <class T>
+HWY_INLINE void fetch_runs(const T* first, int64_t stride, int64_t count, int64_t length) {
+  constexpr int64_t line = 64 / sizeof(T);
+  for (int64_t run = 0; run < count; ++run) {
+    // From the end, since a run's first line is the last of the run before it.
+    for (int64_t i = length - 1; i >= 0; i -= line) __builtin_prefetch(first + run * stride + i, 0, 2);
+  }
+}
+
+// The same for a whole matrix, in tall panels, which read long runs of the source. The processor's own prefetcher
+// follows neither side, so for a matrix that is not in the cache each tile asks for its neighbour in the next panel.
+template <class T>
+HWY_INLINE void transpose_matrix(const T* source, MatrixStrides from, T* destination, MatrixStrides to, int64_t rows,
+                                 int64_t columns) {
+  constexpr int64_t panel_height = 256, tile_height = std::max<int64_t>(16, 64 / sizeof(T)), cached_bytes = 4 << 20;
+  // Columns that lie a multiple of 1 KiB apart compete for a few sets of the cache.
+  const int64_t panel_width = sizeof(T) >= 4 && from.column * sizeof(T) % 1024 == 0 ? 16 : 32;
+  const bool fetches = rows * columns * static_cast<int64_t>(sizeof(T)) > cached_bytes;
+  for (int64_t top = 0; top < rows; top += panel_height) {
+    const int64_t bottom = std::min(rows, top + panel_height);
+    for (int64_t column = 0; column < columns; column += panel_width) {
+      const int64_t width = std::min(panel_width, columns - column);
+      const int64_t next_width = fetches ? std::min(panel_width, columns - column - width) : 0;
+      for (int64_t row = top; row < bottom; row += tile_height) {
+        const int64_t height = std::min(tile_height, bottom - row);
+        const T* read = source + row + column * from.column;
+        T* written = destination + row * to.row + column;
+        if (next_width > 0) {
+          fetch_runs(read + width * from.column, from.column, next_width, height);
+          fetch_runs(written + width, to.row, height, next_width);
+        }
+        transpose_tile(read, from, written, to, height, width);
+      }
+    }
+  }
+}
+
 template <class T>
 void move_matrix(const void* untyped_source, MatrixStrides from, void* untyped_destination, MatrixStrides to,
                  int64_t rows, int64_t columns) {
@@ -91,13 +129,7 @@ void move_matrix(const void* untyped_source, MatrixStrides from, void* untyped_d
       for_each_vector(d, 0, columns, [&](auto lanes) HWY_ATTR { lanes.store(value, destination + row * to.row); });
     }
   } else if (to.column == 1 && from.row == 1) {
-    constexpr int64_t tile = 32;  // Both sides' cache lines stay in L1 until they are used up.
-    for (int64_t row = 0; row < rows; row += tile) {
-      for (int64_t column = 0; column < columns; column += tile) {
-        transpose_tile(source + row + column * from.column, from, destination + row * to.row + column, to,
-                       std::min(tile, rows - row), std::min(tile, columns - column));
-      }
-    }
+    transpose_matrix(source, from, destination, to, rows, columns);
   } else {
     move_singly(source, from, destination, to, rows, columns);
   }
