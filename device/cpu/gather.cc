@@ -165,9 +165,9 @@ Kernel scatter_kernel(const KernelRequest& request, auto combine) {
       const T* values = buffers.input<T>(2) + start(updates);
       const LoopNest nest = nest_over(output, attrs.axis, indices, updates, shape);
       nest.walk(0, nest.size(), [&](const Offsets& at, int64_t rows, int64_t columns) {
-        walk_block<T>(nest, axis, totals, positions, values, at, rows, columns, [=](int64_t to, int64_t from, int64_t count) {
-          combine_into(totals + to, values + from, count, combine);
-        });
+        walk_block<T>(
+            nest, axis, totals, positions, values, at, rows, columns,
+            [=](int64_t to, int64_t from, int64_t count) { combine_into(totals + to, values + from, count, combine); });
       });
     });
     axis.throw_if_failed(name);
@@ -185,11 +185,12 @@ Kernel prepare_gather(KernelRequest& request) {
     auto run = [x, attrs, nest](const Buffers& buffers) {
       IndexedAxis axis(x, attrs);
       nest.walk_in_parallel(element_grain, [&](const Offsets& at, int64_t rows, int64_t columns) {
-        walk_block<T>(nest, axis, buffers.input<T>(0), buffers.input<int64_t>(1), buffers.output<T>(0), at, rows, columns,
-                   [source = buffers.input<T>(0), destination = buffers.output<T>(0)](int64_t from, int64_t to,
-                                                                                      int64_t count) {
-                     std::memcpy(destination + to, source + from, count * sizeof(T));
-                   });
+        walk_block<T>(nest, axis, buffers.input<T>(0), buffers.input<int64_t>(1), buffers.output<T>(0), at, rows,
+                      columns,
+                      [source = buffers.input<T>(0), destination = buffers.output<T>(0)](int64_t from, int64_t to,
+                                                                                         int64_t count) {
+                        std::memcpy(destination + to, source + from, count * sizeof(T));
+                      });
       });
       axis.throw_if_failed("gather");
     };

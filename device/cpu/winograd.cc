@@ -232,7 +232,7 @@ Kernel prepare_winograd(KernelRequest& request) {
   const Size2d padding = turned ? Size2d(2 - window.padding.height, 2 - window.padding.width) : window.padding;
   const Tiling tiling = for_weight ? Tiling(request.inputs[1], request.inputs[0], padding)
                                    : Tiling(request.inputs[0], request.outputs[0], padding);
-  if (!tiling.matmul.beats_library || !tiling.pays()) return {};
+  if (!tiling.matmul.rivals_library || !tiling.pays()) return {};
   Kernel kernel = for_weight ? prepare_weight_gradient(request, tiling) : prepare_forward(request, tiling, turned);
   kernel.implementation = "Winograd";
   return kernel;

@@ -30,7 +30,8 @@ size_t Arena::take(size_t bytes) {
 void Arena::give_back(size_t offset, size_t bytes) {
   if (!side_by_side_ || bytes > largest_resting) return release(offset, bytes);
   resting_.emplace_back(offset, bytes);
-  for (resting_bytes_ += bytes; resting_.size() > most_resting || resting_bytes_ > most_resting_bytes; resting_.pop_front()) {
+  for (resting_bytes_ += bytes; resting_.size() > most_resting || resting_bytes_ > most_resting_bytes;
+       resting_.pop_front()) {
     release(resting_.front().first, resting_.front().second);
     resting_bytes_ -= resting_.front().second;
   }

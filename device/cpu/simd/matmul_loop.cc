@@ -188,7 +188,8 @@ int64_t scratch_floats(const Product& p) {
 }  // namespace
 
 MatmulLoop find_matmul_loop() {
-  return {multiply, pack_panels, multiply_packed, strip, panel, HWY_TARGET == HWY_AVX2, scratch_floats};
+  return {multiply,      pack_panels, multiply_packed, strip, panel, HWY_TARGET == HWY_AVX2, HWY_TARGET != HWY_SSE2,
+          scratch_floats};
 }
 
 }  // namespace reel::cpu::HWY_NAMESPACE

@@ -41,8 +41,8 @@ struct MatmulLoop {
   /// It computes so many rows and columns at once.
   int64_t tile_rows, tile_columns;
 
-  /// Whether this is the instruction set on which it has been measured to be faster than oneDNN.
-  bool beats_library;
+  /// How it has been measured beside oneDNN on this instruction set: as faster, and as at most a little slower.
+  bool beats_library, rivals_library;
 
   /// Enough for this product, and for every smaller one whose `a` lies in the same way.
   int64_t (*scratch_floats)(const Product& product);

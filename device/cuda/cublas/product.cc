@@ -63,8 +63,7 @@ Product::Product(const Gpu& gpu, const Problem& problem)
       b_(describe(problem.b)),
       y_(describe(problem.y)) {
   cublasLtMatmulDesc_t operation = nullptr;
-  REEL_CUBLAS(cublasLtMatmulDescCreate, &operation, compute_type_,
-              data_type(compute_dtype(problem.dtype)));
+  REEL_CUBLAS(cublasLtMatmulDescCreate, &operation, compute_type_, data_type(compute_dtype(problem.dtype)));
   operation_.reset(operation, REEL_FUNCTION_IN(library(), cublasLtMatmulDescDestroy));
   set<int32_t>(CUBLASLT_MATMUL_DESC_TRANSA, problem.b.by_columns ? CUBLAS_OP_T : CUBLAS_OP_N);
   set<int32_t>(CUBLASLT_MATMUL_DESC_TRANSB, problem.a.by_columns ? CUBLAS_OP_T : CUBLAS_OP_N);
