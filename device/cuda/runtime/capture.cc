@@ -145,10 +145,10 @@ void capture_conditional(CUcontext context, CUgraphConditionalHandle condition, 
   description.type = CU_GRAPH_NODE_TYPE_CONDITIONAL;
   description.conditional = {
       .handle = condition, .type = type, .size = static_cast<unsigned>(bodies.size()), .ctx = context};
-  const auto [graph, nodes, edges] = Frontier::now();
+  const Frontier last = Frontier::now();
   CUgraphNode node = nullptr;
-  REEL_DRIVER(cuGraphAddNode, &node, graph, nodes.data(), edges.data(), nodes.size(), &description);
-  Frontier{graph, {node}, {CUgraphEdgeData{}}}.resume();
+  REEL_DRIVER(cuGraphAddNode, &node, last.graph, last.nodes.data(), last.edges.data(), last.nodes.size(), &description);
+  Frontier{last.graph, {node}, {CUgraphEdgeData{}}}.resume();
   for (size_t i = 0; i < bodies.size(); ++i) record(bodies[i], description.conditional.phGraph_out[i]);
 }
 
