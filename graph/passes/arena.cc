@@ -5,7 +5,7 @@
 namespace reel::graph {
 namespace {
 
-constexpr size_t most_resting = 64, most_resting_bytes = 16 << 20, largest_resting = 4 << 20;
+constexpr size_t most_resting = 64, largest_resting = 4 << 20;
 
 size_t rounded(size_t bytes) { return (std::max<size_t>(bytes, 1) + 63) / 64 * 64; }
 
@@ -28,17 +28,16 @@ size_t Arena::take(size_t bytes) {
 }
 
 void Arena::give_back(size_t offset, size_t bytes) {
-  if (!side_by_side_ || bytes > largest_resting) return release(offset, bytes);
+  bytes = rounded(bytes);
+  if (bytes > std::min(allowance_, largest_resting)) return release(offset, bytes);
   resting_.emplace_back(offset, bytes);
-  for (resting_bytes_ += bytes; resting_.size() > most_resting || resting_bytes_ > most_resting_bytes;
-       resting_.pop_front()) {
+  for (resting_bytes_ += bytes; resting_.size() > most_resting || resting_bytes_ > allowance_; resting_.pop_front()) {
     release(resting_.front().first, resting_.front().second);
     resting_bytes_ -= resting_.front().second;
   }
 }
 
 void Arena::release(size_t offset, size_t bytes) {
-  bytes = rounded(bytes);
   if (gaps_.contains(offset + bytes)) bytes += remove_gap(offset + bytes);
   if (auto before = gaps_.lower_bound(offset); before != gaps_.begin()) {
     if (--before; before->first + before->second == offset) bytes += remove_gap(offset = before->first);

@@ -11,9 +11,9 @@ namespace reel::graph {
 
 class Arena {
  public:
-  /// Whoever takes a range over has to wait for its last user. So for steps that may run `side_by_side`, small ranges
-  /// rest a while. A step with large ones fills the device by itself.
-  explicit Arena(bool side_by_side) : side_by_side_(side_by_side) {}
+  /// Whoever takes a range over has to wait for its last user. So that steps may run side by side, small ranges rest a
+  /// while, up to `allowance` bytes of them. A step with large ones fills the device by itself.
+  explicit Arena(size_t allowance) : allowance_(allowance) {}
 
   size_t take(size_t bytes);
   void give_back(size_t offset, size_t bytes);
@@ -25,7 +25,7 @@ class Arena {
   void add_gap(size_t offset, size_t bytes);
   size_t remove_gap(size_t offset);
 
-  bool side_by_side_;
+  size_t allowance_;
   size_t resting_bytes_ = 0;
   std::deque<std::pair<size_t, size_t>> resting_;
   std::map<size_t, size_t> gaps_;

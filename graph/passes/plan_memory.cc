@@ -105,11 +105,10 @@ void place_results(Schedule& schedule, const Overlay& overlay) {
   std::ranges::move(undos, std::back_inserter(schedule.steps));
 }
 
-void place_temporaries(Schedule& schedule) {
+void place_temporaries(Schedule& schedule, Arena arena) {
   const std::vector<Lifetime> lifetimes = find_lifetimes(schedule);
   std::vector<Buffer>& buffers = schedule.buffers;
   std::vector<bool> owns_range(buffers.size());
-  Arena arena(schedule.side_by_side);
   for (size_t i = 0; i < schedule.steps.size(); ++i) {
     Step& step = schedule.steps[i];
     const auto dies_here = [&](size_t buffer) { return owns_range[buffer] && lifetimes[buffer].end == i + 1; };
@@ -144,7 +143,11 @@ void place_temporaries(Schedule& schedule) {
 
 void plan_memory(Schedule& schedule, const Overlay& overlay) {
   place_results(schedule, overlay);
-  place_temporaries(schedule);
+  place_temporaries(schedule, Arena(0));
+  // The allowance follows the need, or it would use up what a checkpoint saves.
+  if (schedule.side_by_side) {
+    place_temporaries(schedule, Arena(std::clamp<size_t>(schedule.arena_bytes / 4, 1 << 20, 16 << 20)));
+  }
 }
 
 }  // namespace reel::graph

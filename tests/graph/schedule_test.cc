@@ -111,7 +111,7 @@ TEST_CASE_METHOD(Sketch, "the readers of a buffer are awaited once, however many
 
 TEST_CASE("ranges that rest for steps side by side add at most 16 MiB to the arena") {
   for (const size_t bytes : {1 << 10, 4 << 20, 5 << 20}) {
-    Arena plain(false), resting(true);
+    Arena plain(0), resting(16 << 20);
     for (int i = 0; i < 100; ++i) {
       for (Arena* arena : {&plain, &resting}) arena->give_back(arena->take(bytes), bytes);
     }
@@ -119,6 +119,26 @@ TEST_CASE("ranges that rest for steps side by side add at most 16 MiB to the are
     CHECK(resting.size() <= bytes + (16 << 20));
     CHECK((resting.size() > bytes) == (bytes <= 4 << 20));
   }
+}
+
+TEST_CASE_METHOD(Sketch, "steps side by side add a quarter to the arena, but at least 1 MiB and at most 16") {
+  constexpr size_t piece = 256 << 10;
+  // A thousand pieces come and go, beside a buffer that stays.
+  const auto added_pieces = [&](size_t needed) {
+    schedule = {};
+    const size_t x = buffer(Buffer::Kind::input, 0), held = at(0);
+    schedule.buffers[held].bytes = (needed - 1) * piece;
+    step(x, held);
+    for (int i = 0; i < 1000; ++i) schedule.buffers[step(held, at(0)).outputs[0].buffer].bytes = piece;
+    plan_memory(schedule, {});
+    CHECK(schedule.arena_bytes == needed * piece);
+    schedule.side_by_side = true;
+    plan_memory(schedule, {});
+    return schedule.arena_bytes / piece - needed;
+  };
+  CHECK(added_pieces(2) == 4);
+  CHECK(added_pieces(40) == 10);
+  CHECK(added_pieces(1000) == 64);
 }
 
 TEST_CASE("joined steps of many sizes each update their own Variable") {
