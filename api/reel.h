@@ -12,6 +12,7 @@
 #include "reel/autograd/vmap.h"
 #include "reel/core/autocast.h"
 #include "reel/core/default_device.h"
+#include "reel/core/default_dtype.h"
 #include "reel/core/error.h"
 #include "reel/core/math_settings.h"
 #include "reel/core/memory.h"

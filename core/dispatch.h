@@ -28,10 +28,20 @@ inline Tensors dispatch_all(const Op& op, std::span<const Tensor> inputs, const 
   return with_call(op, inputs, attrs, [](const Call& call) { return dispatch(call); });
 }
 
-/// `dispatch` for an op with one result.
+namespace detail {
+Tensor dispatch_with_recipes(const Call& call);  // Defined with the ops.
+}
+
+/// `dispatch` for an op with one result, which keeps double precision if the inputs came from C++ numbers alone.
+inline Tensor dispatch_one(const Call& call) {
+  if (!call.inputs.empty() && call.inputs.back()->node().recipe) [[unlikely]] {
+    return detail::dispatch_with_recipes(call);
+  }
+  return std::move(dispatch(call)[0]);
+}
 inline Tensor dispatch_one(const Op& op, std::initializer_list<const Tensor*> inputs, const Attrs& attrs = {},
                            Positions donated = {}) {
-  return std::move(dispatch(op, inputs, attrs, donated)[0]);
+  return dispatch_one(Call{op, {inputs.begin(), inputs.size()}, attrs, donated});
 }
 
 }  // namespace reel

@@ -3,16 +3,45 @@
 #include "reel/core/interceptor.h"
 
 namespace reel {
+
+// A link in the chain of one thread, which alone changes the chain. A scope that ends elsewhere only closes its record.
+struct detail::ScopeRecord {
+  const void* mode;
+  int64_t value;
+  int depth;
+  ScopeRecord* outer;
+  std::atomic<bool> is_open = true;
+};
+
 namespace {
 
-constinit thread_local const Mode::Scope* last_scope = nullptr;
+using detail::ScopeRecord;
+
+constinit thread_local ScopeRecord* last_record = nullptr;
+
+// From any place in the chain, since a scope may end out of turn.
+void drop_closed_records() {
+  for (ScopeRecord** link = &last_record; *link;) {
+    if ((*link)->is_open) {
+      link = &(*link)->outer;
+    } else {
+      delete std::exchange(*link, (*link)->outer);
+    }
+  }
+}
+
+const ScopeRecord* innermost_record(const Mode& mode) {
+  const ScopeRecord* record = last_record;
+  while (record && (record->mode != mode.id() || !record->is_open)) record = record->outer;
+  return record;
+}
 
 }  // namespace
 
 int64_t Mode::get() const {
   if (Interceptor::any_active()) return Interceptor::Turn()->read_mode(*this);
-  const Scope* scope = innermost_scope();
-  return scope ? scope->value_ : state_->value.load();
+  const ScopeRecord* record = innermost_record(*this);
+  return record ? record->value : state_->value.load();
 }
 
 void Mode::set(int64_t value) const {
@@ -20,27 +49,24 @@ void Mode::set(int64_t value) const {
   state_->value = value;
 }
 
-const Mode::Scope* Mode::innermost_scope() const {
-  const Scope* scope = last_scope;
-  while (scope && scope->mode_ != id()) scope = scope->outer_;
-  return scope;
-}
-
 int Mode::scope_depth() const {
-  const Scope* scope = innermost_scope();
-  return scope ? scope->depth_ : 0;
+  const ScopeRecord* record = innermost_record(*this);
+  return record ? record->depth : 0;
 }
 
-Mode::Scope::Scope(const Mode& mode, int64_t value)
-    : mode_(mode.id()), value_(value), depth_(open_count() + 1), outer_(std::exchange(last_scope, this)) {}
+Mode::Scope::Scope(const Mode& mode, int64_t value) {
+  const int depth = open_count() + 1;
+  last_record = record_ = new ScopeRecord{mode.id(), value, depth, last_record};
+}
 
 Mode::Scope::~Scope() {
-  // From any place in the chain, so that a scope that ends out of turn leaves nothing dangling.
-  const Scope** link = &last_scope;
-  while (*link && *link != this) link = &(*link)->outer_;
-  if (*link) *link = outer_;
+  record_->is_open.store(false, std::memory_order_release);
+  drop_closed_records();
 }
 
-int Mode::Scope::open_count() { return last_scope ? last_scope->depth_ : 0; }
+int Mode::Scope::open_count() {
+  drop_closed_records();
+  return last_record ? last_record->depth : 0;
+}
 
 }  // namespace reel

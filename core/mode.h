@@ -9,6 +9,10 @@
 
 namespace reel {
 
+namespace detail {
+struct ScopeRecord;
+}
+
 /// A handle to a named number. Unlike a plain C++ value, it is not frozen by `trace`: a graph remembers the modes
 /// that its body read, and is replayed only while they are the same. Copies refer to the same number.
 class Mode {
@@ -23,7 +27,7 @@ class Mode {
   int64_t get() const;
   void set(int64_t value) const;
 
-  /// While it lives, get() gives `value` on this thread, whatever is set. It must end on the same thread.
+  /// While it lives, get() gives `value` on the thread that constructed it, whatever is set.
   class Scope {
    public:
     Scope(const Mode& mode, int64_t value);
@@ -35,11 +39,7 @@ class Mode {
     static int open_count();
 
    private:
-    friend class Mode;
-    const void* mode_;
-    int64_t value_;
-    int depth_;
-    mutable const Scope* outer_;
+    detail::ScopeRecord* record_;
   };
 
   /// For the engine: the open_count() at which this thread opened the scope that decides the value, or 0 if none does.
@@ -51,8 +51,6 @@ class Mode {
   const void* id() const { return state_.get(); }
 
  private:
-  const Scope* innermost_scope() const;
-
   struct State {
     State(std::string given_name, int64_t initial) : name(std::move(given_name)), value(initial) {}
     std::string name;

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "reel/core/dtype.h"
+#include "reel/core/default_dtype.h"
 #include "reel/core/error.h"
 
 namespace reel {
@@ -28,9 +28,10 @@ class Scalar {
 
   DTypeKind kind() const { return kind_; }
 
-  /// The dtype that the number has when none is named: bool, i64 or f32.
+  /// The dtype that the number has when none is named: bool, i64 or the default dtype.
   DType default_dtype() const {
-    return kind_ == DTypeKind::floating ? DType::f32 : kind_ == DTypeKind::integer ? DType::i64 : DType::boolean;
+    if (kind_ == DTypeKind::floating) return reel::default_dtype();
+    return kind_ == DTypeKind::integer ? DType::i64 : DType::boolean;
   }
 
   double real() const { return real_; }
@@ -38,7 +39,7 @@ class Scalar {
   /// The value as an integer: a fraction is cut off. It must fit i64.
   int64_t integer() const { return kind_ == DTypeKind::floating ? static_cast<int64_t>(real_) : integer_; }
 
-  /// Whether `dtype` has room for the value. Only an integer dtype can lack it.
+  /// Whether `dtype` has room for the value, which then neither wraps around nor becomes infinite.
   bool fits(DType dtype) const;
 
  private:

@@ -28,9 +28,12 @@ class Tensor {
   Tensor(const Tensor& other) noexcept : node_(other.node_) {
     if (node_) node_->retain();
   }
-  Tensor(Tensor&& other) noexcept : node_(std::exchange(other.node_, nullptr)) {}
+  Tensor(Tensor&& other) noexcept : node_(std::exchange(other.node_, nullptr)) {
+    if (node_) node_->note_departure();
+  }
   // Only a named tensor can be assigned to, so `a[0] = b`, which could not change `a`, does not compile.
   Tensor& operator=(Tensor other) & noexcept {
+    if (node_) node_->note_departure();
     std::swap(node_, other.node_);
     return *this;
   }

@@ -21,6 +21,9 @@ struct Mark {
 /// A tensor that one interceptor has attached to another, such as its tangent.
 struct Companion;
 
+/// How to compute in f64 a tensor that came from C++ numbers alone.
+struct Recipe;
+
 /// A tensor's header. Its elements are in `payload`, in `storage`, or (for a view) in those of `base`.
 struct TensorNode {
   static constexpr size_t payload_bytes = 128;
@@ -42,15 +45,25 @@ struct TensorNode {
   bool is_unique() const { return references.load(std::memory_order_acquire) == 1; }
   void destroy() noexcept;
 
+  /// A handle that referred to the node is being assigned to, or moved from.
+  void note_departure() noexcept {
+    if (departures.load(std::memory_order_relaxed) != 0) [[unlikely]] {
+      count_departure();
+    }
+  }
+  [[gnu::cold]] void count_departure() noexcept;
+
   std::atomic<int64_t> references = 1;
+  std::atomic<uint64_t> departures = 0;  // It stays 0 until a traced function captures the tensor.
   TensorSpec spec;
   uint64_t spec_hash;
   void* data = payload;
   TensorNode* base = nullptr;  // Never itself a view, so destruction does not recurse.
   Storage storage;
   bool borrowed = false;        // The storage is someone else's memory, which is never written.
-  InlineVector<Mark, 2> marks;  // These two are written only before the tensor is handed to the user.
+  InlineVector<Mark, 2> marks;  // These three are written only before the tensor is handed to the user.
   std::shared_ptr<Companion> companions;
+  std::shared_ptr<const Recipe> recipe;
   alignas(64) std::byte payload[payload_bytes];
 };
 

@@ -6,6 +6,7 @@
 
 #include "reel/core/dispatch.h"
 #include "reel/core/fail.h"
+#include "reel/core/holders.h"
 #include "reel/core/interceptor.h"
 #include "reel/core/mode.h"
 #include "reel/core/tensor_memory.h"
@@ -30,6 +31,7 @@ struct Variable::Slot {
   TensorSpec spec;  // Only its device ever changes.
   const bool trainable;
   Mode frozen{"frozen", 0};
+  std::atomic<uint64_t> departures = 0;  // Of handles that were assigned another slot.
   std::recursive_mutex mutex;
   Tensor value;
 };
@@ -38,6 +40,16 @@ Variable::Variable(const Tensor& initial, VariableOptions options)
     : slot_(std::make_shared<Slot>(initial, options.trainable)) {
   Interceptor::announce(*this, initial);
 }
+
+Variable& Variable::operator=(const Variable& other) noexcept {
+  if (this == &other || slot_ == other.slot_) return *this;
+  if (!Holders::Uncounted::is_active()) ++slot_->departures;
+  slot_ = other.slot_;
+  return *this;
+}
+
+Holders::Holders(const Variable& variable)
+    : count_(variable.slot_.use_count()), departures_(variable.slot_->departures.load(std::memory_order_relaxed)) {}
 
 const TensorSpec& Variable::spec() const { return slot_->spec; }
 

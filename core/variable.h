@@ -30,7 +30,7 @@ class Variable {
 
   // No move, so that a handle is never empty.
   Variable(const Variable&) = default;
-  Variable& operator=(const Variable&) = default;
+  Variable& operator=(const Variable& other) noexcept;
   ~Variable() = default;
 
   /// The present value. Later writes do not change the tensor that this returns.
@@ -67,6 +67,7 @@ class Variable {
   bool is_last_handle() const { return slot_.use_count() == 1; }
 
  private:
+  friend class Holders;
   friend class VariableLock;
   struct Slot;
   std::shared_ptr<Slot> slot_;

@@ -50,14 +50,31 @@ struct ItemFacts {
 void CallKey::add_value(Value value) { items_.push_back({argument_count_, std::move(value)}); }
 
 void CallKey::add_tensor(std::vector<Tensor>& tensors, const Tensor& tensor) {
-  // A tape cannot tell two uses of one tensor apart, so a graph must not either.
-  const auto earlier = std::ranges::find(tensors, &tensor.node(), [](const Tensor& other) { return &other.node(); });
-  if (earlier == tensors.end()) {
-    add_value(tensor.spec());
-  } else {
-    add_value(SameAs{static_cast<size_t>(earlier - tensors.begin())});
-  }
+  add_value(tensor.spec());
   tensors.push_back(tensor);
+}
+
+// A tape cannot tell two uses of one tensor apart, so a graph must not either.
+void CallKey::note_repeats(const std::vector<Tensor>& tensors) {
+  struct Use {
+    const TensorNode* node;
+    size_t position;
+    Item* item;
+    auto operator<=>(const Use&) const = default;
+  };
+  InlineVector<Use, 16> uses;
+  for (Item& item : items_) {
+    if (std::holds_alternative<TensorSpec>(item.value))
+      uses.push_back({&tensors[uses.size()].node(), uses.size(), &item});
+  }
+  std::sort(uses.begin(), uses.end());
+  for (const Use* first = nullptr; const Use& use : uses) {
+    if (first && first->node == use.node) {
+      use.item->value = SameAs{first->position};
+    } else {
+      first = &use;
+    }
+  }
 }
 
 bool CallKey::same_items(const CallKey& other) const {

@@ -19,7 +19,10 @@ class CallKey {
  public:
   template <class... Arguments>
   explicit CallKey(std::vector<Tensor>& tensors, const Arguments&... arguments) : types_(&type_tag<Arguments...>) {
+    tensors.reserve(sizeof...(Arguments));
+    items_.reserve(sizeof...(Arguments));
     ((add(tensors, arguments), ++argument_count_), ...);
+    note_repeats(tensors);
   }
 
   /// Whether two trees have the same sizes, keys and plain values, whatever their leaves are.
@@ -57,6 +60,7 @@ class CallKey {
   bool same_items(const CallKey& other) const;
   void add_value(Value value);
   void add_tensor(std::vector<Tensor>& tensors, const Tensor& tensor);
+  void note_repeats(const std::vector<Tensor>& tensors);
 
   template <class T>
   void add(std::vector<Tensor>& tensors, const T& tree) {

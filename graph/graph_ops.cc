@@ -5,24 +5,8 @@
 #include "reel/core/fail.h"
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/creation.h"
-#include "reel/ops/rules.h"
 
 namespace reel::graph {
-
-constinit const Op overwrite_op{
-    .name = "overwrite",
-    .infer =
-        [](const Call& call) {
-          const Specs specs = input_specs(call);
-          if (specs.size() != 2) fail("overwrite: there are {} inputs, not 2", specs.size());
-          require_alike("overwrite", "the value and the Variable differ", {&specs[0], 1}, {&specs[1], 1});
-          return Specs{specs[0]};
-        },
-    .view = [](const Call& call, const Shape&) -> std::optional<View> { return View{call[0].strides()}; },
-    .vjp = {nullptr, [](Vjp& v) { return v.take_grad(); }},
-    .jvp = [](const Jvp& j) { return Tensors{j.tangent(1)}; },
-    .batch = batching::over_leading_axes,
-};
 
 Closure trace_bodies(const Op& op, std::span<const FlatFunction> bodies, std::span<const Tensor> arguments) {
   Closure closure = trace_functions(bodies, arguments);

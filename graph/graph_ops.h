@@ -1,4 +1,4 @@
-// The ops that only tracing makes: a Variable's write, and control flow, whose attributes are graphs.
+// The ops that only tracing makes: control flow, whose attributes are graphs.
 #pragma once
 
 #include <span>
@@ -8,10 +8,6 @@
 #include "reel/graph/tracer.h"
 
 namespace reel::graph {
-
-/// (value, previous): the value, written to a Variable that held `previous`. The gradient of a later read belongs to
-/// the Variable and not to what was written, so it flows to `previous`.
-extern const Op overwrite_op;
 
 /// (predicate, operands...): the outputs of the first graph or of the second, on the operands.
 extern const Op cond_op;

@@ -11,19 +11,32 @@
 #include "reel/core/interceptor.h"
 #include "reel/core/log.h"
 #include "reel/core/tensor_memory.h"
+#include "reel/graph/difference.h"
 #include "reel/graph/function.h"
+#include "reel/graph/recheck.h"
 #include "reel/graph/verify.h"
 
 namespace reel::detail {
 namespace {
 
+struct Recording {
+  graph::Closure closure;
+  std::shared_ptr<const void> structure;
+};
+
 struct Entry {
+  Entry(CallKey given_key, Recording recording)
+      : key(std::move(given_key)),
+        function(std::make_shared<graph::Function>(std::move(recording.closure))),
+        structure(std::move(recording.structure)) {}
+
+  bool lacks_origins() const { return !has_origins && inspection::op_checker(); }
+
   CallKey key;
   std::shared_ptr<graph::Function> function;
   std::shared_ptr<const void> structure;
+  graph::Recheck recheck{function->closure()};
   bool has_origins = inspection::op_checker() != nullptr;
-
-  bool lacks_origins() const { return !has_origins && inspection::op_checker(); }
 };
 
 // Why a graph can serve only the call that traced it, if that is so.
@@ -44,71 +57,113 @@ std::vector<Tensor> with_repeats_of(const std::vector<Tensor>& tensors, std::vec
   return placeholders;
 }
 
+Recording record(const GraphCache::Body& body, const std::vector<Tensor>& tensors) {
+  const Holders::Uncounted uncounted;
+  std::shared_ptr<const void> structure;
+  graph::Closure closure = graph::trace_function(
+      [&](std::vector<Tensor> placeholders) {
+        FlatResults results = body(with_repeats_of(tensors, std::move(placeholders)));
+        structure = std::move(results.structure);
+        return std::move(results.leaves);
+      },
+      tensors);
+  return {std::move(closure), std::move(structure)};
+}
+
+[[noreturn]] void throw_changed(const std::string& difference, int64_t unchecked_calls) {
+  fail(
+      "trace: a C++ value that the function captures has changed since it was traced: {}.{} Pass the value as an "
+      "argument, or keep it in a Variable. If the graph should ignore such changes, trace with {{.recheck = false}}",
+      difference,
+      unchecked_calls > 0 ? message(" Up to {} earlier calls have used the old value.", unchecked_calls) : "");
+}
+
 }  // namespace
 
 class GraphCache::State {
  public:
   explicit State(const TraceOptions& given) : options(given) {}
 
-  // Gives the function, and the structure of its results.
-  auto find_or_trace(CallKey key, const std::vector<Tensor>& tensors, const Body& body) {
+  struct Found {
+    std::shared_ptr<Entry> entry;
+    bool was_rechecked = false;
+  };
+
+  // A graph that is about to be handed out, or to become part of another, is always checked first.
+  Found find_or_trace(CallKey key, const std::vector<Tensor>& tensors, const Body& body, bool is_handed_out) {
     const std::scoped_lock lock(mutex);
-    const auto found = std::ranges::find_if(entries, [&](const Entry& entry) {
-      return entry.key == key && !entry.function->changed_mode() && !entry.function->moved_variable() &&
-             !entry.lacks_origins();
+    const auto found = std::ranges::find_if(entries, [&](const std::shared_ptr<Entry>& entry) {
+      return entry->key == key && !entry->function->changed_mode() && !entry->function->moved_variable() &&
+             !entry->lacks_origins();
     });
-    if (found != entries.end()) {
-      entries.splice(entries.begin(), entries, found);
-      return std::pair{found->function, found->structure};
+    if (found == entries.end()) {
+      std::string why = trace_count > 0 ? explain(key) : "";
+      return {add(std::move(key), record(body, tensors), std::move(why))};
     }
-    Entry entry = trace(std::move(key), tensors, body);
-    const std::pair result{entry.function, entry.structure};
-    unkept_ = single_use(entry.function->closure());
-    if (!unkept_) entries.push_front(std::move(entry));
-    if (entries.size() > options.max_graphs) entries.pop_back();
-    return result;
+    entries.splice(entries.begin(), entries, found);
+    const bool rechecks = options.recheck && !options.verify && (is_handed_out || (*found)->recheck.is_due());
+    return rechecks ? recheck(*found, std::move(key), tensors, body) : Found{*found};
   }
 
   const TraceOptions options;
-  std::recursive_mutex mutex;  // A function may call itself with other arguments.
-  std::list<Entry> entries;    // The most recently used first.
+  std::recursive_mutex mutex;                 // A function may call itself with other arguments.
+  std::list<std::shared_ptr<Entry>> entries;  // The most recently used first.
   int64_t trace_count = 0;
   std::string reason;
 
  private:
-  Entry trace(CallKey key, const std::vector<Tensor>& tensors, const Body& body) {
-    std::string why = trace_count > 0 ? explain(key) : "";
-    std::shared_ptr<const void> structure;
-    graph::Closure closure = graph::trace_function(
-        [&](std::vector<Tensor> placeholders) {
-          FlatResults results = body(with_repeats_of(tensors, std::move(placeholders)));
-          structure = std::move(results.structure);
-          return std::move(results.leaves);
-        },
-        tensors);
+  std::shared_ptr<Entry> add(CallKey key, Recording recording, std::string why) {
+    auto entry = std::make_shared<Entry>(std::move(key), std::move(recording));
     reason = std::move(why);
     if (std::cmp_equal(trace_count++, options.max_graphs)) {
       logging::warn(
           message("a traced function has been traced {} times, and keeps only {} graphs: {}. Pad to a few "
-                  "shapes, pass changing numbers as tensors, or raise max_graphs",
+                  "shapes, pass what changes as tensor arguments, or raise max_graphs",
                   trace_count, options.max_graphs, reason));
     }
-    return {std::move(key), std::make_shared<graph::Function>(std::move(closure)), std::move(structure)};
+    unkept_ = single_use(entry->function->closure());
+    if (!unkept_) entries.push_front(entry);
+    if (entries.size() > options.max_graphs) entries.pop_back();
+    return entry;
+  }
+
+  // A replacement is seen before any call could miss it, so the new graph simply takes over. Any other change may be
+  // older than this call.
+  Found recheck(std::shared_ptr<Entry> entry, CallKey key, const std::vector<Tensor>& tensors, const Body& body) {
+    const auto start = graph::Recheck::Clock::now();
+    {
+      const Holders::Uncounted uncounted;
+      const auto suspects = entry->recheck.suspects();  // Before the function itself can replace anything.
+      Recording again = record(body, tensors);
+      std::optional<std::string> why = entry->recheck.replaced(suspects, again.closure);
+      if (!why && single_use(again.closure)) why = "it uses a new Variable, or a tensor of an enclosing trace";
+      if (why) {
+        entries.remove(entry);
+        return {add(std::move(key), std::move(again), std::move(*why))};
+      }
+      if (const auto difference = graph::first_difference(entry->function->closure(), again.closure)) {
+        entries.remove(entry);
+        unkept_ = "a C++ value that it captures changed";
+        throw_changed(*difference, entry->recheck.unchecked_calls());
+      }
+    }
+    entry->recheck.passed(graph::Recheck::Clock::now() - start);
+    return {std::move(entry), true};
   }
 
   std::string explain(const CallKey& key) const {
     if (unkept_) return *unkept_;
-    for (const Entry& entry : entries) {
-      if (const Variable* moved = entry.function->moved_variable(); moved && entry.key == key) {
+    for (const std::shared_ptr<Entry>& entry : entries) {
+      if (entry->key != key) continue;
+      if (const Variable* moved = entry->function->moved_variable()) {
         return message("a Variable of {} moved to {}", moved->spec(), moved->device());
       }
-      if (entry.key == key && entry.lacks_origins()) return "the NaN guard was switched on";
-      const auto* mode = entry.key == key ? entry.function->changed_mode() : nullptr;
-      if (mode) {
+      if (entry->lacks_origins()) return "the NaN guard was switched on";
+      if (const auto* mode = entry->function->changed_mode()) {
         return message("the mode '{}' changed from {} to {}", mode->first.name(), mode->second, mode->first.get());
       }
     }
-    return key.difference_from(entries.front().key);
+    return entries.empty() ? "no graph was kept" : key.difference_from(entries.front()->key);
   }
 
   std::optional<std::string> unkept_;  // Why the last graph was not kept.
@@ -122,18 +177,26 @@ GraphCache::GraphCache(const TraceOptions& options) : state_(std::make_shared<St
 }
 
 FlatResults GraphCache::call(CallKey key, const std::vector<Tensor>& tensors, const Body& body) const {
-  const auto [function, structure] = state_->find_or_trace(std::move(key), tensors, body);
-  const graph::Closure& closure = function->closure();
+  using Clock = graph::Recheck::Clock;
+  const auto [entry, was_rechecked] = state_->find_or_trace(std::move(key), tensors, body, graph::is_tracing());
+  graph::Function& function = *entry->function;
+  const graph::Closure& closure = function.closure();
   const bool verify = state_->options.verify && !closure.initializes_variables && !Interceptor::any_keeps_ops();
   const auto eager = [&](std::vector<Tensor> arguments) { return body(std::move(arguments)).leaves; };
+  const Clock::time_point start = was_rechecked ? Clock::now() : Clock::time_point();
   std::vector<Tensor> leaves =
-      verify ? graph::call_and_verify(*function, eager, tensors, state_->options.tolerance) : function->call(tensors);
+      verify ? graph::call_and_verify(function, eager, tensors, state_->options.tolerance) : function.call(tensors);
+  if (was_rechecked) {
+    const Clock::duration replay = Clock::now() - start;
+    const std::scoped_lock lock(state_->mutex);
+    entry->recheck.replayed(replay);
+  }
   for (const auto& [mode, value] : closure.modes_written) mode.set(value);
-  return {std::move(leaves), structure};
+  return {std::move(leaves), entry->structure};
 }
 
 GraphFunction GraphCache::graph(CallKey key, const std::vector<Tensor>& tensors, const Body& body) const {
-  const auto [function, structure] = state_->find_or_trace(std::move(key), tensors, body);
+  const auto function = state_->find_or_trace(std::move(key), tensors, body, true).entry->function;
   if (function->closure().initializes_variables) {
     fail(
         "graph: the function constructs Variables in its first call, which have no values yet; call it once before "

@@ -25,6 +25,10 @@ struct TraceOptions {
   /// For `verify`: the difference that is allowed, relative to a tensor's largest element, or to 1 if that is larger.
   /// For f16 and bf16 it is at least their rounding error.
   double tolerance = 1e-4;
+
+  /// Runs the function on placeholders again now and then, to see whether what it captures has changed. Switch it off
+  /// for a function whose C++ side effects must happen only once: all that it captures is then frozen.
+  bool recheck = true;
 };
 
 namespace detail {
@@ -124,8 +128,10 @@ class Traced {
 };
 
 /// A function that gives what `function` gives. For each combination of shapes, dtypes, devices, tree structure, plain
-/// arguments and modes, it runs `function` once, on placeholders, and from then on replays the compiled graph.
-/// Variables are used by reference. **Every other C++ value that `function` captures is frozen** at that first run.
+/// arguments and modes, it runs `function` on placeholders, and from then on replays the compiled graph.
+/// A captured Tensor or Variable that the program replaces is followed with a new graph. Any other captured value, such
+/// as a number, must not change: a later call finds the change, and throws. What is captured by reference must live
+/// as long as the function is called.
 template <class F>
 Traced<F> trace(F function, const TraceOptions& options = {}) {
   return {std::move(function), options};

@@ -4,6 +4,7 @@
 #include <deque>
 #include <optional>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "reel/core/interceptor.h"
 #include "reel/core/plan.h"
@@ -12,6 +13,7 @@
 #include "reel/graph/graph_ops.h"
 #include "reel/graph/passes/passes.h"
 #include "reel/ops/creation.h"
+#include "reel/ops/primitives.h"
 #include "reel/ops/view.h"
 
 namespace reel::graph {
@@ -125,7 +127,7 @@ class Tracer final : public Interceptor {
     const int64_t value = mode.get();
     const int depth = mode.scope_depth();
     const bool is_own_choice = depth > 0 ? depth > outer_scopes_ : mentions(closure_.modes_written, mode);
-    if (!is_own_choice && !mentions(closure_.modes_read, mode)) closure_.modes_read.emplace_back(mode, value);
+    if (!is_own_choice && modes_read_.insert(mode.id()).second) closure_.modes_read.emplace_back(mode, value);
     return value;
   }
 
@@ -208,6 +210,7 @@ class Tracer final : public Interceptor {
   }
 
   Closure& closure_;
+  std::unordered_set<const void*> modes_read_;
   bool enclosed_ = any_keeps_ops();  // By a trace or a vmap, whose placeholders it may capture.
   int outer_scopes_ = Mode::Scope::open_count();
 };

@@ -1,4 +1,4 @@
-// Elementwise activation functions, with PyTorch's definitions. Except in relu, integers give f32.
+// Elementwise activation functions, with PyTorch's definitions. Except in relu, integers give the default dtype.
 #pragma once
 
 #include "reel/ops/operand.h"

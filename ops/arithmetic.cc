@@ -77,7 +77,7 @@ constinit const Op prim::sign = elementwise_op("sign");
 namespace {
 
 void update(std::string_view caller, const Op& op, const Variable& variable, Operand& change) {
-  if (kind_of(change.dtype()) > kind_of(variable.dtype())) {
+  if (change.kind() > kind_of(variable.dtype())) {
     fail("{}: a Variable of {} cannot hold a change of dtype {}", caller, variable.spec(), change.dtype());
   }
   if (change.number()) change = scalar_tensor(*change.number(), variable.dtype(), variable.device());

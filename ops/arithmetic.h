@@ -10,7 +10,7 @@ Tensor add(Operand a, Operand b);
 Tensor subtract(Operand a, Operand b);
 Tensor multiply(Operand a, Operand b);
 
-/// True division: integers give f32.
+/// True division: integers give the default dtype.
 Tensor divide(Operand a, Operand b);
 
 /// Python's `//` and `%`: the quotient is rounded down, and the remainder has the sign of `b`.

@@ -17,19 +17,13 @@ Specs infer_bitwise(const Call& call) {
   return infer_same_dtype(call);
 }
 
-Specs infer_shift(const Call& call) {
-  if (!is_integer(call[0].dtype()))
-    fail("{}: it takes integers, not {}; convert the operands with astype", call.op.name, call[0].spec());
-  return infer_same_dtype(call);
-}
-
 }  // namespace
 
 constinit const Op prim::bitwise_and = with_rule(infer_bitwise, elementwise_op("bitwise_and"));
 constinit const Op prim::bitwise_or = with_rule(infer_bitwise, elementwise_op("bitwise_or"));
 constinit const Op prim::bitwise_xor = with_rule(infer_bitwise, elementwise_op("bitwise_xor"));
-constinit const Op prim::bitwise_left_shift = with_rule(infer_shift, elementwise_op("bitwise_left_shift"));
-constinit const Op prim::bitwise_right_shift = with_rule(infer_shift, elementwise_op("bitwise_right_shift"));
+constinit const Op prim::bitwise_left_shift = with_rule(infer_integers, elementwise_op("bitwise_left_shift"));
+constinit const Op prim::bitwise_right_shift = with_rule(infer_integers, elementwise_op("bitwise_right_shift"));
 
 Tensor bitwise_and(Operand a, Operand b) { return apply(prim::bitwise_and, result_dtype(a, b), a, b); }
 Tensor bitwise_or(Operand a, Operand b) { return apply(prim::bitwise_or, result_dtype(a, b), a, b); }

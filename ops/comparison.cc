@@ -80,10 +80,10 @@ Tensor logical_not(Operand x) { return equal(std::move(x), false); }
 
 Tensor where(const Tensor& condition, Operand a, Operand b) {
   const DType dtype = result_dtype(a, b);
-  for (Operand* branch : {&a, &b}) {
-    require_fits("where", *branch, dtype);
-    branch->convert(dtype, condition);
-  }
+  fit_integers("where", a, dtype);
+  fit_integers("where", b, dtype);
+  a.convert(dtype, b.number() ? condition : b.tensor());
+  b.convert(dtype, a.tensor());
   return dispatch_one(prim::where, {&condition, &a.tensor(), &b.tensor()}, {}, donation(a, 1) | donation(b, 2));
 }
 

@@ -21,7 +21,7 @@ void require_room(std::string_view caller, const Scalar& value, DType dtype) {
 
 // The dtype of numbers written side by side.
 DType common_dtype(std::span<const Scalar> numbers) {
-  return numbers.empty() ? DType::f32 : std::ranges::max(numbers, {}, &Scalar::kind).default_dtype();
+  return numbers.empty() ? default_dtype() : std::ranges::max(numbers, {}, &Scalar::kind).default_dtype();
 }
 
 // A row-major tensor whose element `i` is `element(i)`, worked out as a T.
@@ -124,7 +124,7 @@ Tensor arange(Scalar stop, std::optional<DType> dtype, Device device) { return a
 Tensor arange(Scalar start, Scalar stop, Scalar step, std::optional<DType> dtype, Device device) {
   if (step.real() == 0) fail("arange: the step must not be 0");
   if (is_floating(common_dtype(std::array{start, stop, step}))) {
-    return real_range(start.real(), stop.real(), step.real(), dtype.value_or(DType::f32), device);
+    return real_range(start.real(), stop.real(), step.real(), dtype.value_or(default_dtype()), device);
   }
   return integer_range(start.integer(), stop.integer(), step.integer(), dtype.value_or(DType::i64), device);
 }

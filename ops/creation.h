@@ -1,4 +1,4 @@
-// Making tensors. Floating-point numbers give f32 and integers give i64, unless a dtype is named.
+// Making tensors. Floating-point numbers give the default dtype and integers give i64, unless a dtype is named.
 // They are made on the default device, unless a device is named.
 #pragma once
 
@@ -47,8 +47,8 @@ Tensor from_vector(const std::vector<T>& values, const Shape& shape = {-1}, Devi
 }
 
 Tensor full(const Shape& shape, Scalar value, std::optional<DType> dtype = {}, Device device = default_device());
-Tensor zeros(const Shape& shape, DType dtype = DType::f32, Device device = default_device());
-Tensor ones(const Shape& shape, DType dtype = DType::f32, Device device = default_device());
+Tensor zeros(const Shape& shape, DType dtype = default_dtype(), Device device = default_device());
+Tensor ones(const Shape& shape, DType dtype = default_dtype(), Device device = default_device());
 
 /// The same with the shape and the device, and by default the dtype, of `x`.
 Tensor full_like(const Tensor& x, Scalar value, std::optional<DType> dtype = {});

@@ -1,7 +1,9 @@
 #include "reel/ops/elementwise.h"
 
 #include "reel/core/fail.h"
+#include "reel/core/tensor_memory.h"
 #include "reel/ops/checks.h"
+#include "reel/ops/primitives.h"
 
 namespace reel {
 namespace {
@@ -13,15 +15,35 @@ int priority(const Operand& operand) { return operand.number() ? 0 : operand.ten
 
 DType mixed_result_dtype(const Operand& a, const Operand& b) {
   if (priority(a) == priority(b)) return promote_types(a.dtype(), b.dtype());
-  const DType strong = (priority(a) > priority(b) ? a : b).dtype();
-  const DType weak = (priority(a) > priority(b) ? b : a).dtype();
-  return kind_of(weak) > kind_of(strong) ? weak : strong;
+  const Operand& strong = priority(a) > priority(b) ? a : b;
+  const Operand& weak = priority(a) > priority(b) ? b : a;
+  return (weak.kind() > strong.kind() ? weak : strong).dtype();
 }
 
-void require_fits(std::string_view caller, const Operand& operand, DType dtype) {
-  if (const std::optional<Scalar>& number = operand.number(); number && !number->fits(dtype)) {
-    fail("{}: {} does not fit {}; convert the tensor to a wider dtype with astype", caller, number->integer(), dtype);
+void require_fits(std::string_view caller, const Scalar& number, DType dtype) {
+  if (number.fits(dtype)) return;
+  fail("{}: {} does not fit {}; convert the tensor to a wider dtype with astype", caller,
+       number.kind() == DTypeKind::floating ? message("{}", number.real()) : message("{}", number.integer()), dtype);
+}
+
+// Gives its first input, and throws where the second differs.
+constinit const Op prim::check_fit = partial_on_integers(with_rule(infer_integers, elementwise_op("check_fit")));
+
+Tensor fitted(std::string_view caller, const Tensor& x, DType dtype) {
+  if (!is_integer(x.dtype()) || !is_integer(dtype) || promote_types(x.dtype(), dtype) == dtype) return x.astype(dtype);
+  if (x.ndim() == 0 && x.device() == Device::cpu() && !is_placeholder(x)) {
+    require_fits(caller, x.item<int64_t>(), dtype);
+    return x.astype(dtype);
   }
+  const DType both = promote_types(x.dtype(), dtype);
+  const Tensor given = x.astype(both), kept = x.astype(dtype).astype(both);
+  return dispatch_one(prim::check_fit, {&given, &kept}).astype(dtype);
+}
+
+void fit_integers(std::string_view caller, Operand& operand, DType dtype) {
+  if (!is_integer(dtype)) return;
+  if (const std::optional<Scalar>& number = operand.number()) return require_fits(caller, *number, dtype);
+  if (operand.dtype() != dtype) operand = fitted(caller, operand.tensor(), dtype);
 }
 
 Tensor apply(const Op& op, DType dtype, Operand& x) {
@@ -37,8 +59,8 @@ Tensor apply(const Op& op, DType dtype, Operand& a, Operand& b) {
 
 Tensor compute_unwrapped(const Op& op, Operand& a, Operand& b) {
   const DType dtype = result_dtype(a, b);
-  require_fits(op.name, a, dtype);
-  require_fits(op.name, b, dtype);
+  fit_integers(op.name, a, dtype);
+  fit_integers(op.name, b, dtype);
   return compute(op, dtype, a, b);
 }
 
@@ -64,6 +86,13 @@ Specs infer_same_dtype(const Call& call) {
 Specs infer_numeric(const Call& call) {
   if (call[0].dtype() == DType::boolean) {
     fail("{}: {} holds no numbers; use the logical ops, or convert it with astype", call.op.name, call[0].spec());
+  }
+  return infer_same_dtype(call);
+}
+
+Specs infer_integers(const Call& call) {
+  if (!is_integer(call[0].dtype())) {
+    fail("{}: it takes integers, not {}; convert the operands with astype", call.op.name, call[0].spec());
   }
   return infer_same_dtype(call);
 }

@@ -12,14 +12,21 @@ namespace reel {
 /// axes, and a C++ number only if its kind is higher than that of any tensor.
 DType mixed_result_dtype(const Operand& a, const Operand& b);
 inline DType result_dtype(const Operand& a, const Operand& b) {
-  return a.dtype() == b.dtype() ? a.dtype() : mixed_result_dtype(a, b);
+  const bool alike = !a.number() && !b.number() && a.tensor().dtype() == b.tensor().dtype();
+  return alike ? a.tensor().dtype() : mixed_result_dtype(a, b);
 }
 
-/// `dtype` if it is floating-point, and otherwise f32.
-inline DType floating(DType dtype) { return is_floating(dtype) ? dtype : DType::f32; }
+/// `dtype` if it is floating-point, and otherwise the default dtype.
+inline DType floating(DType dtype) { return is_floating(dtype) ? dtype : default_dtype(); }
 
-/// Throws if the operand is a number that `dtype` has no room for.
-void require_fits(std::string_view caller, const Operand& operand, DType dtype);
+/// Throws if `dtype` has no room for the number.
+void require_fits(std::string_view caller, const Scalar& number, DType dtype);
+
+/// `x.astype(dtype)`, but an integer that would wrap around is an error.
+Tensor fitted(std::string_view caller, const Tensor& x, DType dtype);
+
+/// Checks either kind of operand so, if `dtype` is an integer dtype.
+void fit_integers(std::string_view caller, Operand& operand, DType dtype);
 
 /// The input at `position`, if the operand there may give up its buffer.
 inline Positions donation(const Operand& operand, size_t position) {
@@ -37,13 +44,14 @@ inline Tensor compute(const Op& op, DType dtype, Operand& a, Operand& b) {
   return apply(op, dtype, a, b);
 }
 
-/// For ops in which a number that wrapped around would not give the wrapped result.
+/// For ops in which an operand that wrapped around would not give the wrapped result.
 Tensor compute_unwrapped(const Op& op, Operand& a, Operand& b);
 
 /// Shape rules. The inputs broadcast, and have one dtype.
 Specs infer_same_dtype(const Call& call);
-Specs infer_numeric(const Call& call);  ///< The same, but not for bools.
-Specs infer_bool(const Call& call);     ///< The result is bool.
+Specs infer_numeric(const Call& call);   ///< The same, but not for bools.
+Specs infer_integers(const Call& call);  ///< The same, for integers only.
+Specs infer_bool(const Call& call);      ///< The result is bool.
 
 /// The shape that all the inputs of a call broadcast to.
 Shape broadcast_inputs(const Call& call);

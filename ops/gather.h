@@ -3,6 +3,7 @@
 // synchronisation.
 #pragma once
 
+#include "reel/core/default_dtype.h"
 #include "reel/core/tensor.h"
 
 namespace reel {
@@ -29,7 +30,7 @@ Tensor scatter(const Tensor& x, const Tensor& indices, const Tensor& updates, in
 Tensor scatter_max(const Tensor& x, const Tensor& indices, const Tensor& updates, int64_t axis);
 
 /// `labels` with a new last axis, which is 1 at the label and 0 elsewhere. A negative label is an error.
-Tensor one_hot(const Tensor& labels, int64_t num_classes, DType dtype = DType::f32);
+Tensor one_hot(const Tensor& labels, int64_t num_classes, DType dtype = default_dtype());
 
 /// Row `i` of the result reduces the rows of `x` whose id is `i`. The ids are in any order, and a negative one is an
 /// error. The dtypes are those of `sum`, `mean` and `max`. With no rows, a sum and a mean are 0, and a maximum is -inf,

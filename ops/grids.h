@@ -6,13 +6,14 @@
 #include <vector>
 
 #include "reel/core/default_device.h"
+#include "reel/core/default_dtype.h"
 #include "reel/core/tensor.h"
 
 namespace reel {
 
 /// The identity matrix; and a matrix of zeros with ones on one diagonal.
-Tensor eye(int64_t size, DType dtype = DType::f32, Device device = default_device());
-Tensor eye(int64_t rows, int64_t columns, int64_t diagonal = 0, DType dtype = DType::f32,
+Tensor eye(int64_t size, DType dtype = default_dtype(), Device device = default_device());
+Tensor eye(int64_t rows, int64_t columns, int64_t diagonal = 0, DType dtype = default_dtype(),
            Device device = default_device());
 
 /// The matrices on the last two axes, with zeros above `diagonal`; and with zeros below it.
@@ -20,7 +21,7 @@ Tensor tril(const Tensor& x, int64_t diagonal = 0);
 Tensor triu(const Tensor& x, int64_t diagonal = 0);
 
 struct LinspaceOptions {
-  DType dtype = DType::f32;  ///< For an integer dtype, the values are rounded down.
+  DType dtype = default_dtype();  ///< For an integer dtype, the values are rounded down.
   Device device = default_device();
   bool endpoint = true;  ///< Whether `stop` is the last value, or the one after it.
 };

@@ -25,13 +25,15 @@ namespace reel {
 namespace {
 
 Tensor value_for(const TensorSpec& x, const Operand& value) {
-  if (kind_of(value.dtype()) > kind_of(x.dtype)) fail("at: {} cannot hold a value of dtype {}", x, value.dtype());
-  require_fits("at", value, x.dtype);
-  if (const std::optional<Scalar>& number = value.number()) return scalar_tensor(*number, x.dtype, x.device);
+  if (value.kind() > kind_of(x.dtype)) fail("at: {} cannot hold a value of dtype {}", x, value.dtype());
+  if (const std::optional<Scalar>& number = value.number()) {
+    require_fits("at", *number, x.dtype);
+    return scalar_tensor(*number, x.dtype, x.device);
+  }
   if (value.tensor().device() != x.device) {
     fail("at: {} is on {}, and the value on {}; move one with .to()", x, x.device, value.tensor().device());
   }
-  return value.tensor().astype(x.dtype);
+  return fitted("at", value.tensor(), x.dtype);
 }
 
 Tensor scattered(const Op& op, const Tensor& x, const Selection& selection, const Tensor& value) {

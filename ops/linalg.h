@@ -1,6 +1,6 @@
 // Linear algebra. A matrix is the last two axes of a tensor. Any axes before them are a batch, and broadcast.
-// f16 and bf16 are computed in f32, integers and bools give f32 unless a function says otherwise, and Autocast has no
-// effect. A GPU throws an error about a matrix's values at the next synchronisation.
+// f16 and bf16 are computed in f32, integers and bools give the default dtype unless a function says otherwise, and
+// Autocast has no effect. A GPU throws an error about a matrix's values at the next synchronisation.
 #pragma once
 
 #include <cstdint>

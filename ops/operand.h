@@ -33,6 +33,7 @@ class Operand {
   bool is_temporary() const { return borrowed_ == nullptr; }
 
   DType dtype() const { return number_ ? number_->default_dtype() : tensor().dtype(); }
+  DTypeKind kind() const { return number_ ? number_->kind() : kind_of(tensor().dtype()); }
 
   /// For the engine: makes the operand a tensor of `dtype`. A number goes to the device of `partner` if that is a
   /// tensor, and otherwise to the default device.

@@ -18,7 +18,7 @@
   /* comparison */    X(equal) X(not_equal) X(less) X(less_equal) X(where)                                            \
   /* activation */    X(relu) X(relu_backward) X(sigmoid) X(sigmoid_backward) X(tanh) X(tanh_backward) X(silu)        \
                       X(silu_backward) X(softplus) X(gelu) X(gelu_backward) X(gelu_tanh) X(gelu_tanh_backward)        \
-  /* conversion */    X(astype)                                                                                       \
+  /* conversion */    X(astype) X(check_fit)                                                                          \
   /* reduction */     X(sum) X(max) X(min) X(argmax) X(argmin)                                                        \
   /* view */          X(reshape) X(transpose) X(broadcast_to) X(stop_gradient) X(contiguous)                          \
   /* slicing */       X(slice) X(slice_backward) X(concat)                                                            \
@@ -54,5 +54,9 @@ namespace reel {
 
 /// Tensor::to. It is no primitive: it has no kernel, since it belongs to no one device, and no graph file holds it.
 extern const Op transfer_op;
+
+/// (value, previous): the value, with the derivatives of `previous`. So the gradient of what is read from a Variable
+/// belongs to the Variable, and not to what a graph has written to it.
+extern const Op overwrite_op;
 
 }  // namespace reel

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "reel/core/default_device.h"
+#include "reel/core/default_dtype.h"
 #include "reel/core/tensor.h"
 #include "reel/core/variable.h"
 
@@ -18,12 +19,13 @@ void seed(uint64_t value, Device device);
 Variable state(Device device = default_device());
 
 /// Values in [0, 1); and in [low, high), which must fit the dtype.
-Tensor uniform(const Shape& shape, DType dtype = DType::f32, Device device = default_device());
-Tensor uniform(const Shape& shape, double low, double high, DType dtype = DType::f32, Device device = default_device());
+Tensor uniform(const Shape& shape, DType dtype = default_dtype(), Device device = default_device());
+Tensor uniform(const Shape& shape, double low, double high, DType dtype = default_dtype(),
+               Device device = default_device());
 
 /// Standard normal values; and normal ones with the given mean and standard deviation.
-Tensor normal(const Shape& shape, DType dtype = DType::f32, Device device = default_device());
-Tensor normal(const Shape& shape, double mean, double stddev, DType dtype = DType::f32,
+Tensor normal(const Shape& shape, DType dtype = default_dtype(), Device device = default_device());
+Tensor normal(const Shape& shape, double mean, double stddev, DType dtype = default_dtype(),
               Device device = default_device());
 
 /// Whole numbers in [low, high), of which there may be up to 2^40.

@@ -1,4 +1,4 @@
-// Elementwise real functions. Integers and bools give f32.
+// Elementwise real functions. Integers and bools give the default dtype.
 #pragma once
 
 #include "reel/ops/operand.h"

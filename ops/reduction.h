@@ -9,7 +9,7 @@ namespace reel {
 /// Integers and bools give i64. The error of a sum of floats grows with the logarithm of their number.
 Tensor sum(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
 
-/// Integers and bools give f32. The mean of nothing is NaN.
+/// Integers and bools give the default dtype. The mean of nothing is NaN.
 Tensor mean(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
 
 /// The variance, with the divisor `n - correction`.

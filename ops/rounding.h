@@ -12,10 +12,12 @@ Tensor ceil(Operand x);
 Tensor round(Operand x);
 Tensor trunc(Operand x);
 
-/// The magnitude of `x` with the sign bit of `sign`. Its derivative at 0 is 0. Integers and bools give f32.
+/// The magnitude of `x` with the sign bit of `sign`. Its derivative at 0 is 0. Integers and bools give the default
+/// dtype.
 Tensor copysign(Operand x, Operand sign);
 
-/// The neighbour of `x` in its dtype that lies towards `target`. The gradient goes to `x`. Integers and bools give f32.
+/// The neighbour of `x` in its dtype that lies towards `target`. The gradient goes to `x`. Integers and bools give the
+/// default dtype.
 Tensor nextafter(Operand x, Operand target);
 
 }  // namespace reel

@@ -7,6 +7,7 @@
 #include "reel/core/default_device.h"
 #include "reel/core/tensor_memory.h"
 #include "reel/ops/operand.h"
+#include "reel/ops/recipes.h"
 
 namespace reel {
 namespace {
@@ -63,8 +64,13 @@ Tensor scalar_tensor(const Scalar& number, DType dtype, Device device) {
 }
 
 void Operand::replace_with(DType dtype, const Tensor& partner) {
-  owned_ = number_ ? scalar_tensor(*number_, dtype, partner.defined() ? partner.device() : default_device())
-                   : tensor().astype(dtype);
+  if (number_) {
+    const bool meets_tensor = partner.defined() && partner.dtype() == dtype && !has_recipe(partner);
+    const Device device = partner.defined() ? partner.device() : default_device();
+    owned_ = (meets_tensor ? scalar_tensor : number_with_recipe)(*number_, dtype, device);
+  } else {
+    owned_ = tensor().astype(dtype);
+  }
   borrowed_ = nullptr;
   number_.reset();
 }

@@ -102,7 +102,7 @@ Tensor concat(const std::vector<Tensor>& parts, int64_t axis) {
   std::vector<Tensor> converted(parts.size());
   std::vector<const Tensor*> inputs(parts.size());
   for (size_t i = 0; i < parts.size(); ++i) inputs[i] = &(converted[i] = parts[i].astype(dtype));
-  return std::move(dispatch(Call{prim::concat, inputs, attrs})[0]);
+  return dispatch_one(Call{prim::concat, inputs, attrs});
 }
 
 Tensor stack(const std::vector<Tensor>& parts, int64_t axis) {

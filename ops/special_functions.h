@@ -1,4 +1,4 @@
-// Special functions, with SciPy's definitions. Integers and bools give f32. `erf` is in real_functions.h.
+// Special functions, with SciPy's definitions. Integers and bools give the default dtype. `erf` is in real_functions.h.
 #pragma once
 
 #include <cstdint>

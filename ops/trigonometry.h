@@ -1,4 +1,4 @@
-// Elementwise trigonometric and hyperbolic functions, in radians. Integers and bools give f32.
+// Elementwise trigonometric and hyperbolic functions, in radians. Integers and bools give the default dtype.
 // `sin` and `cos` are in real_functions.h, and `tanh` is in activation.h.
 #pragma once
 

@@ -124,6 +124,21 @@ constinit const Op prim::stop_gradient{
     .batch = batching::over_leading_axes,
 };
 
+constinit const Op overwrite_op{
+    .name = "overwrite",
+    .infer =
+        [](const Call& call) {
+          if (call[0].shape() != call[1].shape() || call[0].dtype() != call[1].dtype()) {
+            fail("overwrite: the value and the Variable differ: {} against {}", call[0].spec(), call[1].spec());
+          }
+          return infer_like_input(call);
+        },
+    .view = [](const Call& call, const Shape&) -> std::optional<View> { return View{call[0].strides()}; },
+    .vjp = {nullptr, [](Vjp& v) { return v.take_grad(); }},
+    .jvp = [](const Jvp& j) { return Tensors{j.tangent(1)}; },
+    .batch = batching::over_leading_axes,
+};
+
 constinit const Op prim::contiguous{
     .name = "contiguous",
     .infer = infer_like_input,

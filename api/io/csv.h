@@ -9,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include "reel/core/default_dtype.h"
 #include "reel/core/tensor.h"
 
 namespace reel::io {
@@ -32,7 +33,7 @@ struct CsvOptions {
   std::optional<double> missing = {};
 
   /// A number that does not fit is an error, as a fraction is for an integer dtype.
-  DType dtype = DType::f32;
+  DType dtype = default_dtype();
 };
 
 struct Table {

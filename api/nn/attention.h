@@ -4,6 +4,7 @@
 #include <optional>
 #include <tuple>
 
+#include "reel/core/default_dtype.h"
 #include "reel/nn/key_value_cache.h"
 #include "reel/nn/linear.h"
 
@@ -15,7 +16,7 @@ struct MultiheadAttentionOptions {
   std::optional<int64_t> kdim = {};  ///< The features of the keys, and of the values: `embed_dim` if left out.
   std::optional<int64_t> vdim = {};
   bool batch_first = false;  ///< Sequences are [batch, positions, features], and not [positions, batch, features].
-  DType dtype = DType::f32;
+  DType dtype = default_dtype();
 };
 
 /// A bool mask **hides** the keys where it is true, which is the opposite of `scaled_dot_product_attention`'s. A

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "reel/core/default_dtype.h"
 #include "reel/nn/module.h"
 #include "reel/nn/sizes.h"
 #include "reel/ops/manipulation.h"
@@ -17,7 +18,7 @@ struct ConvLayerOptions {
   int64_t groups = 1;
   bool bias = true;
   PadMode padding_mode = PadMode::constant;  ///< PyTorch's "zeros"; its "replicate" is `edge`.
-  DType dtype = DType::f32;
+  DType dtype = default_dtype();
 };
 
 /// `conv1d`, `conv2d` or `conv3d` with its own weight and bias.
@@ -47,7 +48,7 @@ struct ConvTransposeLayerOptions {
   SizeNd<Rank> dilation = 1;
   int64_t groups = 1;
   bool bias = true;
-  DType dtype = DType::f32;
+  DType dtype = default_dtype();
 };
 
 /// `conv_transpose1d`, `conv_transpose2d` or `conv_transpose3d` with its own weight and bias.

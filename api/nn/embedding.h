@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "reel/core/default_dtype.h"
 #include "reel/nn/module.h"
 
 namespace reel::nn {
@@ -10,7 +11,7 @@ namespace reel::nn {
 struct EmbeddingOptions {
   /// A row that starts as zeros, and gets no gradient. A negative one counts from the end.
   std::optional<int64_t> padding_idx = {};
-  DType dtype = DType::f32;
+  DType dtype = default_dtype();
 };
 
 /// Replaces each integer by that row of `weight`, which starts standard normal. One outside the table is an error.

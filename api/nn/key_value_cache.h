@@ -9,13 +9,14 @@
 #include <optional>
 
 #include "reel/core/default_device.h"
+#include "reel/core/default_dtype.h"
 #include "reel/core/variable.h"
 
 namespace reel::nn {
 
 struct KeyValueCacheOptions {
   std::optional<int64_t> value_features = {};  ///< As many as the keys have, if left out.
-  DType dtype = DType::f32;
+  DType dtype = default_dtype();
   Device device = default_device();
 };
 

@@ -3,13 +3,14 @@
 
 #include <optional>
 
+#include "reel/core/default_dtype.h"
 #include "reel/nn/module.h"
 
 namespace reel::nn {
 
 struct LinearOptions {
   bool bias = true;
-  DType dtype = DType::f32;
+  DType dtype = default_dtype();
 };
 
 /// Maps the last axis from `in_features` to `out_features`. It is initialised as PyTorch's is.

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "reel/core/default_dtype.h"
 #include "reel/nn/module.h"
 
 namespace reel::nn {
@@ -14,7 +15,7 @@ struct BatchNormOptions {
   std::optional<double> momentum = 0.1;
   bool affine = true;  ///< Whether there are a weight and a bias.
   bool track_running_stats = true;
-  DType dtype = DType::f32;
+  DType dtype = default_dtype();
 };
 
 struct InstanceNormOptions {
@@ -22,7 +23,7 @@ struct InstanceNormOptions {
   double momentum = 0.1;
   bool affine = false;
   bool track_running_stats = false;
-  DType dtype = DType::f32;
+  DType dtype = default_dtype();
 };
 
 /// What BatchNorm and InstanceNorm share. In training they use the input's statistics and update the running ones,
@@ -78,7 +79,7 @@ using InstanceNorm3d = InstanceNorm<3>;
 struct GroupNormOptions {
   double eps = 1e-5;
   bool affine = true;
-  DType dtype = DType::f32;
+  DType dtype = default_dtype();
 };
 
 /// Normalises each example of [batch, channels, ...] over each of `groups` equal runs of channels.
@@ -108,7 +109,7 @@ struct LayerNormOptions {
   double eps = 1e-5;
   bool elementwise_affine = true;  ///< Whether there are a weight and, unless `bias` is false, a bias.
   bool bias = true;
-  DType dtype = DType::f32;
+  DType dtype = default_dtype();
 };
 
 /// Normalises over the last axes, and then scales and shifts.
@@ -130,7 +131,7 @@ struct LayerNorm : Module {
 struct RMSNormOptions {
   std::optional<double> eps = {};  ///< As for `rms_norm`.
   bool elementwise_affine = true;
-  DType dtype = DType::f32;
+  DType dtype = default_dtype();
 };
 
 /// Divides by the root mean square over the last axes, and then scales.

@@ -9,6 +9,7 @@
 #include <tuple>
 #include <vector>
 
+#include "reel/core/default_dtype.h"
 #include "reel/nn/module.h"
 
 namespace reel::nn {
@@ -19,12 +20,12 @@ struct RecurrentOptions {
   bool batch_first = false;  ///< Whether the input and the output, but not the state, are [batch, steps, features].
   double dropout = 0;        ///< Between the layers, in training.
   bool bidirectional = false;
-  DType dtype = DType::f32;
+  DType dtype = default_dtype();
 };
 
 struct RecurrentCellOptions {
   bool bias = true;
-  DType dtype = DType::f32;
+  DType dtype = default_dtype();
 };
 
 /// The parameters of one layer in one direction.

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "reel/core/default_dtype.h"
 #include "reel/nn/attention.h"
 #include "reel/nn/dropout.h"
 #include "reel/nn/normalization.h"
@@ -20,7 +21,7 @@ struct TransformerLayerOptions {
   bool batch_first = false;  ///< Sequences are [batch, positions, features], and not [positions, batch, features].
   bool norm_first = false;   ///< Each sublayer's input is normalised, and not its sum with its result.
   bool bias = true;
-  DType dtype = DType::f32;
+  DType dtype = default_dtype();
 };
 
 /// What the two kinds of layer share.

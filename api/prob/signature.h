@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "reel/core/default_device.h"
+#include "reel/core/default_dtype.h"
 #include "reel/ops/operand.h"
 #include "reel/prob/domain.h"
 #include "reel/prob/parameter.h"
@@ -73,7 +74,7 @@ class Placement {
   }
 
   void add(const TensorSpec& spec);
-  DType dtype() const { return compute_dtype(dtype_); }
+  DType dtype() const { return priority_ > 0 ? compute_dtype(dtype_) : default_dtype(); }
   Device device() const { return device_ ? *device_ : default_device(); }
 
  private:

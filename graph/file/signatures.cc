@@ -130,6 +130,7 @@ std::vector<Signature> make_table() {
       {&prim::gelu_tanh, 1, check::floating},
       {&prim::gelu_tanh_backward, 2, check::floating},
       {&prim::astype, 1, nullptr, dtype},
+      {&prim::check_fit, 2},
       {&prim::sum, 1, check::reduction, reduce},
       {&prim::max, 1, check::reduction, reduce},
       {&prim::min, 1, check::reduction, reduce},

@@ -17,7 +17,7 @@ namespace reel::linalg {
 /// The dtypes of one call of a public function. While it lives, Autocast is off.
 class Precision {
  public:
-  explicit Precision(DType inputs) : result_(is_floating(inputs) ? inputs : DType::f32) {}
+  explicit Precision(DType inputs) : result_(is_floating(inputs) ? inputs : default_dtype()) {}
   Precision(const Tensor& a, const Tensor& b) : Precision(promote_types(a.dtype(), b.dtype())) {}
 
   Tensor in(const Tensor& argument) const { return argument.astype(compute_dtype(result_)); }

@@ -137,6 +137,17 @@ TEST_CASE("an interceptor sees nothing of other threads") {
   CHECK(log.empty());
 }
 
+TEST_CASE("a mode's scope may end on another thread") {
+  const Mode mode("gain", 1);
+  const Mode::Scope outer(mode, 2);
+  auto inner = std::make_unique<Mode::Scope>(mode, 3);
+  const int open = Mode::Scope::open_count();
+  CHECK(mode.get() == 3);
+  std::thread([&] { inner.reset(); }).join();
+  CHECK(mode.get() == 2);
+  CHECK(Mode::Scope::open_count() == open - 1);
+}
+
 TEST_CASE("a mark belongs to one tensor and one interceptor") {
   const Tensor x = zeros({2});
   Numberer numberer;

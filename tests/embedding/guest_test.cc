@@ -76,16 +76,15 @@ TEST_CASE("the default thread count follows the affinity, unless OMP_NUM_THREADS
 }
 
 TEST_CASE("run ops at exit", "[.]") {
-  static auto traced = trace([](const Tensor& x) { return avg_pool2d(x, 2); });
+  static auto traced = trace([](const Tensor& x) {
+    const Tensor images = avg_pool2d(conv2d(x, ones({3, 1, 1, 1}), ones({3})), 2);
+    return sum(linear(reshape(images, {3, 4}), ones({5, 4}), ones({5})));  // 3 * 5 * (4 * 2 + 1)
+  });
   struct Farewell {
     const char* name;
     ~Farewell() {
-      std::cout << name << ": " << product() << ' ' << convolution() << ' ' << pooling() << '\n';
-      try {
-        traced(ones({1, 1, 4, 4}));
-      } catch (const Error& error) {
-        std::cout << error.what() << '\n';
-      }
+      std::cout << name << ": " << product() << ' ' << convolution() << ' ' << pooling() << ' '
+                << traced(ones({1, 1, 4, 4})) << '\n';
     }
   };
   static const Farewell before{"before"};
@@ -98,9 +97,8 @@ TEST_CASE("run ops at exit", "[.]") {
 
 TEST_CASE("destructors run ops at exit, whether they are older or newer than oneDNN's static objects") {
   const std::string output = output_of("run ops at exit", {"timeout", "100"});
-  CHECK_THAT(output, ContainsSubstring("after: 360000.0 384.0 4.0\nbetween: 360000.0 384.0 4.0\n"));
-  CHECK_THAT(output, ContainsSubstring("before: 360000.0 384.0 4.0\n"));
-  CHECK_THAT(output, ContainsSubstring("oneDNN has shut down"));
+  CHECK_THAT(output, ContainsSubstring("after: 360000.0 384.0 4.0 135.0\nbetween: 360000.0 384.0 4.0 135.0\n"));
+  CHECK_THAT(output, ContainsSubstring("before: 360000.0 384.0 4.0 135.0\n"));
 }
 
 TEST_CASE("the CPU quota is the least of the process's control groups") {

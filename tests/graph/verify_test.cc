@@ -1,4 +1,4 @@
-// What a trace freezes, and the option that finds it.
+// The option that compares every call of a traced function with eager code.
 #include <reel/reel.h>
 
 #include <catch2/catch_test_macros.hpp>
@@ -9,7 +9,7 @@
 namespace reel::testing {
 namespace {
 
-TEST_CASE("captured C++ values are frozen, and verify finds that") {
+TEST_CASE("verify finds a captured C++ value that has changed") {
   double factor = 2, step = 1;
   Tensor offset = number(1);
   const Variable total(number(0));
@@ -17,7 +17,7 @@ TEST_CASE("captured C++ values are frozen, and verify finds that") {
     total.assign_add(step);
     return List{x[0], x[0] * factor + offset};
   };
-  const Program frozen = traced(f), verified = trace(f, {.verify = true});
+  const Program frozen = trace(f, {.recheck = false}), verified = trace(f, {.verify = true});
   const List x{numbers({0, 1})};
   expect_equal(frozen(x)[1], numbers({1, 3}));
   expect_equal(verified(x)[1], numbers({1, 3}));

@@ -1,6 +1,8 @@
 // Keeps a setting on for one scope of a test.
 #pragma once
 
+#include "reel/core/default_dtype.h"
+
 namespace reel::testing {
 
 /// For a switch that starts off: `const Switched deterministic(set_deterministic);`.
@@ -14,5 +16,7 @@ class Switched {
  private:
   void (*set_)(bool);
 };
+
+inline void set_default_f64(bool on) { set_default_dtype(on ? DType::f64 : DType::f32); }
 
 }  // namespace reel::testing

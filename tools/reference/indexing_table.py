@@ -90,6 +90,12 @@ INDEXING = [
     Row("at/set_basic", write(lambda: np.s_[1, :, ::-1]), real(2, 3, 2), real(2), dtypes=WIDE),
     Row("at/set_mask", write(lambda m: m), real(3, 3, 2), mask(3, 3), real(2), dtypes=WIDE),
     Row(
+        "at/set_wider",
+        lambda x, row: torch.stack([x[0], row.to(x.dtype)]),
+        *(real(2, 3), below(100, 3)),
+        dtypes=(torch.int32, torch.uint8),
+    ),
+    Row(
         "at/add_apart",
         write(lambda i, j: np.s_[i, :, j], "sum"),
         *(real(2, 3, 2), into(2, 5), into(2, 5), real(5, 3)),

@@ -8,10 +8,17 @@
 #include <string>
 #include <utility>
 
+#include "reel/core/plan_cache.h"
+
 namespace reel::cpu::onednn {
 namespace {
 
 constinit std::atomic<bool> alive = true;
+
+// Plans and graphs are then made again, with the kernels that need no oneDNN.
+void shut_down() {
+  if (alive.exchange(false)) invalidate_plans();
+}
 
 struct Seen {
   std::mutex mutex;
@@ -25,7 +32,7 @@ void watch_for_exit(const dnnl::primitive_desc_base& description) {
   const std::scoped_lock lock(seen->mutex);
   const auto [entry, is_new] = seen->implementations.emplace(description.get_kind(), description.impl_info_str());
   // Handlers and destructors run from the newest to the oldest.
-  if (is_new && std::atexit([] { alive = false; }) != 0) {
+  if (is_new && std::atexit(shut_down) != 0) {
     seen->implementations.erase(entry);
     throw std::bad_alloc();
   }

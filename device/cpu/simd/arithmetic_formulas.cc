@@ -146,6 +146,15 @@ Formula find_arithmetic_formula(const Op& wanted, DType dtype) {
         dtype, [](auto a, auto b, bool& valid) { return divide_down(a, b, valid).remainder; },
         "integer division by zero");
   }
+  if (op == &prim::check_fit) {
+    return on_scalars(
+        dtype,
+        [](auto given, auto kept, bool& valid) {
+          valid = valid && given == kept;
+          return given;
+        },
+        "an integer does not fit the dtype of the tensor that it joins; convert that to a wider dtype with astype");
+  }
   if (op == &prim::pow && is_floating(dtype)) {
     return on_floats(dtype, [](auto x, auto y) HWY_ATTR { return pow(x, y); }, true);
   }

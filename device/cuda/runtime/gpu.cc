@@ -39,6 +39,10 @@ std::string describe(const Fault& fault) {
     case FaultKind::floor_divide: return "floor_divide: integer division by zero";
     case FaultKind::remainder: return "remainder: integer division by zero";
     case FaultKind::power: return "pow: an integer cannot be raised to a negative power; convert it with astype";
+    case FaultKind::fit:
+      return message(
+          "check_fit: {} does not fit the dtype of the tensor that it joins; convert that to a wider dtype with astype",
+          fault.index);
     case FaultKind::matrix: return refusal(static_cast<linalg::Caller>(fault.axis), fault.index, fault.size);
     default:
       return message("{}: index {} is out of range for axis {}, which has size {}",

@@ -14,6 +14,7 @@ enum class FaultKind : long long {
   floor_divide,
   remainder,
   power,
+  fit,
   matrix
 };
 

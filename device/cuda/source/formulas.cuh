@@ -162,6 +162,12 @@ __device__ T remainder(T a, T b, Fault* fault) {
 }
 
 template <class T>
+__device__ T check_fit(T given, T kept, Fault* fault) {
+  if (given != kept) report(fault, FaultKind::fit, i64(given));
+  return given;
+}
+
+template <class T>
 __device__ T pow(T base, T exponent, Fault* fault) {
   if constexpr (is_real<T>) {
     return T(::pow(f64(base), f64(exponent)));  // CUDA's powf is up to 4 ULP off, even for small whole numbers.

@@ -8,6 +8,7 @@
 #include "reel/ops/primitives.h"
 #include "tests/ops/instruction_sets.h"
 #include "tests/ops/table/evaluate.h"
+#include "tests/support/switched.h"
 
 namespace reel::testing {
 namespace {
@@ -65,6 +66,13 @@ class OpRecorder : public Interceptor {
 };
 
 TEST_CASE("values and gradients are PyTorch's") { for_each_case(Kind::ordinary, check_against_reference); }
+
+TEST_CASE("the default dtype changes no result that has floating-point inputs") {
+  for_each_case(Kind::ordinary, {DType::f16, DType::f32}, [](const Case& c) {
+    const Switched wide(set_default_f64);
+    check_against_reference(c);
+  });
+}
 
 TEST_CASE("NaN and infinities give what they give in PyTorch") {
   for_each_case(Kind::non_finite, check_against_reference);

@@ -25,6 +25,7 @@ const Row table[] = {
     {"index/mask", [](Inputs& x) { return x[0][{ellipsis, x[1]}]; }, depends_on_data},
     {"at/set_basic", [](Inputs& x) { return at(x[0], {1, all, backwards}).set(x[1]); }},
     {"at/set_mask", [](Inputs& x) { return at(x[0], x[1]).set(x[2]); }},
+    {"at/set_wider", [](Inputs& x) { return at(x[0], 1).set(x[1]); }},
     {"at/add_apart", [](Inputs& x) { return at(x[0], {x[1], all, x[2]}).add(x[3]); }},
     {"at/add_mask_apart", [](Inputs& x) { return at(x[0], {1, all, x[1]}).add(x[2]); }},
     {"at/min", [](Inputs& x) { return at(x[0], x[1]).min(x[2]); }},
