@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 
+#include "reel/core/error.h"
 #include "reel/core/op.h"
 
 namespace reel::linalg {
@@ -22,7 +23,13 @@ enum class Caller : int64_t {  // NOLINT(performance-enum-size): a field of attr
   matrix_rank,
 };
 
-/// The error for the matrix at row-major position `index` among `count`.
+/// What a kernel throws when it refuses a matrix for its values.
+class BadMatrix : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Its message for the matrix at row-major position `index` among `count`.
 std::string refusal(Caller caller, int64_t index, int64_t count);
 
 /// For kernels: asks for matrices that lie by columns, one after another, as the libraries take them.

@@ -39,11 +39,20 @@ cc_library(
 )
 """
 
+# OpenBLAS is not linked. Reel opens it on first use, and finds it by the rpath.
+_OPENBLAS = """
+cc_library(
+    name = "openblas",
+    linkopts = ["'-Wl,-rpath,{folder}'", "-ldl", "-pthread"],
+    visibility = ["//visibility:public"],
+)
+"""
+
 def _toolchain_libraries(ctx):
-    prefix = ctx.os.environ.get("REEL_TOOLCHAIN")
-    if not prefix:
-        fail("REEL_TOOLCHAIN is not set: run Bazel through tools/bazel")
-    targets = []
+    prefix, openblas = ctx.os.environ.get("REEL_TOOLCHAIN"), ctx.os.environ.get("REEL_OPENBLAS")
+    if not prefix or not openblas:
+        fail("REEL_TOOLCHAIN and REEL_OPENBLAS are not both set: run Bazel through tools/bazel")
+    targets = [_OPENBLAS.format(folder = openblas)]
     for name, (headers, library, attributes) in _LIBRARIES.items():
         # Each library has an include folder of its own, so a target sees only the headers that it depends on.
         for header in headers:
@@ -57,5 +66,5 @@ def _toolchain_libraries(ctx):
 
 toolchain_libraries = repository_rule(
     implementation = _toolchain_libraries,
-    environ = ["REEL_TOOLCHAIN"],
+    environ = ["REEL_OPENBLAS", "REEL_TOOLCHAIN"],
 )

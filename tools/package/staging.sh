@@ -26,6 +26,14 @@ stage_binary() {
   done
 }
 
+# No binary names OpenBLAS, since Reel opens it on first use. It needs only the C library.
+stage_openblas() {
+  local folder
+  folder=$(tools/openblas)
+  install -D -m 755 -t "$stage/lib/reel" "$folder/libopenblas-reel.so"
+  install -D -m 644 -t "$stage/share/licenses/reel/scipy-openblas32" "$folder/LICENSE.txt"
+}
+
 # stage_licences FILE: copies the licences of the conda package that holds this file of the toolchain.
 stage_licences() {
   local record unpacked destination folder found=false

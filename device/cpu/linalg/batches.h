@@ -7,8 +7,8 @@
 
 namespace reel::cpu {
 
-/// Asks for what Eigen works on.
-void lay_out_for_eigen(TensorSpec& spec, bool is_matrix = true);
+/// Asks for what decompositions.h works on.
+void lay_out_dense(TensorSpec& spec, bool is_matrix = true);
 
 /// Calls `task`, of about so many `operations`, on each number below `count`. Gives the first for which it gave false,
 /// or `count`.

@@ -1,10 +1,11 @@
-// Eigen's algorithms, each on one matrix. They exist in f64 and by columns only, since each is slow to compile.
+// The algorithms on one matrix: LAPACK's from the size at which they are the faster, and Eigen's below it. They exist in
+// f64 and by columns only, since Eigen's are slow to compile.
 // A decomposition takes a finite matrix that is not empty, and one that gives a bool says whether it succeeded.
 #pragma once
 
 #include <cstdint>
 
-namespace reel::cpu::eigen {
+namespace reel::cpu::dense {
 
 /// A matrix that lies by columns, without gaps.
 template <class T>
@@ -34,4 +35,4 @@ void qr(Input a, Output q, Output r);
 bool eigh(Input a, double* values, Output vectors);
 bool svd(Input a, double* values, Output u, Output v);
 
-}  // namespace reel::cpu::eigen
+}  // namespace reel::cpu::dense

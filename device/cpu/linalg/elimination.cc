@@ -2,11 +2,14 @@
 
 #include <Eigen/Cholesky>
 #include <Eigen/LU>
+#include <algorithm>
+#include <cmath>
 #include <vector>
 
+#include "reel/device/cpu/linalg/lapack.h"
 #include "reel/device/cpu/linalg/maps.h"
 
-namespace reel::cpu::eigen {
+namespace reel::cpu::dense {
 namespace {
 
 // The adjugate of the upper triangle of `u`, by substitution with every division multiplied out.
@@ -31,6 +34,7 @@ Matrix upper_adjugate(const Matrix& u) {
 }  // namespace
 
 void solve_triangular(Input a, bool upper, bool unit_diagonal, Output b) {
+  if (a.rows >= 48) return lapack::solve_triangular(a.data, a.rows, upper, unit_diagonal, b.data, b.columns);
   const auto matrix = map(a);
   auto x = map(b);
   if (upper) {
@@ -45,12 +49,21 @@ void solve_triangular(Input a, bool upper, bool unit_diagonal, Output b) {
 bool cholesky(Input a, Output lower) {
   Eigen::Ref<Matrix> factor = map(lower);
   factor = map(a).triangularView<Eigen::Lower>();
-  // An overflow on the way gives NaN, which Eigen takes for positive.
-  return Eigen::LLT<Eigen::Ref<Matrix>>(factor).info() == Eigen::Success && !factor.diagonal().hasNaN();
+  const bool succeeded = a.rows >= 32 ? lapack::cholesky(lower.data, a.rows)
+                                      : Eigen::LLT<Eigen::Ref<Matrix>>(factor).info() == Eigen::Success;
+  // An overflow on the way gives NaN, which both take for positive.
+  return succeeded && !factor.diagonal().hasNaN();
 }
 
 double lu(Input a, Output factors, int64_t* order) {
   Eigen::Ref<Matrix> both = map(factors);
+  if (a.rows >= 56) {
+    both = map(a);
+    const double parity = lapack::lu(factors.data, a.rows, order);
+    // OpenBLAS multiplies by a pivot's reciprocal, so it cannot eliminate with a subnormal one.
+    const auto is_subnormal = [](double pivot) { return std::fpclassify(pivot) == FP_SUBNORMAL; };
+    if (std::ranges::none_of(both.diagonal(), is_subnormal)) return parity;
+  }
   both = map(a);
   const Eigen::PartialPivLU<Eigen::Ref<Matrix>> decomposition(both);
   for (int64_t row = 0; row < a.rows; ++row) order[decomposition.permutationP().indices()[row]] = row;
@@ -69,4 +82,4 @@ void cofactors(Input a, Output result) {
   for (int64_t row = 0; row < n; ++row) map(result).row(order[row]) = parity * rows.row(row);
 }
 
-}  // namespace reel::cpu::eigen
+}  // namespace reel::cpu::dense

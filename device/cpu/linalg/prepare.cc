@@ -23,8 +23,8 @@ struct Results {
   }
 
   // Null if there is no such output.
-  eigen::Output matrix(size_t i) const {
-    return i < specs.size() ? eigen::Output{at<double>(i), specs[i].shape[-2], specs[i].shape[-1]} : eigen::Output{};
+  dense::Output matrix(size_t i) const {
+    return i < specs.size() ? dense::Output{at<double>(i), specs[i].shape[-2], specs[i].shape[-1]} : dense::Output{};
   }
 
   // Integers are an order of rows, which has to stay one.
@@ -46,7 +46,7 @@ struct Results {
 
 enum class Reads : uint8_t { all, lower_triangle };
 
-bool is_finite(eigen::Input a, Reads reads) {
+bool is_finite(dense::Input a, Reads reads) {
   for (int64_t j = 0; j < a.columns; ++j) {
     const double* column = a.data + j * a.rows;
     const auto finite = [](double x) { return std::isfinite(x); };
@@ -55,31 +55,31 @@ bool is_finite(eigen::Input a, Reads reads) {
   return true;
 }
 
-using Decompose = std::function<bool(eigen::Input a, const Results& results)>;
+using Decompose = std::function<bool(dense::Input a, const Results& results)>;
 
 Kernel for_each_matrix(KernelRequest& request, Reads reads, Caller caller, Decompose decompose) {
   TensorSpec& input = request.inputs[0];
-  lay_out_for_eigen(input);
-  for (TensorSpec& output : request.outputs) lay_out_for_eigen(output, output.ndim() == input.ndim());
+  lay_out_dense(input);
+  for (TensorSpec& output : request.outputs) lay_out_dense(output, output.ndim() == input.ndim());
   const int64_t m = input.shape[-2], n = input.shape[-1], count = input.size() / (m * n);
   auto run = [=, decompose = std::move(decompose), op = &request.op,
               outputs = request.outputs](const Buffers& buffers) {
     const int64_t failed = first_failure(*op, count, m * n * n, [&](int64_t i) {
-      const eigen::Input a{buffers.input<double>(0) + i * m * n, m, n};
+      const dense::Input a{buffers.input<double>(0) + i * m * n, m, n};
       const Results results{buffers, outputs, i, count};
       if (is_finite(a, reads) && decompose(a, results)) return true;
       results.fill_with_nan();
       return false;
     });
-    if (failed < count && caller != Caller::none) throw Error(refusal(caller, failed, count));
+    if (failed < count && caller != Caller::none) throw linalg::BadMatrix(refusal(caller, failed, count));
   };
-  return {.run = std::move(run), .implementation = "Eigen"};
+  return {.run = std::move(run), .implementation = "LAPACK or Eigen"};
 }
 
 Decompose lu_and_determinant(linalg::LuAttrs attrs) {
-  return [attrs](eigen::Input a, const Results& results) {
-    const eigen::Output factors = results.matrix(2);
-    double sign = eigen::lu(a, factors, results.at<int64_t>(3));
+  return [attrs](dense::Input a, const Results& results) {
+    const dense::Output factors = results.matrix(2);
+    double sign = dense::lu(a, factors, results.at<int64_t>(3));
     double product = sign, logarithm = 0;
     bool in_range = true;  // Whether every partial product has kept its digits.
     for (int64_t i = 0; i < a.rows; ++i) {
@@ -103,32 +103,32 @@ Kernel prepare_linalg(KernelRequest& request) {
   if (op == &prim::cholesky) {
     return for_each_matrix(
         request, Reads::lower_triangle, Caller::cholesky,
-        [](eigen::Input a, const Results& results) { return eigen::cholesky(a, results.matrix(0)); });
+        [](dense::Input a, const Results& results) { return dense::cholesky(a, results.matrix(0)); });
   }
   if (op == &prim::lu) {
     return for_each_matrix(request, Reads::all, Caller::none, lu_and_determinant(request.attrs.as<linalg::LuAttrs>()));
   }
   if (op == &prim::cofactors) {
-    return for_each_matrix(request, Reads::all, Caller::none, [](eigen::Input a, const Results& results) {
-      eigen::cofactors(a, results.matrix(0));
+    return for_each_matrix(request, Reads::all, Caller::none, [](dense::Input a, const Results& results) {
+      dense::cofactors(a, results.matrix(0));
       return true;
     });
   }
   if (op == &prim::qr) {
-    return for_each_matrix(request, Reads::all, Caller::none, [](eigen::Input a, const Results& results) {
-      eigen::qr(a, results.matrix(0), results.matrix(1));
+    return for_each_matrix(request, Reads::all, Caller::none, [](dense::Input a, const Results& results) {
+      dense::qr(a, results.matrix(0), results.matrix(1));
       return true;
     });
   }
   if (op == &prim::eigh) {
-    return for_each_matrix(request, Reads::lower_triangle, Caller::none, [](eigen::Input a, const Results& results) {
-      return eigen::eigh(a, results.at<double>(0), results.matrix(1));
+    return for_each_matrix(request, Reads::lower_triangle, Caller::none, [](dense::Input a, const Results& results) {
+      return dense::eigh(a, results.at<double>(0), results.matrix(1));
     });
   }
   if (op == &prim::svd) {
     const Caller caller = request.attrs.as<linalg::SvdAttrs>().caller;
-    return for_each_matrix(request, Reads::all, caller, [](eigen::Input a, const Results& results) {
-      return eigen::svd(a, results.at<double>(0), results.matrix(1), results.matrix(2));
+    return for_each_matrix(request, Reads::all, caller, [](dense::Input a, const Results& results) {
+      return dense::svd(a, results.at<double>(0), results.matrix(1), results.matrix(2));
     });
   }
   return {};

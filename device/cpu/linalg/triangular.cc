@@ -17,7 +17,7 @@ using linalg::TriangularAttrs;
 void refuse_singular(const auto* matrices, int64_t count, int64_t n, Caller caller) {
   for (int64_t index = 0; index < count; ++index) {
     for (int64_t i = 0; i < n; ++i) {
-      if (matrices[(index * n + i) * n + i] == 0) throw Error(refusal(caller, index, count));
+      if (matrices[(index * n + i) * n + i] == 0) throw linalg::BadMatrix(refusal(caller, index, count));
     }
   }
 }
@@ -46,13 +46,13 @@ void substitute(const auto* a, int64_t n, bool by_rows, TriangularAttrs attrs, d
 Kernel prepare_solve_triangular(KernelRequest& request) {
   static constexpr int64_t panel = 128;  // The most columns in one task.
   TensorSpec &a = request.inputs[0], &b = request.inputs[1];
-  for (TensorSpec* spec : {&b, &request.outputs[0]}) lay_out_for_eigen(*spec);
+  for (TensorSpec* spec : {&b, &request.outputs[0]}) lay_out_dense(*spec);
   const auto attrs = request.attrs.as<TriangularAttrs>();
   const int64_t n = a.shape[-1], matrices = a.size() / (n * n);
   // The right sides for a single matrix are one wide one.
   const int64_t columns = matrices == 1 ? b.size() / n : b.shape[-1];
   const int64_t systems = b.size() / (n * columns), panels = (columns + panel - 1) / panel;
-  // A few right sides take less time than converting the matrix for Eigen would.
+  // A few right sides take less time than converting the matrix would.
   const bool few = columns <= 4, by_rows = few && a.strides[-1] == 1;
   if (!few) a.dtype = DType::f64;
   by_rows ? a.lay_out_row_major() : linalg::lay_out_by_columns(a);
@@ -61,13 +61,13 @@ Kernel prepare_solve_triangular(KernelRequest& request) {
     if (attrs.caller != Caller::none && !attrs.unit_diagonal) refuse_singular(all, matrices, n, attrs.caller);
     first_failure(prim::solve_triangular, systems * panels, n * n * std::min(columns, panel), [&](int64_t task) {
       const int64_t system = task / panels, first = task % panels * panel, start = (system * columns + first) * n;
-      const eigen::Output x{buffers.output<double>(0) + start, n, std::min(panel, columns - first)};
+      const dense::Output x{buffers.output<double>(0) + start, n, std::min(panel, columns - first)};
       std::copy_n(buffers.input<double>(1) + start, x.rows * x.columns, x.data);
       const T* matrix = all + matrix_offset(a, shape, system);
       if (few) {
         for (int64_t j = 0; j < x.columns; ++j) substitute(matrix, n, by_rows, attrs, x.data + j * n);
       } else if constexpr (std::is_same_v<T, double>) {
-        eigen::solve_triangular({matrix, n, n}, attrs.upper, attrs.unit_diagonal, x);
+        dense::solve_triangular({matrix, n, n}, attrs.upper, attrs.unit_diagonal, x);
       }
       return true;
     });
@@ -75,7 +75,7 @@ Kernel prepare_solve_triangular(KernelRequest& request) {
   auto run = [solve, wide = a.dtype == DType::f64](const Buffers& buffers) {
     wide ? solve(buffers.input<double>(0), buffers) : solve(buffers.input<float>(0), buffers);
   };
-  return {.run = std::move(run), .implementation = few ? "substitution" : "Eigen"};
+  return {.run = std::move(run), .implementation = few ? "substitution" : "LAPACK or Eigen"};
 }
 
 }  // namespace reel::cpu

@@ -117,7 +117,9 @@ void Gpu::throw_fault() {
   fault.kind = kind.exchange(FaultKind::none);
   if (fault.kind == FaultKind::none) return;  // Another thread has thrown it.
   std::atomic_ref(fault_->claimed).store(0);
-  fail("{} (in an earlier kernel on the GPU, whose result is not valid)", describe(fault));
+  const std::string text = message("{} (in an earlier kernel on the GPU, whose result is not valid)", describe(fault));
+  if (fault.kind == FaultKind::matrix) throw linalg::BadMatrix(text);
+  throw Error(text);
 }
 
 void* Gpu::system_allocate(size_t bytes) noexcept {

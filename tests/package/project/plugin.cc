@@ -16,12 +16,16 @@ const data::Loader batches({inputs}, {.batch_size = 2048});
 
 // It runs ops after the main thread's own objects have been destroyed.
 struct Farewell {
-  ~Farewell() { std::cout << "at exit: " << sum(matmul(ones({100, 200}), ones({200, 3}))) << '\n'; }
+  ~Farewell() {
+    std::cout << "at exit: " << sum(matmul(ones({100, 200}), ones({200, 3}))) << ", of rank "
+              << linalg::matrix_rank(ones({67, 67})) << '\n';
+  }
 } const farewell;
 
 }  // namespace
 
 extern "C" bool train() {
+  if (linalg::matrix_rank(inputs).item<int64_t>() != 32) return false;
   Tensor loss;
   for (int i = 0; i < 100; ++i) loss = step(batches.next()[0]);
   try {

@@ -1,4 +1,4 @@
-// A user's program: it trains a model, and catches an error that the library throws.
+// A user's program: it trains a model, decomposes a matrix, and catches an error that the library throws.
 #include <reel/reel.h>
 
 #include <cstdlib>
@@ -21,6 +21,9 @@ bool learns_exclusive_or() {
   return predictions.to_vector<int64_t>() == labels.to_vector<int64_t>();
 }
 
+// The matrix is large enough for LAPACK, which the library has to find.
+bool finds_a_rank() { return linalg::matrix_rank(ones({67, 67})).item<int64_t>() == 1; }
+
 bool catches_an_error() {
   try {
     matmul(ones({2, 3}), ones({4, 5}));
@@ -35,7 +38,7 @@ bool catches_an_error() {
 
 int main() {
   try {
-    return learns_exclusive_or() && catches_an_error() ? EXIT_SUCCESS : EXIT_FAILURE;
+    return learns_exclusive_or() && finds_a_rank() && catches_an_error() ? EXIT_SUCCESS : EXIT_FAILURE;
   } catch (const std::exception& error) {
     std::cerr << error.what() << "\n";
     return EXIT_FAILURE;
