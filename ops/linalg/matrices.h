@@ -87,6 +87,25 @@ Tensor invert(const Tensor& a, Caller caller);
 /// For each column, the sign that makes it follow the convention of linalg.h.
 Tensor conventional_signs(const Tensor& columns);
 
+// The gaps between eigenvalues or singular values, by which the derivatives of their vectors divide.
+
+/// At row `i` and column `j`: value `j` less value `i`; their sum; or value `j` itself.
+enum class Gap : uint8_t { difference, sum, value };
+
+/// What a gradient rule was given, with one number for each value.
+struct SpectralGradients {
+  Tensor of_values;   ///< Undefined if nothing depends on the values.
+  Tensor of_vectors;  ///< Only the `column_sizes`.
+  Tensor lone_basis = {};  ///< The vectors themselves, unless both left and right ones have a gradient.
+};
+
+/// The largest magnitude in each column, with no derivative.
+Tensor column_sizes(const Tensor& a);
+
+/// `x` over the gaps, with 0 for a value's pair with itself. Where a gap is lost in rounding, it is the limit or NaN.
+Tensor tangent_over_gaps(const Tensor& x, const Tensor& values, Gap gap);
+Tensor gradient_over_gaps(const Tensor& x, const Tensor& values, Gap gap, const SpectralGradients& gradients);
+
 /// Orthonormal columns: the first ones, which a matrix determines, and the rest, of which it determines only the span.
 /// Derivatives take the rest to turn no more than they must to stay orthogonal to the first.
 class Basis {

@@ -1,6 +1,10 @@
+#include <cmath>
+
 #include "reel/core/fail.h"
+#include "reel/ops/dtype_info.h"
 #include "reel/ops/grids.h"
 #include "reel/ops/linalg/matrices.h"
+#include "reel/ops/reduction.h"
 #include "reel/ops/slicing.h"
 
 namespace reel {
@@ -15,21 +19,37 @@ Specs infer_qr(const Call& call) {
           call.result(batch_shape(a.shape, {n, n}), a.dtype)};
 }
 
+// The columns that depend on those before them, up to rounding. The derivatives of their `q` divide by that rounding.
+Tensor dependent_columns(const Tensor& q, const Tensor& r) {
+  const double solver_error = 16 * std::sqrt(static_cast<double>(height(q))) * finfo(DType::f64).eps;
+  return abs(diagonal(stop_gradient(r))) <= (2 * finfo(r.dtype()).eps + solver_error) * column_sizes(r);
+}
+
 Tensor qr_gradient(Vjp& v) {
   const Tensor& r = v.output(1);
   const Basis basis(v.output(0), width(r));
-  const Tensor dq = v.grad(0).defined() ? basis.gradient_of_first(v.grad(0)) : Tensor();
-  const Tensor mixed = add_defined(v.grad(1).defined() ? matmul(r, transposed(v.grad(1))) : Tensor(),
-                                   dq.defined() ? -matmul(transposed(dq), basis.first()) : Tensor());
+  Tensor dq, mixed, sizes;
+  if (v.grad(1).defined()) {
+    mixed = matmul(r, transposed(v.grad(1)));
+    sizes = column_sizes(transposed(mixed));
+  }
+  if (v.grad(0).defined()) {
+    dq = basis.gradient_of_first(v.grad(0));
+    mixed = add_defined(mixed, -matmul(transposed(dq), basis.first()));
+    sizes = add_defined(sizes, column_sizes(dq));
+  }
   const Tensor total = add_defined(dq, matmul(basis.first(), tril(mixed) + triu(transposed(mixed), 1)));
-  return transposed(substitute(r, transposed(total), {.upper = true}));
+  const Tensor is_used = sizes > std::sqrt(finfo(r.dtype()).eps) * max(sizes, -1, true);
+  const Tensor is_unknown = logical_and(dependent_columns(basis.first(), r), is_used);
+  return transposed(substitute(r, transposed(where(as_row(is_unknown), NAN, total)), {.upper = true}));
 }
 
 // `qᵀ da r⁻¹` is the sum of an antisymmetric part, which turns `q`, and an upper triangular one, which changes `r`.
 Tensors qr_tangents(const Jvp& j) {
   const Tensor& r = j.output(1);
   const Basis basis(j.output(0), width(r));
-  const Tensor scaled = transposed(substitute(transposed(r), transposed(j.tangent()), {}));
+  const Tensor da = where(as_row(dependent_columns(basis.first(), r)), NAN, j.tangent());
+  const Tensor scaled = transposed(substitute(transposed(r), transposed(da), {}));
   const Tensor both = matmul(transposed(basis.first()), scaled);
   const Tensor upper = triu(both) + triu(transposed(both), 1);
   return {basis.tangent_of_all(scaled - matmul(basis.first(), upper)), matmul(upper, r)};

@@ -9,26 +9,29 @@ namespace reel {
 namespace linalg {
 namespace {
 
-// `x / y`, where 0 / 0 is 0: vectors that nothing depends on may have no derivative.
-Tensor ratio(const Tensor& x, const Tensor& y) { return x / where(logical_and(x == 0, y == 0), 1, y); }
-
-// The same off the diagonal, and 0 on it.
-Tensor ratio_of_pairs(const Tensor& x, const Tensor& y) { return ratio(where(diagonal_mask(x), 0, x), y); }
-
-Tensor over_gaps(const Tensor& x, const Tensor& values) {
-  return ratio_of_pairs(x, as_row(values) - as_column(values));
-}
-Tensor over_sums(const Tensor& x, const Tensor& values) {
-  return ratio_of_pairs(x, as_row(values) + as_column(values));
-}
-
 // The gradient of an output of a call that may not have it.
 Tensor gradient_of(const Vjp& v, size_t output) { return output < v.output_count() ? v.grad(output) : Tensor(); }
 
-// The columns of `vectors` times the gradients of their values.
-Tensor weighted(const Tensor& vectors, const Vjp& v) {
-  return v.grad().defined() ? vectors * as_row(v.grad()) : Tensor();
+// The columns of `vectors` times the gradients of their values. Values that the rule has computed anew take part, so
+// that a second derivative knows that the result depends on them.
+Tensor weighted(const Tensor& vectors, const Tensor& values, const Vjp& v) {
+  if (!v.grad().defined()) return {};
+  return vectors * as_row(v.output_count() > 1 ? v.grad() : v.grad() + 0 * values);
 }
+
+// The gradient of orthonormal vectors, in their own basis. All is undefined if the gradient is.
+struct Turns {
+  Turns(const Tensor& vectors, const Tensor& gradient) {
+    if (!gradient.defined()) return;
+    inside = matmul(transposed(vectors), gradient);
+    of_pairs = inside - transposed(inside);
+    sizes = column_sizes(gradient) + column_sizes(inside);
+  }
+
+  Tensor inside;
+  Tensor of_pairs;  // The gradient of the angle by which each pair turns in its plane.
+  Tensor sizes;
+};
 
 // Symmetric matrices.
 
@@ -42,10 +45,12 @@ Specs infer_eigh(const Call& call) {
 Tensors eigenpairs(const Tensor& a) { return dispatch(prim::eigh, {&a}, EighAttrs{.vectors = true}); }
 
 Tensor eigh_gradient(Vjp& v) {
-  const Tensor vectors = v.output_count() > 1 ? v.output(1) : eigenpairs(v.input(0))[1];
-  Tensor total = weighted(vectors, v);
-  if (const Tensor dv = gradient_of(v, 1); dv.defined()) {
-    total = add_defined(total, matmul(vectors, over_gaps(matmul(transposed(vectors), dv), v.output(0))));
+  const Tensors pairs = v.output_count() > 1 ? Tensors{v.output(0), v.output(1)} : eigenpairs(v.input(0));
+  const Tensor &values = pairs[0], &vectors = pairs[1];
+  Tensor total = weighted(vectors, values, v);
+  if (const Turns turns(vectors, gradient_of(v, 1)); turns.sizes.defined()) {
+    const Tensor angles = gradient_over_gaps(turns.of_pairs, values, Gap::difference, {v.grad(), turns.sizes, vectors});
+    total = add_defined(total, matmul(vectors, angles / 2));
   }
   return symmetric_part(matmul(total, transposed(vectors)));
 }
@@ -55,7 +60,7 @@ Tensors eigh_tangents(const Jvp& j) {
   const Tensor moved = matmul(symmetric_part(j.tangent()), vectors);
   const Tensor dvalues = sum(vectors * moved, -2);
   if (j.outputs.size() == 1) return {dvalues};
-  return {dvalues, matmul(vectors, over_gaps(matmul(transposed(vectors), moved), j.output(0)))};
+  return {dvalues, matmul(vectors, tangent_over_gaps(matmul(transposed(vectors), moved), j.output(0), Gap::difference))};
 }
 
 // Any matrices.
@@ -84,17 +89,20 @@ Tensor svd_gradient(Vjp& v) {
   const auto [s, left, right] =
       v.output_count() > 1 ? Triplets(Tensors{v.output(0), v.output(1), v.output(2)}) : Triplets(v.input(0));
   const Tensor& u = left.first();
-  Tensor total = weighted(u, v), turn_u, turn_v;
-  if (gradient_of(v, 1).defined()) {
-    const Tensor du = left.gradient_of_first(v.grad(1));
-    turn_u = matmul(transposed(u), du);
-    if (height(u) > width(u)) total = add_defined(total, ratio(du - matmul(u, turn_u), as_row(s)));
+  const Tensor du = gradient_of(v, 1).defined() ? left.gradient_of_first(v.grad(1)) : Tensor();
+  const Turns of_u(u, du), of_v(right, gradient_of(v, 2));
+  const Tensor sizes = add_defined(of_u.sizes, of_v.sizes);
+  Tensor total = weighted(u, s, v);
+  if (du.defined() && height(u) > width(u)) {
+    total = add_defined(total, gradient_over_gaps(du - matmul(u, of_u.inside), s, Gap::value, {v.grad(), of_u.sizes}));
   }
-  if (gradient_of(v, 2).defined()) turn_v = matmul(transposed(right), v.grad(2));
-  if (turn_u.defined() || turn_v.defined()) {
-    const Tensor together = over_gaps(add_defined(turn_u, turn_v), s);
-    const Tensor apart = over_sums(add_defined(turn_u, turn_v.defined() ? -turn_v : Tensor()), s);
-    total = add_defined(total, matmul(u, (together + apart + transposed(together - apart)) / 2));
+  if (sizes.defined()) {
+    const Tensor together = add_defined(of_u.of_pairs, of_v.of_pairs);
+    const Tensor apart = add_defined(of_u.of_pairs, of_v.of_pairs.defined() ? -of_v.of_pairs : Tensor());
+    const Tensor lone_basis = !du.defined() ? right : of_v.sizes.defined() ? Tensor() : u;
+    const Tensor angles = gradient_over_gaps(together, s, Gap::difference, {v.grad(), sizes, lone_basis}) +
+        gradient_over_gaps(apart, s, Gap::sum, {v.grad(), sizes});
+    total = add_defined(total, matmul(u, angles / 2));
   }
   return matmul(total, transposed(right));
 }
@@ -106,10 +114,10 @@ Tensors svd_tangents(const Jvp& j) {
   const Tensor ds = sum(u * moved, -2);
   if (j.outputs.size() == 1) return {ds};
   const Tensor inside = matmul(transposed(u), moved);
-  const Tensor together = over_gaps(symmetric_part(inside), s);
-  const Tensor apart = over_sums((inside - transposed(inside)) / 2, s);
+  const Tensor together = tangent_over_gaps(symmetric_part(inside), s, Gap::difference);
+  const Tensor apart = tangent_over_gaps((inside - transposed(inside)) / 2, s, Gap::sum);
   Tensor du = matmul(u, together + apart);
-  if (height(u) > width(u)) du += ratio(moved - matmul(u, inside), as_row(s));
+  if (height(u) > width(u)) du += tangent_over_gaps(moved - matmul(u, inside), s, Gap::value);
   return {ds, left.tangent_of_all(du), matmul(right, together - apart)};
 }
 
