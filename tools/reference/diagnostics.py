@@ -27,6 +27,9 @@ def r_hat_of_one_chain(draws: Array) -> float:
 
 
 def diagnostics(draws: Array) -> list[float]:
+    half = draws.shape[1] // 2
+    if any((np.ptp(part, axis=1) == 0).any() for part in (draws[:, :half], draws[:, -half:])):
+        return [np.nan] * 5  # ArviZ gives numbers for a chain that is stuck, and Reel does not.
     return [
         r_hat_of_one_chain(draws) if len(draws) == 1 else array_stats.rhat(draws, method="rank"),
         array_stats.ess(draws, method="bulk"),

@@ -24,7 +24,7 @@ int64_t default_batch_size(const Run& run, const Leapfrog& single) {
 }
 
 void run_batch(const Run& run, const Leapfrog& leapfrog, int64_t first, const std::atomic<bool>& stop) {
-  Integrator integrator(leapfrog);
+  Integrator integrator(leapfrog, run.target.start());
   std::deque<Chain> chains;
   for (int64_t row = 0; row < leapfrog.inputs[0].shape[0]; ++row)
     chains.emplace_back(run, first + row, integrator, row);

@@ -103,6 +103,8 @@ Chain::Coroutine Chain::live() {
     trajectory_->begin(step_size);
     do {
       co_await leapfrog_step;
+      // Warm-up tries wild points. Later, an index out of range or the like shows a model that fails on its posterior.
+      if (i >= options.warmup && integrator_.mistake(row_)) std::rethrow_exception(integrator_.mistake(row_));
     } while (trajectory_->extend());
 
     if (i >= options.warmup) {
@@ -120,19 +122,13 @@ Chain::Coroutine Chain::live() {
   }
   run_.record.add_adaptation(number_, step_size, metric_.inverse_mass());
   current_.place(particle_);
-  rest();
+  particle_.rest();
 }
 
 void Chain::rest_at_start(double jitter) {
   std::ranges::transform(run_.target.start(), particle_.position.begin(),
                          [&](double x) { return x + jitter * (2 * generator_.uniform() - 1); });
-  rest();
-}
-
-void Chain::rest() {
-  std::ranges::fill(particle_.momentum, 0);
-  std::ranges::fill(particle_.gradient, 0);
-  particle_.half_step = 0;
+  particle_.rest();
 }
 
 void Chain::launch() {

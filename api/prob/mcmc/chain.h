@@ -37,7 +37,6 @@ class Chain {
   Coroutine live();
 
   void rest_at_start(double jitter);
-  void rest();
   void launch();
   bool is_step_accurate() const;
 

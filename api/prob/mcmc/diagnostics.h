@@ -2,8 +2,8 @@
 // and Bürkner (2021).
 //
 // Each function takes draws of any dtype with the axes [chains, draws, ...], and gives f64 with the axes [...], on
-// their device. Each chain counts as two halves. An element gets NaN if a draw of it is NaN or infinite, or if the
-// chains have under 4 draws. They run on the host, so they cannot be traced or differentiated.
+// their device. Each chain counts as two halves. An element gets NaN if a draw of it is NaN or infinite, if the
+// chains have under 4 draws, or if it never moves in a half of some chain. They run on the host, so they cannot be traced or differentiated.
 #pragma once
 
 #include "reel/core/tensor.h"
@@ -11,11 +11,10 @@
 namespace reel::prob {
 
 /// The rank-normalised split R-hat: the larger of that of the draws, and that of their distances from the median. Above
-/// 1.01, the chains disagree. It is NaN if all the draws are equal.
+/// 1.01, the chains disagree.
 Tensor r_hat(const Tensor& draws);
 
 /// The effective sample size of the rank-normalised draws; and the lesser of those for the 5% and 95% quantiles.
-/// If all the draws are equal, it is their number.
 Tensor ess_bulk(const Tensor& draws);
 Tensor ess_tail(const Tensor& draws);
 

@@ -20,6 +20,13 @@ struct Particle {
   double& half_step;  ///< Negative to go back in time.
 
   double energy() const { return twice_kinetic_energy / 2 - log_density; }
+
+  /// The next step then only evaluates the density where the particle is.
+  void rest() const {
+    std::ranges::fill(momentum, 0);
+    std::ranges::fill(gradient, 0);
+    half_step = 0;
+  }
 };
 
 inline void copy(ConstRow from, Vector& to) { to.assign(from.begin(), from.end()); }

@@ -32,7 +32,19 @@ ScalarDraws::ScalarDraws(std::vector<double> values, size_t chains, std::span<co
     : values_(std::move(values)),
       length_(values_.size() / chains),
       scores_(scores),
-      usable_(length_ >= 4 && std::ranges::all_of(values_, [](double x) { return std::isfinite(x); })) {}
+      usable_(length_ >= 4 && std::ranges::all_of(values_, [](double x) { return std::isfinite(x); })) {
+  if (!usable_) return;
+  const auto is_constant = [](std::span<const double> half) {
+    return std::ranges::adjacent_find(half, std::not_equal_to()) == half.end();
+  };
+  for (size_t chain = 0; chain < chains; ++chain) {
+    const std::span<const double> draws = std::span(values_).subspan(chain * length_, length_);
+    if (is_constant(draws.first(length_ / 2)) || is_constant(draws.last(length_ / 2))) {
+      stuck_chains_.push_back(static_cast<int64_t>(chain));
+    }
+  }
+  usable_ = stuck_chains_.empty();
+}
 
 // A chain of odd length loses its middle draw.
 template <class F>

@@ -22,6 +22,9 @@ class ScalarDraws {
   double sd() const;
   double quantile(double probability);
 
+  /// The chains in which the draws of a half are all equal. With any, the statistics below are NaN.
+  const std::vector<int64_t>& stuck_chains() const { return stuck_chains_; }
+
   double r_hat();
   double ess_bulk();
   double ess_tail();
@@ -43,6 +46,7 @@ class ScalarDraws {
   size_t length_;
   std::span<const double> scores_;
   bool usable_;
+  std::vector<int64_t> stuck_chains_;
   std::vector<Ranked> ranking_;  // Of the half chains.
   std::vector<double> sorted_;
 };

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <ostream>
+#include <set>
 
 #include "reel/core/fail.h"
 #include "reel/prob/mcmc/scalar_draws.h"
@@ -35,6 +36,29 @@ Cells cells_of(const Summary::Row& row) {
       fixed(row.r_hat, 3)};
 }
 
+// Such as "a, b, c, d, e and 2 more".
+std::string listed(const std::vector<std::string>& items) {
+  constexpr size_t most = 5;
+  std::string list;
+  for (size_t i = 0; i < std::min(items.size(), most); ++i) list += (i == 0 ? "" : ", ") + items[i];
+  return items.size() > most ? message("{} and {} more", list, items.size() - most) : list;
+}
+
+std::string note_on_stuck_chains(const Summary& summary) {
+  std::vector<std::string> names, numbers;
+  std::set<int64_t> chains;
+  for (const Summary::Row& row : summary.rows) {
+    if (!row.stuck_chains.empty()) names.push_back(row.name);
+    chains.insert(row.stuck_chains.begin(), row.stuck_chains.end());
+  }
+  if (names.empty()) return "";
+  std::ranges::transform(chains, std::back_inserter(numbers), [](int64_t chain) { return std::to_string(chain); });
+  return message(
+      "The diagnostics of {} are nan: the draws never move in half or more of chain{} {}.\n"
+      "Unless the model fixes that value, the sampler is stuck: take smaller steps, or rescale the model.\n",
+      listed(names), chains.size() == 1 ? "" : "s", listed(numbers));
+}
+
 }  // namespace
 
 const Summary::Row& Summary::operator[](std::string_view name) const {
@@ -63,7 +87,8 @@ Summary detail::flat_summary(const std::vector<Tensor>& draws, const std::vector
                                       .mcse_sd = scalar.mcse_sd(),
                                       .ess_bulk = scalar.ess_bulk(),
                                       .ess_tail = scalar.ess_tail(),
-                                      .r_hat = scalar.r_hat()};
+                                      .r_hat = scalar.r_hat(),
+ .stuck_chains = scalar.stuck_chains()};
     });
   }
   return result;
@@ -83,7 +108,7 @@ std::string format_as(const Summary& summary) {
     for (size_t i = 1; i < cells.size(); ++i) table += message("  {:>{}}", cells[i], widths[i]);
     table += '\n';
   }
-  return table;
+  return table + note_on_stuck_chains(summary);
 }
 
 std::ostream& operator<<(std::ostream& out, const Summary& summary) { return out << format_as(summary); }

@@ -11,12 +11,13 @@
 namespace reel::prob {
 
 struct Summary {
-  /// diagnostics.h defines the last five.
+  /// diagnostics.h defines the five from `mcse_mean` on.
   struct Row {
     std::string name;  ///< Such as "mu", "theta[3]" or "weight[0,2]".
     double mean, sd;
     double q5, median, q95;  ///< Quantiles, interpolated as NumPy does.
     double mcse_mean, mcse_sd, ess_bulk, ess_tail, r_hat;
+    std::vector<int64_t> stuck_chains;  ///< Those in a half of which it never moves. With any, those five are NaN.
   };
 
   std::vector<Row> rows;
@@ -40,7 +41,7 @@ Summary summary(const Posterior<Tree>& posterior) {
   return prob::summary(posterior.draws, posterior.names);
 }
 
-/// A line of headings, and one for each row.
+/// A line of headings, one for each row, and then a note on any chains that are stuck.
 std::string format_as(const Summary& summary);
 std::ostream& operator<<(std::ostream& out, const Summary& summary);
 

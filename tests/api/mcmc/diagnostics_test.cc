@@ -6,6 +6,7 @@
 
 #include "reel/io/numpy.h"
 #include "reel/ops/arithmetic.h"
+#include "reel/ops/comparison.h"
 #include "reel/ops/creation.h"
 #include "reel/ops/random.h"
 #include "reel/ops/slicing.h"
@@ -47,11 +48,31 @@ TEST_CASE("each element has its own diagnostics") {
   CHECK(r_hat(zeros({2, 10, 0})).shape() == Shape{0});
 }
 
-TEST_CASE("constant and infinite draws") {
-  expect_equal(all_diagnostics(full({2, 10}, 0.1, f64))[Slice(0, 3)], tensor({NAN, 20, 20}, f64));
-  expect_equal(all_diagnostics(full({2, 10}, 3)), tensor({NAN, 20, 20, 0, 0}, f64));
-  CHECK(std::isinf(r_hat(broadcast_to(tensor({{1.0}, {2.0}}), {2, 10})).item<double>()));
+TEST_CASE("infinite draws have no diagnostics") {
   expect_equal(all_diagnostics(tensor({{1.0, 2.0, INFINITY, 3.0}})), full({5}, NAN, f64));
+}
+
+TEST_CASE("a chain that is stuck leaves no diagnostics, and the summary says so") {
+  random::seed(2);
+  const Tensor moving = random::normal({3, 50}), chain = reshape(arange(3), {3, 1});
+  CHECK(format_as(summary(moving)).find("never move") == std::string::npos);
+  const auto expect_stuck = [&](const Tensor& draws, const std::vector<int64_t>& chains, const std::string& note) {
+    expect_equal(all_diagnostics(draws), full({5}, NAN, f64));
+    const Summary table = summary(std::vector{moving, draws}, {"a", "b"});
+    CHECK(table["a"].ess_bulk > 50);
+    CHECK(table["b"].stuck_chains == chains);
+    CHECK(format_as(table).find("diagnostics of b are nan: the draws never move in half or more of " + note) !=
+          std::string::npos);
+  };
+  expect_stuck(full({3, 50}, 0.1), {0, 1, 2}, "chains 0, 1, 2.");
+  expect_stuck(broadcast_to(chain, {3, 50}), {0, 1, 2}, "chains 0, 1, 2.");
+  expect_stuck(where(chain == 1, 0.5, moving), {1}, "chain 1.");
+  expect_stuck(where(logical_and(chain == 2, arange(50) > 0), 0.5, moving), {2}, "chain 2.");
+
+  const auto narrow = [](const Tensor& x) { return -square(x * 1e6); };
+  const Summary table = summary(nuts(narrow, tensor(0.0), {.chains = 1, .warmup = 0, .draws = 200, .step_size = 1}));
+  CHECK(std::isnan(table["x"].ess_bulk));
+  CHECK(table["x"].stuck_chains == std::vector<int64_t>{0});
 }
 
 TEST_CASE("a long autoregressive chain has the effective size of theory") {
