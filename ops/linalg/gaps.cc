@@ -1,5 +1,6 @@
-// The divisions in the derivatives of eigenvectors and singular vectors. Where two values are equal up to rounding, such
-// a quotient is one rounding error over another. It is then given its limit if that is known, and is otherwise NaN.
+// The divisions in the derivatives of eigenvectors and singular vectors. Where two values are equal up to rounding,
+// such a quotient is one rounding error over another. It is then given its limit if that is known, and is otherwise
+// NaN.
 
 #include <algorithm>
 #include <cmath>

@@ -94,8 +94,8 @@ enum class Gap : uint8_t { difference, sum, value };
 
 /// What a gradient rule was given, with one number for each value.
 struct SpectralGradients {
-  Tensor of_values;   ///< Undefined if nothing depends on the values.
-  Tensor of_vectors;  ///< Only the `column_sizes`.
+  Tensor of_values;        ///< Undefined if nothing depends on the values.
+  Tensor of_vectors;       ///< Only the `column_sizes`.
   Tensor lone_basis = {};  ///< The vectors themselves, unless both left and right ones have a gradient.
 };
 

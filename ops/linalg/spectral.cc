@@ -60,7 +60,8 @@ Tensors eigh_tangents(const Jvp& j) {
   const Tensor moved = matmul(symmetric_part(j.tangent()), vectors);
   const Tensor dvalues = sum(vectors * moved, -2);
   if (j.outputs.size() == 1) return {dvalues};
-  return {dvalues, matmul(vectors, tangent_over_gaps(matmul(transposed(vectors), moved), j.output(0), Gap::difference))};
+  return {dvalues,
+          matmul(vectors, tangent_over_gaps(matmul(transposed(vectors), moved), j.output(0), Gap::difference))};
 }
 
 // Any matrices.
@@ -101,7 +102,7 @@ Tensor svd_gradient(Vjp& v) {
     const Tensor apart = add_defined(of_u.of_pairs, of_v.of_pairs.defined() ? -of_v.of_pairs : Tensor());
     const Tensor lone_basis = !du.defined() ? right : of_v.sizes.defined() ? Tensor() : u;
     const Tensor angles = gradient_over_gaps(together, s, Gap::difference, {v.grad(), sizes, lone_basis}) +
-        gradient_over_gaps(apart, s, Gap::sum, {v.grad(), sizes});
+                          gradient_over_gaps(apart, s, Gap::sum, {v.grad(), sizes});
     total = add_defined(total, matmul(u, angles / 2));
   }
   return matmul(total, transposed(right));

@@ -3,7 +3,8 @@
 //
 // Each function takes draws of any dtype with the axes [chains, draws, ...], and gives f64 with the axes [...], on
 // their device. Each chain counts as two halves. An element gets NaN if a draw of it is NaN or infinite, if the
-// chains have under 4 draws, or if it never moves in a half of some chain. They run on the host, so they cannot be traced or differentiated.
+// chains have under 4 draws, or if it never moves in a half of some chain. They run on the host, so they cannot be
+// traced or differentiated.
 #pragma once
 
 #include "reel/core/tensor.h"

@@ -88,7 +88,7 @@ Summary detail::flat_summary(const std::vector<Tensor>& draws, const std::vector
                                       .ess_bulk = scalar.ess_bulk(),
                                       .ess_tail = scalar.ess_tail(),
                                       .r_hat = scalar.r_hat(),
- .stuck_chains = scalar.stuck_chains()};
+                                      .stuck_chains = scalar.stuck_chains()};
     });
   }
   return result;

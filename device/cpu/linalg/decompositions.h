@@ -1,6 +1,6 @@
-// The algorithms on one matrix: LAPACK's from the size at which they are the faster, and Eigen's below it. They exist in
-// f64 and by columns only, since Eigen's are slow to compile.
-// A decomposition takes a finite matrix that is not empty, and one that gives a bool says whether it succeeded.
+// The algorithms on one matrix: LAPACK's from the size at which they are the faster, and Eigen's below it. They exist
+// in f64 and by columns only, since Eigen's are slow to compile. A decomposition takes a finite matrix that is not
+// empty, and one that gives a bool says whether it succeeded.
 #pragma once
 
 #include <cstdint>

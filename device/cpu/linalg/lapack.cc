@@ -70,8 +70,9 @@ void qr(const double* a, int64_t m, int64_t n, double* q, int64_t q_columns, dou
   const auto tau = doubles(n);
   std::copy_n(a, m * n, q);
   const OpenBlas lapack;
-  with_workspace(
-      [&](double* work, int size) { return lapack->dgeqrf(by_columns, rows, columns, q, rows, tau.get(), work, size); });
+  with_workspace([&](double* work, int size) {
+    return lapack->dgeqrf(by_columns, rows, columns, q, rows, tau.get(), work, size);
+  });
   for (int64_t j = 0; j < n; ++j) std::fill_n(std::copy_n(q + j * m, j + 1, r + j * n), n - 1 - j, 0);
   with_workspace([&](double* work, int size) {
     return lapack->dorgqr(by_columns, rows, narrow(q_columns), columns, q, rows, tau.get(), work, size);

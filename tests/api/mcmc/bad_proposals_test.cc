@@ -36,8 +36,7 @@ TEST_CASE("a matrix that linalg refuses is a rejected proposal, exactly as a NaN
       [](const Tensor& x) { return sum(linalg::matrix_power(matrix_of(x), -1)) - 1; },
       [](const Tensor& x) { return (linalg::matrix_rank(1 / matrix_of(x)) - 1).astype(x.dtype()); },
       [](const Tensor& x) {
-        return cond(
-            x < 100, [&] { return sum(linalg::inv(matrix_of(x))) - 1; }, [&] { return 0 * x; });
+        return cond(x < 100, [&] { return sum(linalg::inv(matrix_of(x))) - 1; }, [&] { return 0 * x; });
       }};
   const auto [batch, eager] = GENERATE(table<int64_t, bool>({{1, false}, {5, false}, {2, true}}));
   const SamplerOptions options{.chains = 5, .warmup = 10, .draws = 10, .chains_per_batch = batch, .eager = eager};
@@ -97,7 +96,8 @@ TEST_CASE("an error that no proposal has caused reaches the caller") {
   for (const int failing_calls : {1, 1000}) {
     int calls = 0;
     const auto tiring = [&](const Tensor& x) {
-      if (++calls > 20 && calls <= 20 + failing_calls) throw Error("tired");
+      ++calls;
+      if (calls > 20 && calls <= 20 + failing_calls) throw Error("tired");
       return standard_normal(x);
     };
     expect_error([&] { nuts(tiring, tensor(0.0), {.eager = true}); }, {"tired"});
