@@ -1,5 +1,7 @@
 #include "reel/ops/gather.h"
 
+#include <cmath>
+
 #include "reel/core/dispatch.h"
 #include "reel/core/fail.h"
 #include "reel/ops/arithmetic.h"
@@ -35,6 +37,17 @@ Specs infer_scatter(const Call& call) {
   return {call.result(call[0].shape(), call[0].dtype())};
 }
 
+// Sums in f64 or i64 also take narrower updates of their kind, which then need no wide copy.
+Specs infer_scatter_add(const Call& call) {
+  const bool widens = call[0].dtype() == (is_floating(call[2].dtype()) ? DType::f64 : DType::i64);
+  return widens ? Specs{call.result(call[0].shape(), call[0].dtype())} : infer_scatter(call);
+}
+
+Tensor scatter_add_updates_rule(Vjp& v) {
+  const Tensor grad = v.grad().astype(v.spec(2).dtype);
+  return dispatch_one(prim::gather, {&grad, &v.input(1)}, v.attrs());
+}
+
 // Whether each update is the last at its place: their numbers are scattered, and read back.
 Tensor is_winner(Tensor indices, int64_t axis, int64_t extent) {
   for (int64_t other = 0; other < indices.ndim(); ++other) {  // Broadcast indices have the same winners.
@@ -57,12 +70,16 @@ Tensor scatter_updates_rule(Vjp& v) {
   return where(is_winner(v.input(1), axis, v.grad().shape()[axis]), gather(v.grad(), v.input(1), axis), 0);
 }
 
-// Which elements and which updates are the maximum at their place, and how many are at each place.
+// Which elements and which updates are the maximum at their place, and how many are at each place. An element of
+// -inf stands for an empty place, and ties with no update.
 struct Ties {
   Ties(const Tensor& x, const Tensor& indices, const Tensor& updates, const Tensor& maxima, int64_t axis)
-      : in_x(logical_or(x == maxima, isnan(x))),
-        in_updates(logical_or(updates == gather(maxima, indices, axis), isnan(updates))),
-        count(scatter_add(in_x.astype(DType::i64), indices, in_updates.astype(DType::i64), axis)) {}
+      : in_updates(logical_or(updates == gather(maxima, indices, axis), isnan(updates))) {
+    const Tensor nothing = repeated_zero({x.shape(), {}, DType::i64, x.device()});
+    const Tensor tied = dispatch_one(prim::scatter_add, {&nothing, &indices, &in_updates}, GatherAttrs{axis});
+    in_x = logical_or(logical_and(x == maxima, logical_or(x > -HUGE_VAL, tied == 0)), isnan(x));
+    count = tied + in_x;
+  }
 
   Tensor in_x, in_updates, count;
 };
@@ -113,6 +130,7 @@ Tensor scatter_by(const Op& op, const Tensor& x, const Tensor& indices, const Te
   if (x.size() == 0 && positions.size() > 0) {
     fail("{}: every index is out of range for axis {} of {}, which is empty", op.name, axis, x.spec());
   }
+  require_same_dtype(op.name, x.spec(), updates.spec());
   const Tensor values = broadcast_to(updates, shape);
   return dispatch_one(op, {&x, &positions, &values}, GatherAttrs{axis});
 }
@@ -131,12 +149,11 @@ constinit const Op prim::gather{
 
 constinit const Op prim::scatter_add{
     .name = "scatter_add",
-    .infer = infer_scatter,
+    .infer = infer_scatter_add,
     .updates_first_input = true,
     .checks_values = true,
     .keep = keep::input(1),
-    .vjp = {[](Vjp& v) { return v.take_grad(); }, nullptr,
-            [](Vjp& v) { return dispatch_one(prim::gather, {&v.grad(), &v.input(1)}, v.attrs()); }},
+    .vjp = {[](Vjp& v) { return v.take_grad(); }, nullptr, scatter_add_updates_rule},
     .jvp = tangents::linear,
     .batch = batching::along_axis,
 };

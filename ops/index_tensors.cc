@@ -1,7 +1,7 @@
 #include "reel/ops/index_tensors.h"
 
 #include <algorithm>
-#include <vector>
+#include <span>
 
 #include "reel/core/fail.h"
 #include "reel/core/interceptor.h"
@@ -35,7 +35,9 @@ Tensor as_labels(std::string_view caller, const Tensor& labels, int64_t count) {
 bool is_on_host(const Tensor& x) { return x.device() == Device::cpu() && !is_placeholder(x); }
 
 std::optional<int64_t> find_outside(const Tensor& integers, int64_t low, int64_t high) {
-  const std::vector<int64_t> values = integers.to_vector<int64_t>();
+  const Interceptor::Bypass bypass;
+  const Tensor dense = contiguous(integers.astype(DType::i64));
+  const std::span values(static_cast<const int64_t*>(dense.node().data), static_cast<size_t>(dense.size()));
   const auto found = std::ranges::find_if(values, [&](int64_t value) { return value < low || value >= high; });
   return found == values.end() ? std::nullopt : std::optional(*found);
 }

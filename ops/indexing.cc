@@ -1,5 +1,7 @@
 #include "reel/ops/indexing.h"
 
+#include <cmath>
+
 #include "reel/core/dispatch.h"
 #include "reel/core/fail.h"
 #include "reel/core/interceptor.h"
@@ -41,11 +43,16 @@ Tensor scattered(const Op& op, const Tensor& x, const Selection& selection, cons
   return reshape(dispatch_one(op, {&target, &indices, &updates}, attrs), x.shape());
 }
 
+// As in scatter_max, an element of -inf ties with no update.
+Tensor raised(const Tensor& old, const Tensor& given) {
+  return is_floating(old.dtype()) ? where(old == -HUGE_VAL, given, maximum(old, given)) : maximum(old, given);
+}
+
 // Computes the update at every position of the mask, and keeps it where that holds. No shape then depends on data.
 Tensor masked(const Op& op, const Tensor& x, Selection& selection, const Tensor& value) {
   const Tensor mask = selection.lift_mask();
   const Tensor old = selection.read(x), given = selection.broadcast(value);
-  Tensor changed = &op == &prim::scatter ? given : &op == &prim::scatter_add ? old + given : maximum(old, given);
+  Tensor changed = &op == &prim::scatter ? given : &op == &prim::scatter_add ? old + given : raised(old, given);
   return scattered(prim::scatter, x, selection, where(mask, std::move(changed), old));
 }
 

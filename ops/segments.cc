@@ -2,19 +2,35 @@
 
 #include <cmath>
 
+#include "reel/core/dispatch.h"
 #include "reel/core/fail.h"
 #include "reel/ops/arithmetic.h"
+#include "reel/ops/attributes.h"
 #include "reel/ops/autocasting.h"
 #include "reel/ops/dtype_info.h"
 #include "reel/ops/elementwise.h"
 #include "reel/ops/gather.h"
 #include "reel/ops/index_tensors.h"
+#include "reel/ops/primitives.h"
 #include "reel/ops/scalar_tensor.h"
 #include "reel/ops/shapes.h"
 #include "reel/ops/view.h"
 
 namespace reel {
 namespace {
+
+// Labels that the host cannot read are left for the scatter to check.
+Tensor checked(std::string_view caller, const Tensor& labels, int64_t count) {
+  return count > 0 && !is_on_host(labels) ? as_indices(caller, labels) : as_labels(caller, labels, count);
+}
+
+// Scatters `updates` into `count` places along the axis, which start as `fill`.
+Tensor scatter_by_label(const Op& op, const Tensor& fill, int64_t count, const Tensor& labels, const Tensor& updates,
+                        int64_t axis) {
+  const Tensor start = broadcast_to(fill, with_size(updates.shape(), axis, count));
+  const Tensor positions = broadcast_to(labels, updates.shape());
+  return dispatch_one(op, {&start, &positions, &updates}, GatherAttrs{axis, /*labels=*/true});
+}
 
 // The ids as a column that broadcasts to `x`.
 Tensor column_of(std::string_view caller, const Tensor& x, const Tensor& ids, int64_t num_segments) {
@@ -23,18 +39,13 @@ Tensor column_of(std::string_view caller, const Tensor& x, const Tensor& ids, in
   }
   Shape shape(x.shape().size(), 1);
   shape[0] = ids.size();
-  return reshape(as_labels(caller, ids, num_segments), shape);
+  return reshape(checked(caller, ids, num_segments), shape);
 }
 
-// `count` rows like those of `x`, which take no memory.
-Tensor rows_of(Scalar value, const Tensor& x, int64_t count) {
-  return broadcast_to(scalar_tensor(value, x.dtype(), x.device()), with_size(x.shape(), 0, count));
-}
-
-// A scatter rounds after each term, so it works in the widest dtype.
+// A scatter rounds after each term, so the totals have the widest dtype.
 Tensor totals(const Tensor& x, const Tensor& column, int64_t count) {
-  const Tensor wide = x.astype(is_floating(x.dtype()) ? DType::f64 : DType::i64);
-  return scatter_add(rows_of(0, wide, count), column, wide, 0);
+  const Tensor zero = scalar_tensor(0, is_floating(x.dtype()) ? DType::f64 : DType::i64, x.device());
+  return scatter_by_label(prim::scatter_add, zero, count, column, x, 0);
 }
 
 Scalar lowest(DType dtype) {
@@ -45,11 +56,10 @@ Scalar lowest(DType dtype) {
 }  // namespace
 
 Tensor one_hot(const Tensor& labels, int64_t num_classes, DType dtype) {
-  const Tensor places = expand_dims(as_labels("one_hot", labels, num_classes), -1);
-  Shape shape = places.shape();
-  shape[-1] = num_classes;
+  const Tensor places = expand_dims(checked("one_hot", labels, num_classes), -1);
   const auto number = [&](int value) { return scalar_tensor(value, dtype, labels.device()); };
-  return scatter(broadcast_to(number(0), shape), places, number(1), -1);
+  const Tensor ones = broadcast_to(number(1), places.shape());
+  return scatter_by_label(prim::scatter, number(0), num_classes, places, ones, labels.ndim());
 }
 
 Tensor segment_sum(const Tensor& x, const Tensor& ids, int64_t num_segments) {
@@ -68,7 +78,8 @@ Tensor segment_mean(const Tensor& x, const Tensor& ids, int64_t num_segments) {
 
 Tensor segment_max(const Tensor& x, const Tensor& ids, int64_t num_segments) {
   const Tensor column = column_of("segment_max", x, ids, num_segments);
-  return scatter_max(rows_of(lowest(x.dtype()), x, num_segments), column, x, 0);
+  const Tensor fill = scalar_tensor(lowest(x.dtype()), x.dtype(), x.device());
+  return scatter_by_label(prim::scatter_max, fill, num_segments, column, x, 0);
 }
 
 }  // namespace reel

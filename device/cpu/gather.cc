@@ -80,7 +80,8 @@ void fetch(const T* data, int64_t element) {
 // Calls `transfer(indexed offset, paired offset, count)` for runs of elements that are contiguous on both sides.
 template <class T>
 [[gnu::flatten]] void walk_block(const LoopNest& nest, IndexedAxis& axis, const T* indexed_data, const int64_t* indices,
-                                 const T* paired_data, Offsets at, int64_t rows, int64_t columns, const auto transfer) {
+                                 const auto* paired_data, Offsets at, int64_t rows, int64_t columns,
+                                 const auto transfer) {
   const Offsets step = nest.columns().strides;
   const auto resolve = axis.resolver();
   const auto one = [&](int64_t indexed, int64_t index, int64_t paired) {
@@ -132,14 +133,14 @@ void check_all(IndexedAxis& axis, const TensorSpec& spec, const int64_t* indices
   });
 }
 
-template <class T>
-void combine_into(T* __restrict totals, const T* __restrict values, int64_t count, const auto& combine) {
+template <class T, class Update>
+void combine_into(T* __restrict totals, const Update* __restrict values, int64_t count, const auto& combine) {
 #pragma omp simd
-  for (int64_t i = 0; i < count; ++i) totals[i] = static_cast<T>(combine(totals[i], values[i]));
+  for (int64_t i = 0; i < count; ++i) totals[i] = static_cast<T>(combine(totals[i], static_cast<T>(values[i])));
 }
 
 // Each update turns its element into `combine(element, update)`.
-template <class T>
+template <class T, class Update = T>
 Kernel scatter_kernel(const KernelRequest& request, auto combine) {
   const auto attrs = request.attrs.as<GatherAttrs>();
   const TensorSpec &output = request.outputs[0], &indices = request.inputs[1], &updates = request.inputs[2];
@@ -162,7 +163,7 @@ Kernel scatter_kernel(const KernelRequest& request, auto combine) {
       const auto start = [&](const TensorSpec& spec) { return shared ? begin * spec.strides[*shared] : 0; };
       T* totals = buffers.output<T>(0) + start(output);
       const int64_t* positions = buffers.input<int64_t>(1) + start(indices);
-      const T* values = buffers.input<T>(2) + start(updates);
+      const Update* values = buffers.input<Update>(2) + start(updates);
       const LoopNest nest = nest_over(output, attrs.axis, indices, updates, shape);
       nest.walk(0, nest.size(), [&](const Offsets& at, int64_t rows, int64_t columns) {
         walk_block<T>(
@@ -206,8 +207,15 @@ Kernel prepare_scatter(KernelRequest& request) {
 Kernel prepare_scatter_add(KernelRequest& request) {
   const DType dtype = request.outputs[0].dtype;
   if (dtype == DType::boolean) return prepare_scatter_max(request);
+  // Integers are added as unsigned ones, so that their sums wrap.
+  if (const DType narrow = request.inputs[2].dtype; narrow != dtype) {
+    return with_element_type(narrow, [&]<class Update>(Update) {
+      using Wide = std::conditional_t<std::is_floating_point_v<Update>, double, uint64_t>;
+      return scatter_kernel<Wide, Update>(request, std::plus());
+    });
+  }
   const auto make = [&]<class T>(T) { return scatter_kernel<T>(request, std::plus()); };
-  return is_floating(dtype) ? with_float_type(dtype, make) : with_word_type(dtype, make);  // Unsigned, so sums wrap.
+  return is_floating(dtype) ? with_float_type(dtype, make) : with_word_type(dtype, make);
 }
 
 Kernel prepare_scatter_max(KernelRequest& request) {

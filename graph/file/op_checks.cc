@@ -92,7 +92,7 @@ void gather(const Call& call) {
 
 void scatter_add(const Call& call) {
   gather(call);
-  require_input(call, 2, call.result(call[1].shape(), call[0].dtype()));
+  require_input(call, 2, call.result(call[1].shape(), call[2].dtype()));
 }
 
 void matmul(const Call& call) {

@@ -145,6 +145,28 @@ TEST_CASE("tied maxima share the gradient, and a NaN of either sign stays") {
   expect_equal(segment_max(tensor({-3, -2}, DType::i8), tensor({1, 1}), 2), tensor({-128, -2}, DType::i8));
 }
 
+TEST_CASE("the -inf that a maximum starts from takes no share of the gradient") {
+  const Tensor x = full({3}, -INFINITY), ids = tensor({0, 0, 1}), shares = tensor({0.5, 0.5, 1.0});
+  const auto maxima = [&](const Tensor& t) { return segment_max(t, ids, 3); };
+  const auto slope = grad([&](const Tensor& t) { return sum(maxima(t)); });
+  expect_equal(slope(x), shares);
+  expect_equal(trace(slope)(x), shares);
+  expect_equal(vmap(slope)(stack({x, x})), stack({shares, shares}));
+  expect_equal(jvp(maxima, x, tensor({1.0, 3.0, 5.0})).second, tensor({2.0, 5.0, 0.0}));
+  expect_equal(grad([&](const Tensor& t) { return sum(at(-x, ids).min(t)); })(-x), shares);
+  // It keeps the gradient of a place that has no update.
+  expect_equal(grad([&](const Tensor& t) { return sum(scatter_max(t, ids, x, 0)); })(x), tensor({0.0, 0.0, 1.0}));
+  const auto masked = grad([&](const Tensor& t, const Tensor& mask) { return sum(at(x, mask).max(t)); });
+  expect_equal(trace(masked)(tensor(-INFINITY), ids == 0), tensor(2.0));
+}
+
+TEST_CASE("a bad label is shown as it was given, also in a graph") {
+  const Tensor x = ones({1}), bad = tensor({-1});
+  expect_error([&] { trace([](const Tensor& labels) { return one_hot(labels, 3); })(bad); }, {"label -1 is out"});
+  expect_error([&] { trace([&](const Tensor& ids) { return segment_sum(x, ids, 3); })(bad); }, {"label -1 is out"});
+  expect_error([&] { trace([&](const Tensor& ids) { return segment_max(x, ids, 3); })(bad); }, {"label -1 is out"});
+}
+
 TEST_CASE("a write to part of a Variable is in place, unless something else holds the buffer") {
   const Variable w(zeros({500, 400}));
   const Tensor rows = tensor({1, 1, -1});
@@ -219,6 +241,24 @@ TEST_CASE("a long segment is summed without drift") {
   const Tensor x = full({100000}, 0.1), ids = zeros({100000}, DType::i64);
   expect_equal(segment_mean(x, ids, 1), full({1}, 0.1));
   expect_equal(segment_sum(x, ids, 1), full({1}, 10000.0));
+}
+
+TEST_CASE("segments are summed without a wide copy of their rows", "[cpu]") {
+  const Tensor ids = arange(100000) % 2;
+  const auto expect_no_copy = [&](const Tensor& x, const auto& reduce, const Tensor& expected) {
+    for (const bool traced : {false, true}) {
+      const size_t held = memory::stats().bytes_in_use;
+      const debug::Profiler profiler;
+      expect_equal(traced ? trace(reduce)(x, ids) : reduce(x, ids), expected);
+      CHECK(profiler.peak_bytes() < held + 10000);
+    }
+  };
+  const auto total = [](const Tensor& x, const Tensor& by) { return segment_sum(x, by, 2); };
+  const auto average = [](const Tensor& x, const Tensor& by) { return segment_mean(x, by, 2); };
+  expect_no_copy(full({100000, 2}, 0.1), total, full({2, 2}, 5000.0));
+  expect_no_copy(full({100000}, 0.1), average, full({2}, 0.1));
+  expect_no_copy(full({100000}, -128, DType::i8), total, full({2}, -6400000));
+  expect_no_copy(ids == 1, total, tensor({0, 50000}));
 }
 
 }  // namespace
