@@ -18,6 +18,7 @@
 #include "reel/ops/dtype_info.h"
 #include "reel/ops/primitives.h"
 #include "reel/ops/real_functions.h"
+#include "reel/ops/rounding.h"
 #include "reel/ops/rules.h"
 #include "reel/ops/sorting.h"
 #include "reel/ops/view.h"
@@ -46,6 +47,17 @@ Tensor draw(std::string_view caller, const Shape& shape, DType dtype, Device dev
   if (!is_floating(dtype)) fail("{}: {} is not floating-point; for whole numbers use random::integers", caller, dtype);
   const Attrs attrs = RandomAttrs{spec.size(), compute_dtype(dtype)};
   return reshape(update_variables(prim::random_uniform, {random::state(device)}, {}, attrs)[0], shape);
+}
+
+// log(1 - u), for Box and Muller's radius. The 24 bits of an f32 `u` would end the tails at 5.8 standard deviations,
+// and make one value in 2^24 exactly 0. So near 0 and 1 it takes 16 more: the last of `turn`, which the angle can spare.
+Tensor log_complement(Tensor u, const Tensor& turn) {
+  Tensor rest = 1 - std::move(u);
+  if (rest.dtype() == DType::f64) return log(std::move(rest));
+  Tensor fine = turn * 0x1p8;
+  fine = (floor(fine) - fine) * 0x1p-24;
+  const Tensor far = rest < 0x1p-16;
+  return minimum(log(std::move(rest) + where(far, fine, 0)), fine);
 }
 
 void require_probability(std::string_view caller, double probability) {
@@ -88,8 +100,10 @@ Tensor random::uniform(const Shape& shape, double low, double high, DType dtype,
     fail("random::uniform: the range from {} to {} does not fit {}", low, high, dtype);
   }
   const Tensor values = (draw("random::uniform", shape, dtype, device) * (high - low) + low).astype(dtype);
-  // What rounds up to `high` goes to `low`, which rounding has left with too small a share.
-  return where(values < high, values, low);
+  // What rounds up to `high` goes to `low`, which rounding has left with too small a share. But where the numbers lie
+  // closer together at `low`, as they do at 0, that would be far too much.
+  if (2 * std::abs(low) >= std::abs(high)) return where(values < high, values, low);
+  return minimum(values, nextafter(full({}, high, dtype, device), low));
 }
 
 Tensor random::normal(const Shape& shape, DType dtype, Device device) { return normal(shape, 0, 1, dtype, device); }
@@ -99,9 +113,10 @@ Tensor random::normal(const Shape& shape, double mean, double stddev, DType dtyp
     fail("random::normal: the standard deviation is {}, but must be at least 0", stddev);
   }
   // The Box-Muller transform.
-  Tensor radius = sqrt(-2 * log(1 - draw("random::normal", shape, dtype, device)));
-  Tensor angle = 2 * std::numbers::pi * draw("random::normal", shape, dtype, device);
-  return (std::move(radius) * cos(std::move(angle)) * stddev + mean).astype(dtype);
+  Tensor u = draw("random::normal", shape, dtype, device), turn = draw("random::normal", shape, dtype, device);
+  Tensor radius = sqrt(-2 * log_complement(std::move(u), turn));
+  Tensor values = std::move(radius) * cos(2 * std::numbers::pi * std::move(turn));
+  return (mean == 0 && stddev == 1 ? std::move(values) : std::move(values) * stddev + mean).astype(dtype);
 }
 
 Tensor random::integers(const Shape& shape, int64_t low, int64_t high, DType dtype, Device device) {
@@ -118,7 +133,9 @@ Tensor random::integers(const Shape& shape, int64_t low, int64_t high, DType dty
 
 Tensor random::bernoulli(const Shape& shape, double probability, Device device) {
   require_probability("random::bernoulli", probability);
-  return draw("random::bernoulli", shape, DType::f32, device) < probability;
+  // The 24 bits of f32 are enough while they hold the rarer outcome's probability to one part in 2^14.
+  const double rarer = std::min(probability, 1 - probability);
+  return draw("random::bernoulli", shape, rarer > 0 && rarer < 0x1p-10 ? DType::f64 : DType::f32, device) < probability;
 }
 
 Tensor random::permutation(int64_t count, Device device) {

@@ -116,6 +116,54 @@ TEST_CASE("bernoulli values are true with their probability") {
   CHECK(random::bernoulli({}, 0.5).dtype() == DType::boolean);
 }
 
+// Under seed 0, the first f32 value of each of these blocks is the smallest, 0, and the largest, 1 - 2^-24.
+constexpr int64_t block_of_smallest = 14883995, block_of_largest = 38471471;
+
+void go_to(int64_t block) { random::state().assign(tensor({int64_t{0}, block})); }
+
+TEST_CASE("the extreme f32 values do not decide a rare event") {
+  go_to(block_of_smallest);
+  expect_equal(random::uniform({}), tensor(0.0));
+  go_to(block_of_smallest);
+  expect_equal(random::bernoulli({}, 1e-12), tensor(false));
+  go_to(block_of_smallest);
+  expect_equal(dropout(tensor(1.0), 1e-12), tensor(1.0));
+
+  // The first f64 value of this block is 1 - 5.4e-09, though f32 rounds all that is above 1 - 3e-8 to 1.
+  go_to(80860892);
+  expect_equal(random::bernoulli({}, 1 - 2.5e-8), tensor(false));
+  go_to(80860892);
+  expect_equal(random::bernoulli({}, 1 - 1e-12), tensor(true));
+}
+
+TEST_CASE("f32 normal values go on beyond the extreme uniform ones") {
+  // Box and Muller's transform in f64, with the last 16 bits of the second value after the 24 of the first.
+  go_to(block_of_smallest);
+  expect_close(random::normal({}), tensor(-0.00014937611), Tolerance{1e-5});
+  go_to(block_of_largest);
+  expect_close(random::normal({}), tensor(1.3986053), Tolerance{1e-5});
+}
+
+TEST_CASE("ordinary draws are the plain functions of the f32 values") {
+  random::seed(8);
+  const Tensor u = random::uniform({1000}), v = random::uniform({1000});
+  for (const double probability : {0.001, 0.5, 0.999}) {
+    random::seed(8);
+    expect_equal(random::bernoulli({1000}, probability), u < probability);
+  }
+  random::seed(8);
+  expect_equal(random::normal({1000}), sqrt(-2 * log(1 - u)) * cos(2 * std::numbers::pi * v));
+}
+
+TEST_CASE("narrow uniform values are small as rarely as they should be") {
+  random::seed(9);
+  for (const DType dtype : {DType::f16, DType::bf16}) {
+    CAPTURE(dtype);
+    expect_share(random::uniform({count}, dtype) < 0x1p-14, 0x1p-14);
+    expect_share(random::uniform({count}, 0, 4, dtype) < 0x1p-12, 0x1p-14);
+  }
+}
+
 TEST_CASE("a permutation holds each number once, and each order is equally likely") {
   random::seed(6);
   for (const int64_t size : {0, 1, 1000}) {
