@@ -39,8 +39,10 @@ Tensors decompose_forward(const Call& call) {
 
 Tensors decompose_backward(const Call& call) {
   const Tensor &grad = call[0], &logits = call[1];
-  const Tensor errors = softmax(logits.astype(grad.dtype()), 1) - one_hot(call[2], logits.shape()[1], grad.dtype());
-  return {(expand_dims(grad, 1) * errors).astype(logits.dtype())};
+  const Tensor log_probabilities = log_softmax(logits.astype(grad.dtype()), 1);
+  const Tensor at_labels = expand_dims(-grad, 1) * one_hot(call[2], logits.shape()[1], grad.dtype());
+  const Tensor result = dispatch_one(prim::log_softmax_backward, {&at_labels, &log_probabilities}, AxisAttrs{1});
+  return {result.astype(logits.dtype())};
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/autocasting.h"
 #include "reel/ops/checks.h"
+#include "reel/ops/comparison.h"
 #include "reel/ops/primitives.h"
 #include "reel/ops/real_functions.h"
 #include "reel/ops/reduction.h"
@@ -15,6 +16,12 @@ namespace reel {
 namespace {
 
 Tensor total(const Tensor& x, const Call& call) { return sum(x, call.attrs.as<AxisAttrs>().axis, true); }
+
+// Where the gradients add up to 0, as in a row that a loss ignores, the probabilities have no part and may be NaN.
+Tensors decompose_log_backward(const Call& call) {
+  const Tensor all = total(call[0], call);
+  return {call[0] - exp(where(logical_and(all == 0, isnan(call[1])), 0, call[1])) * all};
+}
 
 Tensor along(const Op& op, const Tensor& x, int64_t axis) {
   return dispatch_one(op, {&x}, AxisAttrs{resolve_axis(op.name, axis, x.spec())});
@@ -50,7 +57,7 @@ constinit const Op prim::log_softmax{
 constinit const Op prim::log_softmax_backward{
     .name = "log_softmax_backward",
     .infer = like_floating_input,
-    .decompose = [](const Call& call) -> Tensors { return {call[0] - reel::exp(call[1]) * total(call[0], call)}; },
+    .decompose = decompose_log_backward,
     .batch = batching::along_axis,
 };
 

@@ -50,15 +50,18 @@ struct Labels {
     indices = where(counted, indices, 0);
   }
 
+  // `terms`, which has a row or a number for each label, with zeros for the ignored ones.
+  Tensor masked(const Tensor& terms) const {
+    return counted.defined() ? where(terms.ndim() == 1 ? counted : expand_dims(counted, 1), terms, 0) : terms;
+  }
+
   // Weighs the losses of the labels, adds `extra` if that is defined, and reduces them.
   Tensor finish(const Scores& scores, Tensor losses, const Tensor& extra, Reduction reduction) const {
-    Tensor weights = scores.class_weights.defined() ? take(scores.class_weights, indices, 0) : Tensor();
+    Tensor weights = scores.class_weights.defined() ? masked(take(scores.class_weights, indices, 0)) : Tensor();
+    losses = masked(losses);
     if (weights.defined()) losses = weighted_log(weights, losses);
-    if (extra.defined()) losses += extra;
-    if (counted.defined()) {
-      losses = where(counted, losses, 0);
-      weights = weights.defined() ? where(counted, weights, 0) : counted.astype(losses.dtype());
-    }
+    if (extra.defined()) losses += masked(extra);
+    if (counted.defined() && !weights.defined()) weights = counted.astype(losses.dtype());
     const bool by_weight = reduction == Reduction::mean && weights.defined();
     return rounded(by_weight ? sum(losses) / sum(weights) : reduce(reshape(losses, scores.examples), reduction),
                    scores.rows.dtype());
@@ -101,9 +104,11 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& target, const CrossEntr
   const Tensor losses = dispatch_one(prim::cross_entropy, {&scores.rows, &labels.indices});
   if (smoothing == 0) return labels.finish(scores, losses, {}, options.reduction);
   Tensor terms = log_softmax(in_compute_dtype(scores.rows));
-  if (scores.class_weights.defined()) terms = weighted_log(scores.class_weights, terms);
-  const Tensor of_all_classes = -mean(terms, 1);
-  return labels.finish(scores, losses * (1 - smoothing), of_all_classes * smoothing, options.reduction);
+  if (scores.class_weights.defined()) terms = weighted_log(scores.class_weights, labels.masked(terms));
+  const auto part = [](double share, const Tensor& of) {
+    return weighted_log(full({}, share, of.dtype(), of.device()), of);
+  };
+  return labels.finish(scores, part(1 - smoothing, losses), part(smoothing, -mean(terms, 1)), options.reduction);
 }
 
 Tensor nll_loss(const Tensor& log_probabilities, const Tensor& labels, const NllLossOptions& options) {

@@ -1,6 +1,6 @@
 // CTC. The states of a target are its labels, with a blank before, between and after them. In each frame an alignment
 // stays in its state, moves to the next, or skips the blank between two labels that differ. All probabilities are
-// logarithms.
+// logarithms. Those of the states are f64: they grow with the number of frames, and the gradient needs their last digits.
 
 #include <cmath>
 #include <tuple>
@@ -34,9 +34,9 @@ Tensor certain_where(const Tensor& condition, DType dtype) {
 // The moves between the states of each target, whose labels are [batch, states].
 class Moves {
  public:
-  Moves(const Tensor& labels, DType dtype)
-      : margin_(full({labels.shape()[0], 2}, -INFINITY, dtype, labels.device())),
-        skips_(certain_where(labels != roll(labels, 2, 1), dtype)) {}
+  explicit Moves(const Tensor& labels)
+      : margin_(full({labels.shape()[0], 2}, -INFINITY, DType::f64, labels.device())),
+        skips_(certain_where(labels != roll(labels, 2, 1), DType::f64)) {}
 
   // The probability of arriving in each state, from that of being in each.
   Tensor operator()(const Tensor& present) const {
@@ -48,33 +48,36 @@ class Moves {
   Tensor margin_, skips_;
 };
 
-// For each frame, the probability of all the frames before it and of arriving in each state.
-Tensor arrivals(const Tensor& emissions, const Tensor& labels, const Tensor& first_state) {
-  const Moves move(labels, emissions.dtype());
+// Goes through the frames. It gives the probability of them all and of ending in each state; and for each frame, `keep`
+// of the probability of the frames before it and of arriving in each state.
+auto walk(const Tensor& emissions, const Tensor& labels, const Tensor& first_state, const auto& keep) {
+  const Moves move(labels);
   const auto step = [&](const Tensor& present, const Tensor& emitted) {
     const Tensor arrived = move(present);
-    return std::pair{arrived + emitted, arrived};
+    return std::pair{arrived + emitted, keep(arrived)};
   };
-  return scan(step, certain_where(positions(labels, 1) == first_state, emissions.dtype()), emissions).second;
+  return scan(step, certain_where(positions(labels, 1) == first_state, DType::f64), emissions);
 }
 
-// [batch, 1], from the arrivals. The last frame is one that is past the end of every input.
-Tensor total(const Tensor& forward, const Tensor& last_state) { return gather(forward[-1], last_state, 1); }
+Tensor arrivals(const Tensor& emissions, const Tensor& labels, const Tensor& first_state) {
+  return walk(emissions, labels, first_state, [](const Tensor& arrived) { return arrived; }).second;
+}
 
 // Its gradient is the share of the alignments that pass through each state. To find that from both ends takes a
 // fraction of the time of differentiating each step.
 Tensor log_likelihood(const Tensor& all_emissions, const Tensor& all_labels, const Tensor& last_states) {
   const auto value = [](const Tensor& emissions, const Tensor& labels, const Tensor& last) {
-    return total(arrivals(emissions, labels, zeros_like(last)), last);
+    return gather(walk(emissions, labels, zeros_like(last), [](const Tensor&) { return std::tuple{}; }).first, last, 1);
   };
   const auto gradient = [](const Tensor& emissions, const Tensor& labels, const Tensor& last, const Tensor& likelihood,
                            const Tensor& grad) {
-    const Tensor forward = arrivals(emissions, labels, zeros_like(last));
+    Tensor forward = arrivals(emissions, labels, zeros_like(last));
     const Tensor backward =
         arrivals(contiguous(flip(emissions, {0, 2})), flip(labels, 1), labels.shape()[1] - 1 - last);
     const Tensor impossible = likelihood == -INFINITY;
-    const Tensor shares = exp(forward + emissions + flip(backward, {0, 2}) - where(impossible, 0, likelihood));
-    return std::tuple{shares * where(impossible, 0, grad), Tensor(), Tensor()};
+    const Tensor log_shares = std::move(forward) + emissions + flip(backward, {0, 2}) - where(impossible, 0, likelihood);
+    const DType dtype = emissions.dtype();
+    return std::tuple{exp(log_shares.astype(dtype)) * where(impossible, 0, grad).astype(dtype), Tensor(), Tensor()};
   };
   return custom_gradient(value, gradient)(all_emissions, all_labels, last_states);
 }
@@ -122,7 +125,7 @@ Tensor ctc_loss(const Tensor& log_probabilities, const Tensor& targets, const Te
       where(reshape(positions(scores, 0), {-1, 1, 1}) < frames, gather(scores, expand_dims(labels, 0), 2),
             certain_where(positions(labels, 1) == last, scores.dtype()));
 
-  Tensor losses = -log_likelihood(emissions, labels, last);
+  Tensor losses = -log_likelihood(emissions, labels, last).astype(scores.dtype());
   if (options.zero_infinity) losses = where(losses == INFINITY, 0, losses);
   if (options.reduction == Reduction::mean) losses /= maximum(lengths, 1);
   return rounded(reduce(reshape(losses, batched ? Shape{batch} : Shape{}), options.reduction),

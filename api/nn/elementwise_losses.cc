@@ -10,6 +10,7 @@
 #include "reel/nn/loss_terms.h"
 #include "reel/ops/activation.h"
 #include "reel/ops/checks.h"
+#include "reel/ops/dtype_info.h"
 #include "reel/ops/index_tensors.h"
 #include "reel/ops/real_functions.h"
 
@@ -117,15 +118,18 @@ Tensor binary_cross_entropy(const Tensor& probabilities, const Tensor& target,
 Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target,
                                         const BinaryCrossEntropyWithLogitsOptions& options) {
   const Pair p("binary_cross_entropy_with_logits", logits, target);
-  const Tensor if_true = weighted_log(p.weighted(p.y, "pos_weight", options.pos_weight), softplus(-p.x));
-  const Tensor if_false = weighted_log(1 - p.y, softplus(p.x));
-  return p.finish(p.weighted(if_true + if_false, "weight", options.weight), options.reduction);
+  const auto term = [&](const Tensor& share, const Tensor& loss) {
+    return weighted_log(p.weighted(share, "weight", options.weight), loss);
+  };
+  const Tensor if_true = term(p.weighted(p.y, "pos_weight", options.pos_weight), softplus(-p.x));
+  return p.finish(if_true + term(1 - p.y, softplus(p.x)), options.reduction);
 }
 
 Tensor kl_div(const Tensor& log_probabilities, const Tensor& target, const KlDivOptions& options) {
   const Pair p("kl_div", log_probabilities, target);
   const Tensor probability = options.log_target ? exp(p.y) : p.y;
-  const Tensor logarithm = options.log_target ? p.y : log(where(p.y == 0, 1, p.y));
+  // The slope for a target of 0 is -inf, which a softmax before it would turn into NaN. It gets the nearest finite one.
+  const Tensor logarithm = options.log_target ? p.y : log(where(p.y == 0, finfo(p.y.dtype()).smallest_normal, p.y));
   return p.finish(weighted_log(probability, logarithm) - weighted_log(probability, p.x), options.reduction);
 }
 

@@ -21,9 +21,11 @@ inline Tensor reduce(const Tensor& losses, Reduction reduction) {
   }
 }
 
-/// The product, in which 0 times infinity is 0.
+/// The product, in which 0 times infinity is 0. A huge logarithm counts as infinite there: masks are often the lowest
+/// finite number, which would overflow the weight's gradient, and make NaN of that of a softmax before it.
 inline Tensor weighted_log(const Tensor& weight, const Tensor& logarithm) {
-  return weight * where(logical_and(weight == 0, isinf(logarithm)), 0, logarithm);
+  constexpr double huge = 1e19;
+  return weight * where(logical_and(weight == 0, logical_or(logarithm < -huge, logarithm > huge)), 0, logarithm);
 }
 
 }  // namespace reel::nn

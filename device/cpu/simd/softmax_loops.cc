@@ -78,6 +78,10 @@ HWY_FLATTEN void backward(const Buffers& buffers, int64_t width, int64_t begin, 
     const auto total = hn::Set(d, row_sum(d, width, [&](auto lanes) HWY_ATTR {
                                  return Log ? lanes.load(grad) : lanes.load(grad) * lanes.load(y);
                                }));
+    if (Log && hn::GetLane(total) == 0) {  // The probabilities have no part in it, and so may be NaN.
+      std::copy_n(grad, width, dx);
+      continue;
+    }
     for_each_vector(d, 0, width, [&](auto lanes) HWY_ATTR {
       const auto g = lanes.load(grad);
       lanes.store(Log ? hn::NegMulAdd(exp(lanes.load(y)), total, g) : lanes.load(y) * (g - total), dx);
@@ -100,6 +104,10 @@ HWY_FLATTEN void cross_entropy_backward(const Buffers& buffers, int64_t width, i
   for (int64_t row = begin; row < end; ++row) {
     const T grad = buffers.input<T>(0)[row];
     T* dx = buffers.output<T>(0) + row * width;
+    if (grad == 0) {  // An ignored example, whose softmax may be NaN.
+      std::fill_n(dx, width, T{0});
+      continue;
+    }
     const T total = exponentials<true>(buffers.input<T>(1) + row * width, width, dx).total;
     const int64_t label = buffers.input<int64_t>(2)[row];
     const T at_label = grad * (dx[label] / total - 1);

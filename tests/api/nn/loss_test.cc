@@ -2,6 +2,7 @@
 #include "reel/nn/loss.h"
 
 #include <catch2/catch_test_macros.hpp>
+#include <cfloat>
 #include <cmath>
 
 #include "reel/autograd/check_gradients.h"
@@ -13,6 +14,7 @@
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/creation.h"
 #include "reel/ops/random.h"
+#include "reel/ops/reduction.h"
 #include "reel/ops/slicing.h"
 #include "reel/ops/softmax.h"
 #include "reel/ops/view.h"
@@ -108,6 +110,61 @@ TEST_CASE("label smoothing passes over an impossible class that has no weight") 
                             tensor(0.9 * std::log(2)), tensor({0.45 - 0.8, 0.0, 0.45 - 0.1}));
 }
 
+TEST_CASE("smoothing of 1 leaves the label no share, even if it is impossible") {
+  const Tensor logits = tensor({-INFINITY, 0.0});
+  const auto loss = [](Arguments x) { return cross_entropy(x[0], x[1], {.label_smoothing = 1}); };
+  for (const Tensor& target : {tensor(0), tensor(1), tensor({1.0, 0.0})}) {
+    expect_value_and_gradient(loss, {logits, target}, tensor(INFINITY), tensor({-0.5, 0.5}));
+  }
+  const auto weighted = [](Arguments x) { return cross_entropy(x[0], x[1], {Reduction::sum, x[2], -100, 1}); };
+  expect_value_and_gradient(weighted, {logits, tensor(0), tensor({0.0, 1.0})}, tensor(0.0), zeros({2}));
+}
+
+TEST_CASE("an ignored example may have any logits") {
+  const Tensor labels = tensor({0, -100, -100, -100}), weight = ones({2});
+  const Tensor logits = tensor({{1.0, 1.0}, {-INFINITY, -INFINITY}, {NAN, 0.0}, {-INFINITY, 0.0}});
+  const auto in_first_row = [](double a, double b) { return concat({tensor({{a, b}}), zeros({3, 2})}); };
+  const double log_2 = std::log(2);
+  for (const double smoothing : {0.0, 0.5}) {
+    const auto loss = [&](const Tensor& x, const Tensor& by_class) {
+      return cross_entropy(x, labels, {Reduction::sum, by_class, -100, smoothing});
+    };
+    const double slope = (1 - smoothing) / 2;
+    for (const Tensor& by_class : {Tensor(), weight}) {
+      const auto of_logits = [&](const Tensor& x) { return loss(x, by_class); };
+      expect_value_and_gradient([&](Arguments x) { return of_logits(x[0]); }, {logits}, tensor(log_2),
+                                in_first_row(-slope, slope));
+      expect_close(grad([&](const Tensor& x) { return grad(of_logits)(x)[{0, 0}]; })(logits), in_first_row(0.25, -0.25));
+    }
+    expect_value_and_gradient([&](Arguments x) { return loss(logits, x[0]); }, {weight}, tensor(log_2),
+                              tensor({1 - smoothing / 2, smoothing / 2}) * log_2);
+  }
+  expect_value_and_gradient([&](Arguments x) { return nll_loss(log_softmax(x[0]), labels); }, {logits}, tensor(log_2),
+                            in_first_row(-0.5, 0.5));
+}
+
+TEST_CASE("a weight of 0 hides an infinite binary cross-entropy") {
+  const auto loss = [](Arguments x) { return binary_cross_entropy_with_logits(x[0], x[1], {Reduction::sum, x[2]}); };
+  expect_value_and_gradient(loss, {tensor({INFINITY, -INFINITY, 0.0}), tensor({0.0, 0.5, 1.0}), tensor({0.0, 0.0, 2.0})},
+                            tensor(2 * std::log(2)), tensor({0.0, 0.0, -1.0}));
+}
+
+TEST_CASE("a class that is masked with the lowest number adds nothing to the gradient of a soft target") {
+  const auto losses = [](const Tensor& teacher, const Tensor& student) {
+    return 1024 * stack({cross_entropy(student, softmax(teacher)), kl_div(log_softmax(student), softmax(teacher), {Reduction::sum}),
+                         kl_div(log_softmax(student), log_softmax(teacher), {Reduction::sum, true})});
+  };
+  for (const double mask : {-double{FLT_MAX}, -HUGE_VAL}) {
+    const auto masked = [&](const Tensor& x) { return concat({x, tensor({mask})}); };
+    const Tensor teacher = tensor({0.0, 1.0}), student = tensor({2.0, 0.0});
+    for (int i = 0; i < 3; ++i) {
+      const auto [value, slope] = value_and_grad([&](const Tensor& x) { return losses(x, student)[i]; })(teacher);
+      expect_value_and_gradient([&](Arguments x) { return losses(x[0], x[1])[i]; }, {masked(teacher), masked(student)},
+                                value, concat({slope, zeros({1})}));
+    }
+  }
+}
+
 TEST_CASE("losses keep a narrow dtype, unless autocast widens them") {
   const auto expect_dtype = [](DType dtype) {
     const Tensor x = full({2, 3}, 0.5, DType::bf16), labels = tensor({1, -100});
@@ -175,6 +232,19 @@ TEST_CASE("ctc_loss matches PyTorch") {
 TEST_CASE("ctc_loss has the true derivatives for log-probabilities that are not normalised") {
   check_gradients([](const Tensor& x) { return ctc_loss(x, tensor({{1, 1}, {2, 0}}), tensor({4, 3}), tensor({2, 1})); },
                   random::normal({4, 2, 3}, DType::f64), {.order = 2});
+}
+
+TEST_CASE("the f32 gradient of ctc_loss keeps its digits over a long input", "[cpu]") {
+  random::seed(1);
+  const Tensor x = log_softmax(random::normal({8000, 20})), target = random::integers({30}, 1, 20);
+  const auto slope = grad([&](const Tensor& scores) {
+    return ctc_loss(scores, target, tensor(8000), tensor(30), {Reduction::sum});
+  });
+  const Tensor exact = slope(x.astype(DType::f64));
+  // Each frame is in exactly one state.
+  expect_close(sum(exact, 1), full({8000}, -1.0, DType::f64), Tolerance{1e-8});
+  expect_close(slope(x), exact.astype(DType::f32), Tolerance{.absolute = 1e-6});
+  expect_close(trace(slope)(x), exact.astype(DType::f32), Tolerance{.absolute = 1e-6});
 }
 
 TEST_CASE("ctc_loss takes impossible classes and targets, and reads no padding") {
