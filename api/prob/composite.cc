@@ -5,6 +5,7 @@
 #include "reel/ops/checks.h"
 #include "reel/ops/dtype_info.h"
 #include "reel/ops/gather.h"
+#include "reel/prob/density.h"
 #include "reel/prob/terms.h"
 
 namespace reel::prob {
@@ -14,6 +15,13 @@ using namespace detail;
 namespace {
 
 Shape last_axes(const Shape& shape, int64_t count) { return Shape(shape.end() - count, shape.end()); }
+
+// If one element is outside the support, so is the event, and the others have no gradient either.
+Tensor joint_log_density(In each, int64_t axes) {
+  const Tensor outside = with_last_axes(sum_last_axes(each == -infinity, axes) > 0, axes);
+  const Tensor total = sum_last_axes(where(logical_and(outside, each == infinity), 0, each), axes);
+  return where(total == -infinity, -infinity, total);
+}
 
 }  // namespace
 
@@ -32,11 +40,13 @@ Tensor Independent::draw(const Shape& shape) const { return base_->sample_to(joi
 
 Tensor Independent::log_prob(const Operand& value) const {
   check_shape(value);
-  // If one element is outside the support, so is the event, and the others have no gradient either.
-  const Tensor each = base_->log_prob(value);
-  const Tensor outside = with_last_axes(sum_last_axes(each == -infinity, axes_) > 0, axes_);
-  const Tensor total = sum_last_axes(where(logical_and(outside, each == infinity), 0, each), axes_);
-  return where(total == -infinity, -infinity, total);
+  return joint_log_density(base_->log_prob(value), axes_);
+}
+
+Density Independent::factored_density(const Operand& value) const {
+  check_shape(value);
+  const Density each = factored_density_of(*base_, value);
+  return {joint_log_density(each.log, axes_), product_of_factors(each.factor, axes_)};
 }
 
 MixtureSameFamily::MixtureSameFamily(Categorical mixture, AnyDistribution components)
@@ -54,11 +64,23 @@ MixtureSameFamily::MixtureSameFamily(Categorical mixture, AnyDistribution compon
   batch_shape_ = *batch;
 }
 
-Tensor MixtureSameFamily::log_prob(const Operand& value) const {
+Density MixtureSameFamily::weighted_components(const Operand& value) const {
   check_shape(value);
-  const Tensor each = value.number() ? components_->log_prob(value)
-                                     : components_->log_prob(expand_dims(value.tensor(), component_axis()));
-  return logsumexp(each + mixture_.logits(), -1);
+  const Density each = value.number() ? factored_density_of(*components_, value)
+                                      : factored_density_of(*components_, expand_dims(value.tensor(), component_axis()));
+  const Tensor logits = mixture_.logits();
+  if (domain::real.is_known_to_contain(logits)) return {each.log + logits, each.factor};
+  const Tensor unused = logits == -infinity;
+  return {each.log + where(unused, 0, logits), product_of_factors(each.factor, where(unused, mixture_.probs(), 1))};
+}
+
+Tensor MixtureSameFamily::log_prob(const Operand& value) const {
+  const Density total = sum_of_densities(weighted_components(value), /*nested=*/false);
+  return where(total.factor == 0, -infinity, total.log);
+}
+
+Density MixtureSameFamily::factored_density(const Operand& value) const {
+  return sum_of_densities(weighted_components(value), /*nested=*/true);
 }
 
 Tensor MixtureSameFamily::average(const Tensor& of_components) const {
@@ -112,11 +134,14 @@ TransformedDistribution::TransformedDistribution(AnyDistribution base, Bijector 
   }
 }
 
-Tensor TransformedDistribution::log_prob(const Operand& value) const {
+Tensor TransformedDistribution::log_prob(const Operand& value) const { return density_at(value, false).log; }
+Density TransformedDistribution::factored_density(const Operand& value) const { return density_at(value, true); }
+
+Density TransformedDistribution::density_at(const Operand& value, bool factored) const {
   check_shape(value);
   if (value.number()) {
     const Placement place = transform_.parameters_.placed(Placement(base_->log_prob(0)));
-    return log_prob(tensor(value.number()->real(), place.dtype(), place.device()));
+    return density_at(tensor(value.number()->real(), place.dtype(), place.device()), factored);
   }
   const int64_t own_axes = transform_.event_ndim(), other_axes = event_shape_.ndim() - own_axes;
   const Tensor missed = transform_.misses(value);
@@ -124,9 +149,10 @@ Tensor TransformedDistribution::log_prob(const Operand& value) const {
   const Shape unconstrained = last_axes(base_->event_shape(), own_axes);
   const Tensor inside = transform_.forward(zeros(unconstrained, place.dtype(), place.device()));
   const Tensor x = transform_.inverse(where(with_last_axes(missed, own_axes), inside, value));
-  const Tensor density = base_->log_prob(x) - sum_last_axes(transform_.log_det_jacobian(x), other_axes);
+  const Density of_base = factored ? factored_density_of(*base_, x) : Density{base_->log_prob(x)};
+  const Tensor density = of_base.log - sum_last_axes(transform_.log_det_jacobian(x), other_axes);
   const Tensor outside = logical_or(sum_last_axes(missed, other_axes), density == -infinity);
-  return where(logical_and(outside, !isnan(density)), -infinity, density);
+  return {where(logical_and(outside, !isnan(density)), -infinity, density), of_base.factor};
 }
 
 Bijector TransformedDistribution::bijector() const {

@@ -24,6 +24,7 @@ class Independent : public Distribution {
 
  private:
   Tensor draw(const Shape& shape) const override;
+  detail::Density factored_density(const Operand& value) const override;
   Shape moved_axes() const;
 
   AnyDistribution base_;
@@ -50,6 +51,8 @@ class MixtureSameFamily : public Distribution {
 
  private:
   Tensor draw(const Shape& shape) const override;
+  detail::Density factored_density(const Operand& value) const override;
+  detail::Density weighted_components(const Operand& value) const;
   int64_t component_axis() const { return -1 - event_shape().ndim(); }
   Tensor average(const Tensor& of_components) const;
 
@@ -74,6 +77,8 @@ class TransformedDistribution : public Distribution {
 
  private:
   Tensor draw(const Shape& shape) const override;
+  detail::Density factored_density(const Operand& value) const override;
+  detail::Density density_at(const Operand& value, bool factored) const;
 
   AnyDistribution base_;
   Bijector transform_;

@@ -5,6 +5,7 @@
 #include "reel/core/fail.h"
 #include "reel/ops/checks.h"
 #include "reel/ops/real_functions.h"
+#include "reel/prob/density.h"
 #include "reel/prob/signature.h"
 
 namespace reel::prob {
@@ -33,6 +34,12 @@ Tensor Distribution::entropy() const {
 }
 
 Bijector Distribution::bijector() const { fail("{}: no bijector is known that maps onto its support", name()); }
+
+detail::Density Distribution::factored_density(const Operand& value) const { return {log_prob(value)}; }
+
+detail::Density Distribution::factored_density_of(const Distribution& distribution, const Operand& value) {
+  return distribution.factored_density(value);
+}
 
 void Distribution::check_shape(const Operand& value) const {
   const Shape shape = value.number() ? Shape{} : value.tensor().shape();

@@ -12,8 +12,9 @@
 
 namespace reel::prob {
 namespace detail {
+struct Density;
 struct FamilyRecord;
-}
+}  // namespace detail
 
 /// A batch of independent distributions, each over events of one shape. What has no closed form is an error.
 class Distribution {
@@ -58,6 +59,10 @@ class Distribution {
 
   /// Throws unless `log_prob` can take the value.
   void check_shape(const Operand& value) const;
+
+  /// For the engine: `log_prob` in the form that a mixture needs, which keeps the slope of a density of 0.
+  virtual detail::Density factored_density(const Operand& value) const;
+  static detail::Density factored_density_of(const Distribution& distribution, const Operand& value);
 };
 
 /// KL(p || q), for each member of the two batches, which broadcast. docs/distributions.md lists the pairs
@@ -99,6 +104,7 @@ class Family : public Distribution {
   Family& operator=(Family&&) = default;
 
   Tensor draw(const Shape& shape) const override;
+  detail::Density factored_density(const Operand& value) const override;
 
   /// Parameter `i` as it was given, as a tensor; and one of the record's other forms of the parameters.
   Tensor parameter(size_t i) const;

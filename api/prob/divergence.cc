@@ -5,6 +5,7 @@
 #include "reel/ops/checks.h"
 #include "reel/prob/composite.h"
 #include "reel/prob/family_record.h"
+#include "reel/prob/stirling.h"
 #include "reel/prob/terms.h"
 
 namespace reel::prob {
@@ -53,10 +54,18 @@ class Divergence {
       return where(finite, squares / (2 * square(scale)) + log(scale) + log_sqrt_2pi - p.entropy(from), infinity);
     }
     if (!p.mean_log) return {};
-    if (q == "Exponential") return to[0] * p.mean(from) - log(to[0]) - p.entropy(from);
-    if (q != "Gamma") return {};
-    const Tensor &shape = to[0], &rate = to[1];
-    return rate * p.mean(from) - (shape - 1) * p.mean_log(from) + lgamma(shape) - shape * log(rate) - p.entropy(from);
+    if (q != "Exponential" && q != "Gamma") return {};
+    const Tensor &rate = to.back(), centre = p.mean(from);
+    const Tensor finite = centre < infinity, scaled = rate * where(finite, centre, 0);
+    const Tensor cross_entropy = q == "Gamma" ? gamma_cross_entropy(p, from, to[0], rate, scaled) : scaled - log(rate);
+    return where(finite, cross_entropy - p.entropy(from), infinity);
+  }
+
+  // `scaled` is the mean of p, times the rate. Where the two means are close, the usual terms cancel.
+  static Tensor gamma_cross_entropy(const FamilyRecord& p, const Tensors& from, In a, In rate, In scaled) {
+    const Tensor mean_log = p.mean_log(from), close = abs(scaled - a) < 0.5 * a;
+    return mean_log + where(close, deviance(a, where(close, scaled, a)) + a * p.jensen_gap(from) + reduced_lgamma(a),
+                            scaled - a * (mean_log + log(rate)) + lgamma(a));
   }
 };
 

@@ -6,6 +6,7 @@
 #include "reel/core/interceptor.h"
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/comparison.h"
+#include "reel/ops/index_tensors.h"
 #include "reel/ops/rounding.h"
 
 namespace reel::prob::detail {
@@ -43,5 +44,7 @@ std::optional<double> Domain::first_stray(const Tensor& x) const {
   const Interceptor::Bypass bypass;
   return first_stray_of<double>(*this, x.to_vector<double>().data(), x.size());
 }
+
+bool Domain::is_known_to_contain(const Tensor& x) const { return is_on_host(x) && !first_stray(x); }
 
 }  // namespace reel::prob::detail

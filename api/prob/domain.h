@@ -25,6 +25,9 @@ struct Domain {
 
   /// The first element of `x`, which is on the host, that is not contained. It runs no op.
   std::optional<double> first_stray(const Tensor& x) const;
+
+  /// Whether `x` is on the host, and has no such element.
+  bool is_known_to_contain(const Tensor& x) const;
 };
 
 namespace domain {

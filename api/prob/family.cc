@@ -4,6 +4,7 @@
 #include "reel/ops/index_tensors.h"
 #include "reel/prob/distribution.h"
 #include "reel/prob/family_record.h"
+#include "reel/prob/stirling.h"
 #include "reel/prob/terms.h"
 
 namespace reel::prob {
@@ -23,6 +24,43 @@ Tensor evaluate(const FamilyRecord& record, const Parameters& parameters, const 
   return broadcast_to(resolved.marked(formula(resolved.values), axes).astype(place.dtype()), shape);
 }
 
+bool has_small_sizes(const FamilyRecord& record, const Parameters& parameters, In value) {
+  constexpr Domain small{.description = "small", .high = large_size, .has_high = true};
+  if (!record.small_log_rest) return false;
+  for (size_t i = 0; i < record.sizes; ++i) {
+    if (!parameters.is_known_within(i, small)) return false;
+  }
+  return record.sizes > 0 || small.is_known_to_contain(value);
+}
+
+// Unless it is `factored`, the logarithm is all of it.
+Density density_at(const FamilyRecord& record, const Parameters& parameters, const Operand& value, bool factored) {
+  const Placement place = parameters.placed(Placement(value));
+  const DType dtype = working_dtype(record, place);
+  const Resolved resolved = parameters.resolve(dtype, place.device());
+  Tensor x = as_tensor(value, dtype, place.device());
+  const Domain& support = *record.support;
+
+  // In a graph, the host can read the data that a function captures, but not their conversion.
+  const Tensor readable = dtype == DType::f64 && !value.number() && !is_on_host(x) ? value.tensor() : x;
+  const Tensor outside = support.is_known_to_contain(readable) ? Tensor() : support.excludes(x);
+  if (outside.defined()) x = where(outside, support.whole ? 0.0 : 0.5, x);
+
+  Density result;
+  if (record.log_prob) {
+    result.log = record.log_prob(x, resolved.values);
+  } else {
+    Zeros zeros(record.event_ndim, /*has_poles=*/!support.whole);
+    const auto& formula = has_small_sizes(record, parameters, readable) ? record.small_log_rest : record.log_rest;
+    Tensor rest = formula(&zeros, x, resolved.values);
+    result = factored ? zeros.density(std::move(rest)) : Density{zeros.log_density(std::move(rest))};
+  }
+  if (outside.defined()) result.log = where(record.event_ndim == 0 ? outside : any(outside, -1), -infinity, result.log);
+  result.log = resolved.marked(std::move(result.log)).astype(place.dtype());
+  if (result.factor.defined()) result.factor = broadcast_to(result.factor.astype(place.dtype()), result.log.shape());
+  return result;
+}
+
 // A draw that would round to an end of the support, where the density may be 0 or infinite, stays just inside it.
 Tensor kept_inside(In x, const Domain& support, DType dtype) {
   const FloatInfo limits = finfo(dtype);
@@ -40,22 +78,12 @@ Shape Family::event_shape() const { return record_->event_ndim == 0 ? Shape{} : 
 
 Tensor Family::log_prob(const Operand& value) const {
   check_shape(value);
-  const Placement place = parameters_.placed(Placement(value));
-  const DType dtype = working_dtype(*record_, place);
-  const Resolved resolved = parameters_.resolve(dtype, place.device());
-  const Tensor x = as_tensor(value, dtype, place.device());
-  const Domain& support = *record_->support;
+  return density_at(*record_, parameters_, value, /*factored=*/false).log;
+}
 
-  Tensor result;
-  if (is_on_host(x) && !support.first_stray(x)) {
-    result = record_->log_prob(x, resolved.values);
-  } else {
-    const Tensor outside = support.excludes(x);
-    const Tensor inside = where(outside, support.whole ? 0.0 : 0.5, x);
-    result = where(record_->event_ndim == 0 ? outside : any(outside, -1), -infinity,
-                   record_->log_prob(inside, resolved.values));
-  }
-  return resolved.marked(std::move(result)).astype(place.dtype());
+Density Family::factored_density(const Operand& value) const {
+  check_shape(value);
+  return density_at(*record_, parameters_, value, /*factored=*/true);
 }
 
 Tensor Family::draw(const Shape& shape) const {

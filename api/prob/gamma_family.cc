@@ -4,6 +4,8 @@
 #include "reel/prob/continuous.h"
 #include "reel/prob/family_record.h"
 #include "reel/prob/gamma_sampler.h"
+#include "reel/prob/rejection.h"
+#include "reel/prob/stirling.h"
 #include "reel/prob/terms.h"
 
 namespace reel::prob {
@@ -17,11 +19,15 @@ constexpr FamilyRecord exponential{
     .signature = {"Exponential", {{rate_rule}}},
     .support = &domain::non_negative,
     .log_prob = [](In x, In rate) { return log(rate) - rate * x; },
-    .sample = [](const Shape& shape, In rate) { return -log1p(-uniform_noise(shape, rate)) / rate; },
+    .sample = [](const Shape& shape, In rate) {
+      // The 24 bits of f32 would end the tail at 17 means, and make one draw in 2^24 exactly 0.
+      return -log_uniform_noise(shape, rate.device()).astype(rate.dtype()) / rate;
+    },
     .mean = [](In rate) { return 1 / rate; },
     .variance = [](In rate) { return square(1 / rate); },
     .entropy = [](In rate) { return 1 - log(rate); },
     .mean_log = [](In rate) { return -std::numbers::egamma - log(rate); },
+    .jensen_gap = [](In rate) { return full_like(rate, std::numbers::egamma); },
     .kl =
         [](In rate, In other) {
           const Tensor log_ratio = log(other / rate);
@@ -37,29 +43,53 @@ Tensor gamma_entropy(In a) {
                small + lgamma(small) + (1 - small) * digamma(small));
 }
 
+// The divergence between Gammas with these concentrations and equal means.
+Tensor spread_divergence(In a, In b) {
+  return deviance(a, b) / (2 * a) + (stirling_error(b) - stirling_error(a) - (b - a) * stirling_slope(a));
+}
+
 constexpr auto gamma_kl = [](In a, In rate, In b, In other_rate) {
-  return (a - b) * digamma(a) + (lgamma(b) - lgamma(a)) + b * log(rate / other_rate) + a * (other_rate - rate) / rate;
+  return spread_divergence(a, b) + deviance(b, a * (other_rate / rate));
 };
+
+Tensor log_power(Zeros* zeros, In x, In exponent) { return exponent * zeros->log(x, exponent); }
 
 constexpr FamilyRecord gamma_record{
     .signature = {"Gamma", {{concentration_rule, rate_rule}}},
     .support = &domain::non_negative,
     .wide = true,
-    .log_prob = [](In x, In a,
-                   In rate) { return weighted(a - 1, guarded_log(x)) - rate * x + (a * log(rate) - lgamma(a)); },
+    .log_rest = [](Zeros* zeros, In x, In a, In rate) { return log_gamma_density(zeros, x, a, rate); },
+    .small_log_rest =
+        [](Zeros* zeros, In x, In a, In rate) {
+          return log_power(zeros, x, a - 1) - rate * x + (a * log(rate) - lgamma(a));
+        },
+    .sizes = 1,
     .sample = [](const Shape& shape, In a, In rate) { return bounded_exp(log_gamma_noise(shape, a) - log(rate)); },
     .mean = [](In a, In rate) { return a / rate; },
     .variance = [](In a, In rate) { return a / rate / rate; },
     .entropy = [](In a, In rate) { return gamma_entropy(a) - log(rate); },
     .mean_log = [](In a, In rate) { return digamma(a) - log(rate); },
+    .jensen_gap = [](In a) { return -reduced_digamma(a); },
     .kl = gamma_kl,
+};
+
+constexpr auto small_inverse_gamma = [](Zeros*, In x, In a, In rate) {
+  return (a * log(rate) - lgamma(a)) - (a + 1) * log(x) - rate / x;
 };
 
 constexpr FamilyRecord inverse_gamma{
     .signature = {"InverseGamma", {{concentration_rule, rate_rule}}},
     .support = &domain::positive,
     .wide = true,
-    .log_prob = [](In x, In a, In rate) { return (a * log(rate) - lgamma(a)) - (a + 1) * log(x) - rate / x; },
+    .log_rest =
+        [](Zeros* zeros, In x, In a, In rate) {
+          const Tensor standard = rate / x, cancels = logical_and(a > large_size, abs(standard - a) < 0.5 * a);
+          const Tensor y = where(cancels, standard, a) / a;
+          return where(cancels, a * (log(y) - (y - 1)) - reduced_lgamma(a) - log(x),
+                       small_inverse_gamma(zeros, x, a, rate));
+        },
+    .small_log_rest = small_inverse_gamma,
+    .sizes = 1,
     .sample = [](const Shape& shape, In a, In rate) { return bounded_exp(log(rate) - log_gamma_noise(shape, a)); },
     .mean = [](In a, In rate) { return where(a > 1, rate / where(a > 1, a - 1, 1), infinity); },
     .variance =
@@ -69,19 +99,32 @@ constexpr FamilyRecord inverse_gamma{
         },
     .entropy = [](In a, In rate) { return gamma_entropy(a) - 2 * digamma(a) + log(rate); },
     .mean_log = [](In a, In rate) { return log(rate) - digamma(a); },
+    .jensen_gap = [](In a) { return reduced_digamma(a) + log1p(1 / where(a > 1, a - 1, 1)); },
     .kl = gamma_kl,
 };
 
-Tensor log_beta(In a, In b) { return lgamma(a) + lgamma(b) - lgamma(a + b); }
+// Independent Gammas of one rate are their sum, times shares that are Beta or Dirichlet and do not depend on it. So the
+// log-densities and the divergences of those two are the Gammas', less the sum's. The rate is the total concentration,
+// which gives the sum a mean of 1. This is one Gamma's divergence.
+Tensor share_divergence(In a, In total, In b, In other_total) {
+  return spread_divergence(a, b) + other_total * deviance(b / other_total, a / total);
+}
 
 constexpr FamilyRecord beta_record{
     .signature = {"Beta", {{{"concentration1", &domain::positive}, {"concentration0", &domain::positive}}}},
     .support = &domain::unit,
     .wide = true,
-    .log_prob =
-        [](In x, In a, In b) {
-          return weighted(a - 1, guarded_log(x)) + weighted(b - 1, guarded_log_complement(x)) - log_beta(a, b);
+    .log_rest =
+        [](Zeros* zeros, In x, In a, In b) {
+          const Tensor total = a + b, first = log_gamma_density(zeros, x, a, total);
+          return first + log_gamma_density(zeros, 1 - x, b, total) + reduced_lgamma(total);
         },
+    .small_log_rest =
+        [](Zeros* zeros, In x, In a, In b) {
+          const Tensor first = log_power(zeros, x, a - 1), power = b - 1;
+          return first + power * zeros->log_complement(x, power) - (lgamma(a) + lgamma(b) - lgamma(a + b));
+        },
+    .sizes = 2,
     .sample =
         [](const Shape& shape, In a, In b) {
           const Tensor first = log_gamma_noise(shape, a);
@@ -92,43 +135,59 @@ constexpr FamilyRecord beta_record{
     // Independent gammas are their sum, times the shares; that change of variables costs log(sum) for each but one.
     .entropy = [](In a, In b) { return gamma_entropy(a) + gamma_entropy(b) - gamma_entropy(a + b) - digamma(a + b); },
     .mean_log = [](In a, In b) { return digamma(a) - digamma(a + b); },
+    .jensen_gap = [](In a, In b) { return b / (a + b) / (2 * a) + (stirling_slope(a + b) - stirling_slope(a)); },
     .kl =
         [](In a, In b, In c, In d) {
-          const Tensor total = digamma(a + b);
-          return log_beta(c, d) - log_beta(a, b) + (a - c) * (digamma(a) - total) + (b - d) * (digamma(b) - total);
+          const Tensor total = a + b, other = c + d;
+          return share_divergence(a, total, c, other) + share_divergence(b, total, d, other) - spread_divergence(total, other);
         },
 };
 
-Tensor log_beta(In a) { return sum(lgamma(a), -1) - lgamma(sum(a, -1)); }
+Tensor small_dirichlet(Zeros* zeros, In x, In a) {
+  return sum(log_power(zeros, x, a - 1), -1) - (sum(lgamma(a), -1) - lgamma(sum(a, -1)));
+}
+
+Tensor any_dirichlet(Zeros* zeros, In x, In a) {
+  const Tensor total = sum(a, -1);
+  return sum(log_gamma_density(zeros, x, a, expand_dims(total, -1), /*share=*/true), -1) + reduced_lgamma(total);
+}
+
+template <auto OnSimplex>
+constexpr auto dirichlet_log_rest = [](Zeros* zeros, In x, In a) {
+  const Tensor outside = sum_is_not_one(x);
+  const Tensor inside = where(expand_dims(outside, -1), 1, x);
+  // Large concentrations would magnify the rounding of the sum, so the value is that of x / sum(x). The gradient stays
+  // that of the usual formula.
+  return where(outside, -infinity, OnSimplex(zeros, inside / stop_gradient(sum(inside, -1, true)), a));
+};
 
 constexpr FamilyRecord dirichlet{
     .signature = {"Dirichlet", {{{"concentration", &domain::positive, 1}}}},
     .support = &domain::unit,
     .event_ndim = 1,
     .wide = true,
-    .log_prob =
-        [](In x, In a) {
-          const Tensor outside = sum_is_not_one(x);
-          const Tensor inside = where(expand_dims(outside, -1), 1, x);
-          // Large concentrations would magnify the rounding of the sum, so the value is that of x / sum(x). The
-          // gradient stays that of the usual formula.
-          const Tensor shares = inside / stop_gradient(sum(inside, -1, true));
-          return where(outside, -infinity, sum(weighted(a - 1, guarded_log(shares)), -1) - log_beta(a));
-        },
+    .log_rest = dirichlet_log_rest<any_dirichlet>,
+    .small_log_rest = dirichlet_log_rest<small_dirichlet>,
+    .sizes = 1,
     .sample = [](const Shape& shape, In a) { return softmax(log_gamma_noise(shape, a)); },
     .mean = [](In a) { return a / sum(a, -1, true); },
     .variance =
         [](In a) {
           const Tensor total = sum(a, -1, true);
-          return a / total * ((total - a) / total) / (total + 1);
+          // The others would be lost in the rounding of a concentration that dwarfs them.
+          const Tensor most = a > 0.75 * total, others = where(most, sum(where(most, 0, a), -1, true), total - a);
+          return a / total * (others / total) / (total + 1);
         },
     .entropy =
         [](In a) {
           const Tensor total = sum(a, -1);
           return sum(gamma_entropy(a), -1) - gamma_entropy(total) - (a.shape()[-1] - 1) * digamma(total);
         },
-    .kl = [](In a,
-             In b) { return log_beta(b) - log_beta(a) + sum((a - b) * (digamma(a) - digamma(sum(a, -1, true))), -1); },
+    .kl =
+        [](In a, In b) {
+          const Tensor total = sum(a, -1, true), other = sum(b, -1, true);
+          return sum(share_divergence(a, total, b, other), -1) - squeeze(spread_divergence(total, other), -1);
+        },
 };
 
 }  // namespace

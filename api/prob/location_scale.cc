@@ -53,6 +53,7 @@ constexpr FamilyRecord log_normal{
     .variance = [](In loc, In scale) { return -expm1(-square(scale)) * exp(2 * (loc + square(scale))); },
     .entropy = [](In loc, In scale) { return normal_entropy(scale) + loc; },
     .mean_log = [](In loc) { return loc; },
+    .jensen_gap = [](In, In scale) { return 0.5 * square(scale); },
     .kl = normal_kl,
 };
 
@@ -65,6 +66,7 @@ constexpr FamilyRecord half_normal{
     .variance = [](In scale) { return square(scale) * (1 - 2 / pi); },
     .entropy = [](In scale) { return normal_entropy(scale) - log_2; },
     .mean_log = [](In scale) { return log(scale) - (std::numbers::egamma + log_2) / 2; },
+    .jensen_gap = [](In scale) { return full_like(scale, log_2 + (std::numbers::egamma - log_pi) / 2); },
     .kl = [](In scale, In other) { return spread_divergence(scale, other); },
 };
 

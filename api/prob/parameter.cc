@@ -118,6 +118,11 @@ Placement Parameters::placed(Placement others) const {
   return others;
 }
 
+bool Parameters::is_known_within(size_t i, const Domain& domain) const {
+  if (const auto* number = std::get_if<double>(&list_[i].value_)) return domain.contains(*number);
+  return domain.is_known_to_contain(read(i, spec(i)->dtype, spec(i)->device));
+}
+
 Resolved Parameters::resolve(DType dtype, Device device, bool repair) const {
   Resolved resolved;
   auto& [values, valid] = resolved;

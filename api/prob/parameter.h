@@ -17,6 +17,7 @@ namespace reel::prob {
 namespace detail {
 class Parameters;
 class Placement;
+struct Domain;
 struct Resolved;
 struct Signature;
 }  // namespace detail
@@ -68,6 +69,9 @@ class Parameters {
 
   /// `others`, after these tensors have had their say.
   Placement placed(Placement others) const;
+
+  /// Whether the host can read parameter `i`, and finds all of it in `domain`.
+  bool is_known_within(size_t i, const Domain& domain) const;
 
   /// The present values. With `repair`, valid ones stand in for those that are not.
   Resolved resolve(DType dtype, Device device, bool repair = false) const;

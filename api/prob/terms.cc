@@ -1,11 +1,13 @@
 #include "reel/prob/terms.h"
 
-#include "reel/ops/index_tensors.h"
+#include <cmath>
+
+#include "reel/ops/dtype_info.h"
 
 namespace reel::prob::detail {
 
 Tensor guarded_log(In x) {
-  if (is_on_host(x) && !domain::positive.first_stray(x)) return log(x);
+  if (domain::positive.is_known_to_contain(x)) return log(x);
   const Tensor zero = x == 0;
   return where(zero, -infinity, log(where(zero, 1, x)));
 }
@@ -15,13 +17,8 @@ Tensor guarded_log_complement(In x) {
   return where(one, -infinity, log1p(-where(one, 0, x)));
 }
 
-Tensor weighted(In weight, In logarithm) {
-  if (is_on_host(logarithm) && !domain::real.first_stray(logarithm)) return weight * logarithm;
-  const Tensor vanishes = logarithm == -infinity;
-  const Tensor finite = weight * where(vanishes, 0, logarithm);
-  return where(logical_and(vanishes, weight > 0), -infinity,
-               where(logical_and(vanishes, weight < 0), infinity, finite));
-}
+double log_floor(DType dtype) { return std::log(finfo(dtype).smallest_normal); }
+Tensor floored_log(In x) { return log(where(x == 0, finfo(x.dtype()).smallest_normal, x)); }
 
 Tensor log1p_square(In x) {
   const Tensor size = abs(x);

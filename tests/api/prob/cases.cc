@@ -68,9 +68,9 @@ prob::AnyDistribution Case::with(const std::vector<Tensor>& tensors) const {
   throw std::invalid_argument(name);
 }
 
-std::vector<Fact> facts_about(const std::string& quantity) {
+std::vector<Fact> facts_about(const std::string& quantity, const std::string& source) {
   std::vector<Fact> facts;
-  std::ifstream file("tests/api/prob/scipy.txt");
+  std::ifstream file("tests/api/prob/" + source);
   for (std::string line; std::getline(file, line);) {
     if (!line.starts_with(quantity + " ;")) continue;
     std::istringstream in(line);
@@ -78,7 +78,7 @@ std::vector<Fact> facts_about(const std::string& quantity) {
     for (std::string field; std::getline(in, field, ';');) fields.push_back(field);
     facts.push_back({line, fields.at(1), fields.at(2), fields.at(3)});
   }
-  if (facts.empty()) throw std::invalid_argument("scipy.txt says nothing of " + quantity);
+  if (facts.empty()) throw std::invalid_argument(source + " says nothing of " + quantity);
   return facts;
 }
 

@@ -1,4 +1,4 @@
-// The lines of scipy.txt, which tools/reference/distributions.py writes, and distributions by name.
+// The lines of scipy.txt and mpmath.txt, which scripts in tools/reference/ write, and distributions by name.
 #pragma once
 
 #include <string>
@@ -26,7 +26,7 @@ struct Fact {
   std::string arguments, expected;
 };
 
-std::vector<Fact> facts_about(const std::string& quantity);
+std::vector<Fact> facts_about(const std::string& quantity, const std::string& source = "scipy.txt");
 
 /// The numbers between commas; and those as a vector, or as a 0-d tensor if there is only one.
 std::vector<double> numbers_in(const std::string& text);

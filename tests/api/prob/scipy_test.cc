@@ -21,7 +21,7 @@ using List = std::vector<Tensor>;
 
 namespace {
 
-// Here and in SciPy, terms of the size n log(n) cancel in f64, for the largest count or concentration n.
+// In SciPy, terms of the size n log(n) cancel in f64, for the largest count or concentration n.
 Tolerance tolerance_for(const Case& subject, DType dtype) {
   double n = 1;
   for (const char* family : {"Gamma", "InverseGamma", "Beta", "Dirichlet", "Binomial", "Poisson"}) {
