@@ -50,7 +50,8 @@ Tensor draw(std::string_view caller, const Shape& shape, DType dtype, Device dev
 }
 
 // log(1 - u), for Box and Muller's radius. The 24 bits of an f32 `u` would end the tails at 5.8 standard deviations,
-// and make one value in 2^24 exactly 0. So near 0 and 1 it takes 16 more: the last of `turn`, which the angle can spare.
+// and make one value in 2^24 exactly 0. So near 0 and 1 it takes 16 more: the last of `turn`, which the angle can
+// spare.
 Tensor log_complement(Tensor u, const Tensor& turn) {
   Tensor rest = 1 - std::move(u);
   if (rest.dtype() == DType::f64) return log(std::move(rest));

@@ -1,11 +1,13 @@
 // CTC. The states of a target are its labels, with a blank before, between and after them. In each frame an alignment
 // stays in its state, moves to the next, or skips the blank between two labels that differ. All probabilities are
-// logarithms. Those of the states are f64: they grow with the number of frames, and the gradient needs their last digits.
+// logarithms. Those of the states are f64: they grow with the number of frames, and the gradient needs their last
+// digits.
 
 #include <cmath>
 #include <tuple>
 
 #include "reel/autograd/custom_gradient.h"
+#include "reel/autograd/gradients.h"
 #include "reel/core/fail.h"
 #include "reel/graph/control_flow.h"
 #include "reel/nn/lengths.h"
@@ -48,38 +50,50 @@ class Moves {
   Tensor margin_, skips_;
 };
 
-// Goes through the frames. It gives the probability of them all and of ending in each state; and for each frame, `keep`
-// of the probability of the frames before it and of arriving in each state.
-auto walk(const Tensor& emissions, const Tensor& labels, const Tensor& first_state, const auto& keep) {
+// For each frame, the probability of all the frames before it and of arriving in each state.
+Tensor arrivals(const Tensor& emissions, const Tensor& labels, const Tensor& first_state) {
   const Moves move(labels);
   const auto step = [&](const Tensor& present, const Tensor& emitted) {
     const Tensor arrived = move(present);
-    return std::pair{arrived + emitted, keep(arrived)};
+    return std::pair{arrived + emitted, arrived};
   };
-  return scan(step, certain_where(positions(labels, 1) == first_state, DType::f64), emissions);
+  return scan(step, certain_where(positions(labels, 1) == first_state, DType::f64), emissions).second;
 }
 
-Tensor arrivals(const Tensor& emissions, const Tensor& labels, const Tensor& first_state) {
-  return walk(emissions, labels, first_state, [](const Tensor& arrived) { return arrived; }).second;
+Tensor arrivals_from_start(const Tensor& emissions, const Tensor& labels) {
+  return arrivals(emissions, labels, zeros({labels.shape()[0], 1}, DType::i64, labels.device()));
 }
 
-// Its gradient is the share of the alignments that pass through each state. To find that from both ends takes a
-// fraction of the time of differentiating each step.
-Tensor log_likelihood(const Tensor& all_emissions, const Tensor& all_labels, const Tensor& last_states) {
-  const auto value = [](const Tensor& emissions, const Tensor& labels, const Tensor& last) {
-    return gather(walk(emissions, labels, zeros_like(last), [](const Tensor&) { return std::tuple{}; }).first, last, 1);
-  };
-  const auto gradient = [](const Tensor& emissions, const Tensor& labels, const Tensor& last, const Tensor& likelihood,
+// Gives such arrivals, which were found without derivatives, the ones that a second derivative of the loss needs.
+Tensor with_derivatives(const Tensor& known, const Tensor& all_emissions, const Tensor& all_labels) {
+  const auto value = [](const Tensor& forward, const Tensor&, const Tensor&) { return forward; };
+  const auto gradient = [](const Tensor&, const Tensor& emissions, const Tensor& labels, const Tensor&,
                            const Tensor& grad) {
-    Tensor forward = arrivals(emissions, labels, zeros_like(last));
+    const auto again = [&](const Tensor& x) { return arrivals_from_start(x, labels); };
+    return std::tuple{Tensor(), vjp(again, emissions).second(grad), Tensor()};
+  };
+  return custom_gradient(value, gradient)(known, all_emissions, all_labels);
+}
+
+// [batch, 1]. Its gradient is the share of the alignments that pass through each state. To find that from both ends
+// takes a fraction of the time of differentiating each step. The last frame is one that is past the end of every input.
+Tensor log_likelihood(const Tensor& all_emissions, const Tensor& all_labels, const Tensor& last_states) {
+  const auto value = [](const Tensor& forward, const Tensor&, const Tensor&, const Tensor& last) {
+    return gather(forward[-1], last, 1);
+  };
+  const auto gradient = [](const Tensor& forward, const Tensor& emissions, const Tensor& labels, const Tensor& last,
+                           const Tensor& likelihood, const Tensor& grad) {
     const Tensor backward =
         arrivals(contiguous(flip(emissions, {0, 2})), flip(labels, 1), labels.shape()[1] - 1 - last);
     const Tensor impossible = likelihood == -INFINITY;
-    const Tensor log_shares = std::move(forward) + emissions + flip(backward, {0, 2}) - where(impossible, 0, likelihood);
+    const Tensor log_shares = with_derivatives(forward, emissions, labels) + emissions + flip(backward, {0, 2}) -
+                              where(impossible, 0, likelihood);
     const DType dtype = emissions.dtype();
-    return std::tuple{exp(log_shares.astype(dtype)) * where(impossible, 0, grad).astype(dtype), Tensor(), Tensor()};
+    return std::tuple{Tensor(), exp(log_shares.astype(dtype)) * where(impossible, 0, grad).astype(dtype), Tensor(),
+                      Tensor()};
   };
-  return custom_gradient(value, gradient)(all_emissions, all_labels, last_states);
+  const Tensor from_start = arrivals_from_start(stop_gradient(all_emissions), all_labels);
+  return custom_gradient(value, gradient)(from_start, all_emissions, all_labels, last_states);
 }
 
 // The label of each state. Those after a target's last state do not matter, since no alignment comes back from them.

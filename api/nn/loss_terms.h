@@ -25,7 +25,7 @@ inline Tensor reduce(const Tensor& losses, Reduction reduction) {
 /// finite number, which would overflow the weight's gradient, and make NaN of that of a softmax before it.
 inline Tensor weighted_log(const Tensor& weight, const Tensor& logarithm) {
   constexpr double huge = 1e19;
-  return weight * where(logical_and(weight == 0, logical_or(logarithm < -huge, logarithm > huge)), 0, logarithm);
+  return weight * where(logical_and(weight == 0, logical_or(logarithm<-huge, logarithm> huge)), 0, logarithm);
 }
 
 }  // namespace reel::nn

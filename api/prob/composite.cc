@@ -66,8 +66,9 @@ MixtureSameFamily::MixtureSameFamily(Categorical mixture, AnyDistribution compon
 
 Density MixtureSameFamily::weighted_components(const Operand& value) const {
   check_shape(value);
-  const Density each = value.number() ? factored_density_of(*components_, value)
-                                      : factored_density_of(*components_, expand_dims(value.tensor(), component_axis()));
+  const Density each = value.number()
+                           ? factored_density_of(*components_, value)
+                           : factored_density_of(*components_, expand_dims(value.tensor(), component_axis()));
   const Tensor logits = mixture_.logits();
   if (domain::real.is_known_to_contain(logits)) return {each.log + logits, each.factor};
   const Tensor unused = logits == -infinity;

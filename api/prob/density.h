@@ -1,5 +1,5 @@
-// Densities at the places where they are 0. The logarithm is -inf there and has no slope, but a mixture that adds such a
-// density to others needs that slope.
+// Densities at the places where they are 0. The logarithm is -inf there and has no slope, but a mixture that adds such
+// a density to others needs that slope.
 #pragma once
 
 #include <vector>

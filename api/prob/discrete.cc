@@ -112,8 +112,12 @@ constexpr FamilyRecord bernoulli{
     .mean = [](In c) { return By::p(c); },
     .variance = [](In c) { return By::p(c) * By::q(c); },
     .entropy = [](In c) { return entropy_term(By::p(c), By::log_p(c)) + entropy_term(By::q(c), By::log_q(c)); },
-    .forms = {[](In c) { return By::p(c); }, [](In c) { return By::q(c); }, [](In c) { return By::log_p(c); },
-              [](In c) { return By::log_q(c); }, {}, [](In c) { return By::logit(c); }},
+    .forms = {[](In c) { return By::p(c); },
+              [](In c) { return By::q(c); },
+              [](In c) { return By::log_p(c); },
+              [](In c) { return By::log_q(c); },
+              {},
+              [](In c) { return By::logit(c); }},
     .kl = bernoulli_kl,
     .kl_forms = 4,
 };
@@ -212,10 +216,8 @@ constexpr FamilyRecord poisson{
     .signature = {"Poisson", {{{"rate", &domain::non_negative}}}},
     .support = &domain::count,
     .wide = true,
-    .log_rest =
-        [](Zeros* zeros, In k, In rate) {
-          return log_gamma_density(zeros, rate, k + 1, scalar_tensor(1, k.dtype(), k.device()));
-        },
+    .log_rest = [](Zeros* zeros, In k,
+                   In rate) { return log_gamma_density(zeros, rate, k + 1, scalar_tensor(1, k.dtype(), k.device())); },
     .small_log_rest = [](Zeros* zeros, In k, In rate) { return k * zeros->log(rate, k) - rate - lgamma(k + 1); },
     .sample = [](const Shape& shape, In rate) { return draw_poisson(shape, rate); },
     .mean = [](In rate) { return rate; },

@@ -1,7 +1,10 @@
 #include <algorithm>
 
+#include "reel/graph/control_flow.h"
+#include "reel/graph/tracer.h"
 #include "reel/ops/dtype_info.h"
 #include "reel/ops/index_tensors.h"
+#include "reel/ops/rules.h"
 #include "reel/prob/distribution.h"
 #include "reel/prob/family_record.h"
 #include "reel/prob/stirling.h"
@@ -33,6 +36,21 @@ bool has_small_sizes(const FamilyRecord& record, const Parameters& parameters, I
   return record.sizes > 0 || small.is_known_to_contain(value);
 }
 
+// A graph decides at run time whether it needs the costlier formula. The usual one stays outside that branch, where its
+// constants are folded.
+Tensor log_rest_of_any_size(const FamilyRecord& record, Zeros* zeros, In x, const Tensors& values) {
+  if (!record.small_log_rest || !graph::is_tracing() || x.device() != Device::cpu()) {
+    return record.log_rest(zeros, x, values);
+  }
+  const auto is_large = [](In size) { return size.ndim() == 0 ? size > large_size : any(size > large_size); };
+  Tensor large = is_large(record.sizes == 0 ? x : values[0]);
+  for (size_t i = 1; i < record.sizes; ++i) large = logical_or(large, is_large(values[i]));
+  Zeros same = *zeros;  // Both formulas have their zeros at the same places, so one note of them is enough.
+  const Tensor usual = record.small_log_rest(zeros, x, values);
+  const auto careful = [&] { return record.log_rest(&same, x, values); };
+  return where(large, cond(large, careful, [&] { return repeated_zero(usual.spec()); }), usual);
+}
+
 // Unless it is `factored`, the logarithm is all of it.
 Density density_at(const FamilyRecord& record, const Parameters& parameters, const Operand& value, bool factored) {
   const Placement place = parameters.placed(Placement(value));
@@ -51,8 +69,9 @@ Density density_at(const FamilyRecord& record, const Parameters& parameters, con
     result.log = record.log_prob(x, resolved.values);
   } else {
     Zeros zeros(record.event_ndim, /*has_poles=*/!support.whole);
-    const auto& formula = has_small_sizes(record, parameters, readable) ? record.small_log_rest : record.log_rest;
-    Tensor rest = formula(&zeros, x, resolved.values);
+    Tensor rest = has_small_sizes(record, parameters, readable)
+                      ? record.small_log_rest(&zeros, x, resolved.values)
+                      : log_rest_of_any_size(record, &zeros, x, resolved.values);
     result = factored ? zeros.density(std::move(rest)) : Density{zeros.log_density(std::move(rest))};
   }
   if (outside.defined()) result.log = where(record.event_ndim == 0 ? outside : any(outside, -1), -infinity, result.log);

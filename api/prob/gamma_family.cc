@@ -19,10 +19,11 @@ constexpr FamilyRecord exponential{
     .signature = {"Exponential", {{rate_rule}}},
     .support = &domain::non_negative,
     .log_prob = [](In x, In rate) { return log(rate) - rate * x; },
-    .sample = [](const Shape& shape, In rate) {
-      // The 24 bits of f32 would end the tail at 17 means, and make one draw in 2^24 exactly 0.
-      return -log_uniform_noise(shape, rate.device()).astype(rate.dtype()) / rate;
-    },
+    .sample =
+        [](const Shape& shape, In rate) {
+          // The 24 bits of f32 would end the tail at 17 means, and make one draw in 2^24 exactly 0.
+          return -log_uniform_noise(shape, rate.device()).astype(rate.dtype()) / rate;
+        },
     .mean = [](In rate) { return 1 / rate; },
     .variance = [](In rate) { return square(1 / rate); },
     .entropy = [](In rate) { return 1 - log(rate); },
@@ -59,10 +60,8 @@ constexpr FamilyRecord gamma_record{
     .support = &domain::non_negative,
     .wide = true,
     .log_rest = [](Zeros* zeros, In x, In a, In rate) { return log_gamma_density(zeros, x, a, rate); },
-    .small_log_rest =
-        [](Zeros* zeros, In x, In a, In rate) {
-          return log_power(zeros, x, a - 1) - rate * x + (a * log(rate) - lgamma(a));
-        },
+    .small_log_rest = [](Zeros* zeros, In x, In a,
+                         In rate) { return log_power(zeros, x, a - 1) - rate * x + (a * log(rate) - lgamma(a)); },
     .sizes = 1,
     .sample = [](const Shape& shape, In a, In rate) { return bounded_exp(log_gamma_noise(shape, a) - log(rate)); },
     .mean = [](In a, In rate) { return a / rate; },
@@ -139,7 +138,8 @@ constexpr FamilyRecord beta_record{
     .kl =
         [](In a, In b, In c, In d) {
           const Tensor total = a + b, other = c + d;
-          return share_divergence(a, total, c, other) + share_divergence(b, total, d, other) - spread_divergence(total, other);
+          return share_divergence(a, total, c, other) + share_divergence(b, total, d, other) -
+                 spread_divergence(total, other);
         },
 };
 

@@ -49,8 +49,8 @@ Tensor deviance(In k, In m) {
   constexpr std::array atanh_series{2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9, 2.0 / 11, 2.0 / 13};
   const Tensor gap = k - m, near = abs(gap) < 0.1 * m;
   const Tensor v = where(near, gap, 0) / where(near, k + m, 1), v2 = square(v);
-  const Tensor result = where(near, v * (gap + k * v2 * polynomial(atanh_series, v2)),
-                              k * (floored_log(k) - floored_log(m)) - gap);
+  const Tensor result =
+      where(near, v * (gap + k * v2 * polynomial(atanh_series, v2)), k * (floored_log(k) - floored_log(m)) - gap);
   return where(logical_and(m == 0, k > 0), infinity, result);
 }
 

@@ -31,8 +31,8 @@ inline constexpr Signature::Condition low_below_high{"low must be less than high
 Tensor guarded_log(In x);
 Tensor guarded_log_complement(In x);
 
-/// The slope of `x log(x)` at 0 is -inf, which a softmax or a sigmoid before it would turn into NaN. So the logarithm of
-/// the smallest normal number stands in for that of 0: `log_floor` is that number, and `floored_log` uses it.
+/// The slope of `x log(x)` at 0 is -inf, which a softmax or a sigmoid before it would turn into NaN. So the logarithm
+/// of the smallest normal number stands in for that of 0: `log_floor` is that number, and `floored_log` uses it.
 double log_floor(DType dtype);
 Tensor floored_log(In x);
 

@@ -134,6 +134,7 @@ TensorList selections(const TensorList& in) {
   const Tensor indices = tensor({{2, 0, 2}});
   return {scatter(x, indices, x * 2, 1),
           scatter_max(x, indices, -x, 1),
+          segment_sum(x, zeros({x.shape()[0]}, DType::i64), 2),
           prod(x, 1, true),
           cumsum(x, 0),
           cumprod(x, 1),

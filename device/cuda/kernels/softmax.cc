@@ -32,11 +32,11 @@ Kernel prepare_softmax_backward(Gpu& gpu, KernelRequest& request) {
   loop.read("y", input(1), y);
   loop.write("dx", output(0), request.outputs[0]);
   const bool logarithm = &request.op == &prim::log_softmax_backward;
-  return loop.reduce(
-      gpu, {.axes = only_axis(request.attrs.as<AxisAttrs>().axis),
-            .totals = {{"row", message("Sum<{}>", wide_name(y.dtype))}},
-            .step = logarithm ? "row.add(grad);" : "row.add(grad * y);",
-            .after = logarithm ? "dx = row.value == 0 ? grad : grad - formula::exp(y) * row.value;" : "dx = y * (grad - row.value);"});
+  return loop.reduce(gpu, {.axes = only_axis(request.attrs.as<AxisAttrs>().axis),
+                           .totals = {{"row", message("Sum<{}>", wide_name(y.dtype))}},
+                           .step = logarithm ? "row.add(grad);" : "row.add(grad * y);",
+                           .after = logarithm ? "dx = row.value == 0 ? grad : grad - formula::exp(y) * row.value;"
+                                              : "dx = y * (grad - row.value);"});
 }
 
 Kernel prepare_cross_entropy(Gpu& gpu, KernelRequest& request) {
@@ -63,7 +63,8 @@ Kernel prepare_cross_entropy(Gpu& gpu, KernelRequest& request) {
     loop.read("grad", input(0), column(request.inputs[0]));
     loop.write("dx", output(0), request.outputs[0]);
     reduction.finish += "const auto scale = 1 / row.total();";
-    reduction.after = "dx = known && grad != 0 ? grad * (formula::exp(x - row.largest) * scale - (number == label)) : 0;";
+    reduction.after =
+        "dx = known && grad != 0 ? grad * (formula::exp(x - row.largest) * scale - (number == label)) : 0;";
   } else {
     loop.write("loss", output(0), column(request.outputs[0]));
     reduction.totals.emplace_back("picked", message("Sum<{}>", wide_name(x.dtype)));

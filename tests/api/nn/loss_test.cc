@@ -134,7 +134,8 @@ TEST_CASE("an ignored example may have any logits") {
       const auto of_logits = [&](const Tensor& x) { return loss(x, by_class); };
       expect_value_and_gradient([&](Arguments x) { return of_logits(x[0]); }, {logits}, tensor(log_2),
                                 in_first_row(-slope, slope));
-      expect_close(grad([&](const Tensor& x) { return grad(of_logits)(x)[{0, 0}]; })(logits), in_first_row(0.25, -0.25));
+      expect_close(grad([&](const Tensor& x) { return grad(of_logits)(x)[{0, 0}]; })(logits),
+                   in_first_row(0.25, -0.25));
     }
     expect_value_and_gradient([&](Arguments x) { return loss(logits, x[0]); }, {weight}, tensor(log_2),
                               tensor({1 - smoothing / 2, smoothing / 2}) * log_2);
@@ -145,13 +146,15 @@ TEST_CASE("an ignored example may have any logits") {
 
 TEST_CASE("a weight of 0 hides an infinite binary cross-entropy") {
   const auto loss = [](Arguments x) { return binary_cross_entropy_with_logits(x[0], x[1], {Reduction::sum, x[2]}); };
-  expect_value_and_gradient(loss, {tensor({INFINITY, -INFINITY, 0.0}), tensor({0.0, 0.5, 1.0}), tensor({0.0, 0.0, 2.0})},
+  expect_value_and_gradient(loss,
+                            {tensor({INFINITY, -INFINITY, 0.0}), tensor({0.0, 0.5, 1.0}), tensor({0.0, 0.0, 2.0})},
                             tensor(2 * std::log(2)), tensor({0.0, 0.0, -1.0}));
 }
 
 TEST_CASE("a class that is masked with the lowest number adds nothing to the gradient of a soft target") {
   const auto losses = [](const Tensor& teacher, const Tensor& student) {
-    return 1024 * stack({cross_entropy(student, softmax(teacher)), kl_div(log_softmax(student), softmax(teacher), {Reduction::sum}),
+    return 1024 * stack({cross_entropy(student, softmax(teacher)),
+                         kl_div(log_softmax(student), softmax(teacher), {Reduction::sum}),
                          kl_div(log_softmax(student), log_softmax(teacher), {Reduction::sum, true})});
   };
   for (const double mask : {-double{FLT_MAX}, -HUGE_VAL}) {
@@ -237,9 +240,8 @@ TEST_CASE("ctc_loss has the true derivatives for log-probabilities that are not 
 TEST_CASE("the f32 gradient of ctc_loss keeps its digits over a long input", "[cpu]") {
   random::seed(1);
   const Tensor x = log_softmax(random::normal({8000, 20})), target = random::integers({30}, 1, 20);
-  const auto slope = grad([&](const Tensor& scores) {
-    return ctc_loss(scores, target, tensor(8000), tensor(30), {Reduction::sum});
-  });
+  const auto slope =
+      grad([&](const Tensor& scores) { return ctc_loss(scores, target, tensor(8000), tensor(30), {Reduction::sum}); });
   const Tensor exact = slope(x.astype(DType::f64));
   // Each frame is in exactly one state.
   expect_close(sum(exact, 1), full({8000}, -1.0, DType::f64), Tolerance{1e-8});

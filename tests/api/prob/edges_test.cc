@@ -71,9 +71,11 @@ TEST_CASE("a mixture has a gradient for a weight of 0") {
 }
 
 TEST_CASE("a mixture has a gradient for a component that gives the value no mass") {
-  expect_edge([](In p) { return evenly(Bernoulli({.probs = p}), p).log_prob(1); }, {0.0, 0.4}, std::log(0.2), {2.5, 2.5});
+  expect_edge([](In p) { return evenly(Bernoulli({.probs = p}), p).log_prob(1); }, {0.0, 0.4}, std::log(0.2),
+              {2.5, 2.5});
   expect_edge([](In p) { return evenly(Bernoulli({.probs = p}), p).log_prob(0); }, {1.0, 0.5}, -2 * log_2, {-2, -2});
-  expect_edge([](In z) { return evenly(Bernoulli({.logits = z}), z).log_prob(1); }, {-inf, 0.0}, -2 * log_2, {0.0, 0.5});
+  expect_edge([](In z) { return evenly(Bernoulli({.logits = z}), z).log_prob(1); }, {-inf, 0.0}, -2 * log_2,
+              {0.0, 0.5});
   expect_edge([](In rate) { return evenly(Poisson(rate), rate).log_prob(1); }, {0, 1}, -1 - log_2, {M_E, 0.0});
   expect_edge([](In p) { return evenly(Categorical({.probs = p}), p).log_prob(0); }, {{0, 2}, {1, 1}}, -2 * log_2,
               {{1.0, 0.0}, {0.5, -0.5}});
@@ -132,8 +134,11 @@ TEST_CASE("a category that is masked out adds nothing to an entropy or a diverge
   for (const double mask : {-1e9, -double{FLT_MAX}, -DBL_MAX, -inf}) {
     CAPTURE(mask);
     for (const bool by_probs : {false, true}) {
-      const auto from = [&](In z) { return Categorical(by_probs ? Chances{.probs = softmax(z)} : Chances{.logits = z}); };
-      expect_edge([&](In z) { return 2 * from(z).entropy(); }, {0.0, 1.0, mask}, 2 * entropy, {2 * slope, -2 * slope, 0.0});
+      const auto from = [&](In z) {
+        return Categorical(by_probs ? Chances{.probs = softmax(z)} : Chances{.logits = z});
+      };
+      expect_edge([&](In z) { return 2 * from(z).entropy(); }, {0.0, 1.0, mask}, 2 * entropy,
+                  {2 * slope, -2 * slope, 0.0});
       for (const double other : {0.0, mask}) {
         const auto kl = [&](In z) { return 2 * kl_divergence(from(z), from(constant({0.0, 0.0, other}, z))); };
         expect_edge(kl, {0.0, 1.0, mask}, 2 * (std::log(other == 0 ? 3 : 2) - entropy), {-2 * slope, 2 * slope, 0.0});

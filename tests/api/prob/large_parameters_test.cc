@@ -6,8 +6,10 @@
 #include <sstream>
 
 #include "reel/autograd/gradients.h"
+#include "reel/autograd/vmap.h"
 #include "reel/graph/trace.h"
 #include "reel/ops/arithmetic.h"
+#include "reel/ops/slicing.h"
 #include "reel/prob/continuous.h"
 #include "tests/api/prob/cases.h"
 #include "tests/support/expect.h"
@@ -40,7 +42,8 @@ void expect_fact(const Fact& fact, const std::function<Tensor(const List&)>& fun
         CAPTURE(i, j);
         // A slope that is lost in the value's own rounding, even if the input were to double, does not count.
         const double negligible = 1e-12 / std::max(std::abs(sizes[j]), 1.0);
-        expect_close(tensor(slopes[j], dtype), tensor(exact[at], dtype), Tolerance{rounding, negligible + 8 * leeway[at]});
+        expect_close(tensor(slopes[j], dtype), tensor(exact[at], dtype),
+                     Tolerance{rounding, negligible + 8 * leeway[at]});
       }
     }
   }
@@ -76,7 +79,8 @@ TEST_CASE("KL divergences keep their digits at large parameters", "[cpu]") {
     const auto first = std::ssize(all);
     for (const Tensor& parameter : other.tensors(dtype)) all.push_back(parameter);
     const auto kl = [&](const List& x) {
-      return kl_divergence(*fact.subject.with({x.begin(), x.begin() + first}), *other.with({x.begin() + first, x.end()}));
+      return kl_divergence(*fact.subject.with({x.begin(), x.begin() + first}),
+                           *other.with({x.begin() + first, x.end()}));
     };
     expect_fact(fact, kl, all, other.name == "Binomial" ? std::vector<size_t>{0, 2} : std::vector<size_t>{});
   }
@@ -91,6 +95,18 @@ TEST_CASE("narrow Betas diverge as the Normals that they approach") {
     expect_close(slope, f64(-0.5 / a), Tolerance{1e-11});
     expect_equal(kl(f64(a), f64(a)), f64(0));
   }
+}
+
+TEST_CASE("small and large concentrations may share a batch or a graph") {
+  const auto slope = grad([](const Tensor& a) { return prob::Beta(a, a).log_prob(0.5); });
+  // It is 2 digamma(2 a) - 2 digamma(a) - 2 log(2), which approaches 1 / (2 a); and its own slope -1 / (2 a^2).
+  const Tensor sizes = f64({1, 0x1p50}), expected = f64({2 - 2 * std::log(2), 0x1p-51});
+  constexpr Tolerance tight{1e-12};
+  expect_close(vmap(slope)(sizes), expected, tight);
+  expect_close(trace(vmap(slope))(sizes), expected, tight);
+  expect_close(trace(vmap(grad(slope)))(sizes), f64({M_PI * M_PI / 3 - 4, -0x1p-101}), tight);
+  const auto traced = trace(slope);
+  for (int i = 0; i < 2; ++i) expect_close(traced(sizes[i]), expected[i], tight);
 }
 
 TEST_CASE("a large concentration leaves far tails finite, and does not hide a small one") {
