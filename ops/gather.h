@@ -25,7 +25,8 @@ Tensor scatter_add(const Tensor& x, const Tensor& indices, const Tensor& updates
 /// The same, but an update replaces the element. Of repeated indices the last wins, and it alone gets a gradient.
 Tensor scatter(const Tensor& x, const Tensor& indices, const Tensor& updates, int64_t axis);
 
-/// The same, but the largest of an element and its updates stays, or a NaN. Tied ones share the gradient evenly.
+/// The same, but the largest of an element and its updates stays, or a NaN. Tied ones share the gradient evenly,
+/// but an element of -inf counts as empty, and leaves all of it to its updates.
 Tensor scatter_max(const Tensor& x, const Tensor& indices, const Tensor& updates, int64_t axis);
 
 /// `labels` with a new last axis, which is 1 at the label and 0 elsewhere. A negative label is an error.

@@ -17,7 +17,8 @@ struct CrossEntropyOptions {
   Reduction reduction = Reduction::mean;
   /// [classes]. The mean over labels divides by the sum of their weights.
   Tensor weight = {};
-  /// An example with this label has no loss and no gradient, and does not count in the mean. The mean of none is NaN.
+  /// An example with this label has no loss and no gradient, whatever its logits, and does not count in the mean. The
+  /// mean of none is NaN.
   int64_t ignore_index = -100;
   /// The share of the target that is spread evenly over all classes.
   double label_smoothing = 0;

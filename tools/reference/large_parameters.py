@@ -120,7 +120,7 @@ def label(case: Case) -> str:
 
 
 def parameters(case: Case) -> list[Any]:
-    return rounded(list(case[1:]))
+    return list(map(rounded, case[1:]))
 
 
 def log_prob(case: Case, value: Any) -> str:
