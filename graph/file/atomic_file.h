@@ -7,7 +7,7 @@
 
 namespace reel {
 
-/// Writes to a temporary file in the folder of `path`, which is removed again unless `commit` succeeds. A symbolic link
+/// Writes to a temporary file in the folder of `path`, of which nothing stays unless `commit` succeeds. A symbolic link
 /// is followed, and an earlier file passes on its permissions. An error says what the system refused; the caller adds
 /// the file's name.
 class AtomicFile {
@@ -24,8 +24,12 @@ class AtomicFile {
   void commit();
 
  private:
+  bool open_unnamed();
+  void open_named();
+  void give_name();
+
   std::filesystem::path target_;
-  std::filesystem::path temporary_;
+  std::filesystem::path temporary_;  // Empty while the file has no such name.
   int descriptor_ = -1;
 };
 

@@ -1,9 +1,13 @@
 // An entry is a line with the digest of the rest, a line with the length of the key, the key, and the value. It is
-// written under a name of its own and then renamed, so a reader sees all of one or none.
+// written as a draft and then renamed, so a reader sees all of one or none. A killed writer's draft serves the next.
 #include "reel/device/cuda/jit/disk_cache.h"
 
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <cstdlib>
 #include <fstream>
 
@@ -25,6 +29,13 @@ std::filesystem::path default_folder() {
 std::string digest_line(std::string_view rest) { return message("{:016x}\n", digest(rest)); }
 
 std::string key_lines(std::string_view key) { return message("{}\n{}", key.size(), key); }
+
+// Whether no other process is writing the open draft, or has renamed it.
+bool claim(int descriptor, const std::string& draft) {
+  struct stat opened{}, named{};
+  return (flock(descriptor, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) && fstat(descriptor, &opened) == 0 &&
+         stat(draft.c_str(), &named) == 0 && opened.st_ino == named.st_ino;
+}
 
 }  // namespace
 
@@ -58,14 +69,17 @@ void DiskCache::store(std::string_view key, std::string_view value) const {
   if (folder_.empty()) return;
   std::error_code error;
   std::filesystem::create_directories(folder_, error);
-  std::string draft = file_for(key).string() + ".XXXXXX";
-  const int descriptor = mkstemp(draft.data());
-  if (descriptor < 0) return;
   const std::string rest = key_lines(key).append(value);
-  const std::string entry = digest_line(rest) + rest;
-  const bool written = write(descriptor, entry.data(), entry.size()) == std::ssize(entry);
-  if (close(descriptor) == 0 && written) std::filesystem::rename(draft, file_for(key), error);
-  std::filesystem::remove(draft, error);  // If it is still there.
+  const std::string entry = digest_line(rest) + rest, draft = file_for(key).string() + ".draft";
+  const int descriptor = open(draft.c_str(), O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+  if (descriptor < 0) return;
+  if (claim(descriptor, draft)) {
+    const bool written =
+        ftruncate(descriptor, 0) == 0 && write(descriptor, entry.data(), entry.size()) == std::ssize(entry);
+    if (written) std::filesystem::rename(draft, file_for(key), error);
+    if (!written || error) std::filesystem::remove(draft, error);
+  }
+  close(descriptor);
 }
 
 }  // namespace reel::cuda

@@ -55,6 +55,14 @@ TEST_CASE_METHOD(Cached, "a damaged entry is missed, and then replaced") {
   CHECK(only_file() == file);
 }
 
+TEST_CASE_METHOD(Cached, "the draft of a killed writer does not stay") {
+  cache.store("key", value + "and more");
+  fs::rename(only_file(), only_file().string() + ".draft");
+  cache.store("key", value);
+  CHECK(cache.find("key") == value);
+  CHECK(only_file().extension().empty());
+}
+
 TEST_CASE("a kernel cache that cannot be written stays empty") {
   for (const char* path : {"/dev/null/kernels", ""}) {
     cuda::DiskCache(path).store("key", "code");
