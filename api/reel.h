@@ -29,6 +29,7 @@
 #include "reel/graph/control_flow.h"
 #include "reel/graph/graph_function.h"
 #include "reel/graph/trace.h"
+#include "reel/io/bytes.h"
 #include "reel/io/checkpoint.h"
 #include "reel/io/csv.h"
 #include "reel/io/dlpack.h"

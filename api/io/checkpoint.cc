@@ -54,20 +54,35 @@ void check_version(const Metadata& metadata) {
   }
 }
 
-// The tensors, on the CPU, with a tied one under each of its keys.
-StateDict read_values(const std::filesystem::path& path) {
+// What a file holds for some objects and for the generators: on the CPU, with a tied tensor under each of its keys.
+struct Saved {
+  StateDict values = {};
+  bool has_other_objects = false;
+};
+
+Saved read_values(const std::filesystem::path& path, const Keys& keys) {
   const safetensors::File file(path);
   check_version(file.metadata());
-  StateDict values = file.tensors(Device::cpu(), /*may_share_pages=*/true);
+  std::map<std::string, std::string> places;  // For each key, the one under which its tensor is stored.
+  for (const safetensors::Entry& entry : file.entries()) places[entry.name] = entry.name;
   for (const auto& [key, stored_as] : file.metadata()) {
     if (!key.starts_with(tie_prefix)) continue;
     const std::string tied = key.substr(tie_prefix.size());
-    const auto stored = values.find(stored_as);
-    if (stored == values.end() || !values.emplace(tied, stored->second).second) {
+    if (!places.contains(stored_as) || !places.emplace(tied, places.at(stored_as)).second) {
       fail("it ties {} to {}, so it must hold the second and not the first", excerpt(tied), excerpt(stored_as));
     }
   }
-  return values;
+  const auto is_of_another = [&](const auto& place) {
+    const std::string_view object = object_of(place.first);
+    return object != random_object && !keys.objects.contains(object);
+  };
+  Saved saved{.has_other_objects = std::erase_if(places, is_of_another) > 0};
+  std::set<std::string> needed;
+  for (const auto& [key, stored_as] : places) needed.insert(stored_as);
+  const StateDict stored =
+      file.tensors(Device::cpu(), {}, [&](const std::string& key) { return needed.contains(key); });
+  for (const auto& [key, stored_as] : places) saved.values[key] = stored.at(stored_as);
+  return saved;
 }
 
 // A GPU that is not here is passed over. One that is in use, and that the file lacks, goes on from the CPU's state.
@@ -114,18 +129,11 @@ void save_checkpoint(const std::filesystem::path& path, const std::vector<Checkp
 }
 
 void load_checkpoint(const std::filesystem::path& path, const std::vector<CheckpointPart>& objects) {
-  const StateDict saved = reading("load_checkpoint", path, [&] { return read_values(path); });
   Keys keys = keys_of(objects);
-  StateDict values;
-  bool takes_all = true;
-  for (const auto& [key, value] : saved) {
-    if (keys.objects.contains(object_of(key))) {
-      values.emplace(key, value);
-    } else if (object_of(key) != random_object) {
-      takes_all = false;
-    }
-  }
-  if (takes_all) add_generators(saved, keys.variables, values);
+  const Saved saved = reading("load_checkpoint", path, [&] { return read_values(path, keys); });
+  StateDict values = saved.values;
+  std::erase_if(values, [](const auto& entry) { return object_of(entry.first) == random_object; });
+  if (!saved.has_other_objects) add_generators(saved.values, keys.variables, values);
   restore(keys.variables, values, {}, message("load_checkpoint: '{}'", path.string()));
 }
 

@@ -31,8 +31,13 @@ struct CsvOptions {
   /// What an empty cell, or one such as NA, stands for. Without this it is an error.
   std::optional<double> missing = {};
 
-  /// A number that does not fit is an error, as a fraction is for an integer dtype.
+  /// A number that does not fit is an error, as a fraction is for an integer dtype. So are two different integers of a
+  /// column that would be rounded to the same value.
   DType dtype = DType::f32;
+
+  /// Whether rows such as `,,`, which a spreadsheet saves for its empty rows, are left out. Otherwise their values are
+  /// missing. Blank lines are always left out.
+  bool skip_empty_rows = false;
 };
 
 struct Table {

@@ -2,15 +2,16 @@
 
 #include <zlib.h>
 
+#include <algorithm>
 #include <array>
 #include <memory>
 #include <optional>
-#include <system_error>
 
 #include "reel/core/default_device.h"
 #include "reel/core/tensor_memory.h"
 #include "reel/io/file/contents.h"
 #include "reel/io/file/elements.h"
+#include "reel/io/file/room.h"
 
 namespace reel::io {
 namespace {
@@ -18,11 +19,14 @@ namespace {
 // The bytes of a file, unpacked if it is gzipped.
 class Reader {
  public:
-  explicit Reader(const std::filesystem::path& path) : path_(path) {
-    require_plain_file(path);
-    file_.reset(gzopen(path.c_str(), "rbe"));
+  explicit Reader(const std::filesystem::path& path) : packed_(path), file_(gzopen(path.c_str(), "rbe"), gzclose) {
     if (!file_) fail_with_errno();
   }
+
+  void require_unchanged() const { packed_.require_unchanged(); }
+
+  /// A bound on all the bytes, which takes no unpacking.
+  uint64_t most_bytes() const { return packed_.size() * (gzdirect(file_.get()) != 0 ? 1 : max_deflate_ratio); }
 
   /// Returns the number of bytes read, which is less than was asked for only at the end.
   size_t read(void* bytes, size_t most) {
@@ -38,12 +42,7 @@ class Reader {
   /// The number of bytes left. Counting may stop once it is above `limit`.
   size_t remaining(size_t limit) {
     const z_off_t position = gztell(file_.get());
-    if (gzdirect(file_.get()) != 0) {
-      std::error_code error;
-      const uintmax_t size = std::filesystem::file_size(path_, error);
-      if (error) fail("{}", error.message());
-      return size - static_cast<size_t>(position);
-    }
+    if (gzdirect(file_.get()) != 0) return packed_.size() - static_cast<size_t>(position);
     // The size that gzip records is modulo 2^32 and may be false, so only unpacking tells.
     std::array<uint8_t, 1 << 15> discarded{};
     size_t total = 0;
@@ -54,8 +53,8 @@ class Reader {
   }
 
  private:
-  std::filesystem::path path_;
-  std::unique_ptr<gzFile_s, int (*)(gzFile)> file_{nullptr, gzclose};
+  InputFile packed_;
+  std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
 };
 
 std::optional<DType> dtype_of_code(uint8_t code) {
@@ -96,12 +95,14 @@ Tensor load_idx(const std::filesystem::path& path) {
   return reading("load_idx", path, [&] {
     Reader reader(path);
     const TensorSpec spec = read_header(reader);
+    require_room(std::min<uint64_t>(spec.bytes(), reader.most_bytes()));
     if (const size_t found = reader.remaining(spec.bytes()); found != spec.bytes()) {
       fail("its header promises {} in {} bytes, but {} follow", spec, spec.bytes(),
            found < spec.bytes() ? message("only {}", found) : "more");
     }
     Tensor raw = allocate(spec);
     if (reader.read(raw.node().data, spec.bytes()) < spec.bytes()) fail("it changed while it was being read");
+    reader.require_unchanged();
     return placed_on(decode(std::move(raw), {.big_endian = true}), default_device());
   });
 }

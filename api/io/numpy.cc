@@ -5,6 +5,7 @@
 #include "reel/core/default_device.h"
 #include "reel/core/tensor_memory.h"
 #include "reel/io/file/contents.h"
+#include "reel/io/file/room.h"
 #include "reel/io/numpy/header.h"
 #include "reel/io/numpy/zip.h"
 
@@ -22,15 +23,19 @@ std::string context_of(const std::string& name) { return "array " + excerpt(name
   fail("its header promises {} in {} bytes, but {} follow", spec, spec.bytes(), found);
 }
 
-Tensor unpack(zip::Reader& archive, const zip::Member& member) {
-  zip::Reader::Stream trial(archive, member);
+numpy::Header header_of(zip::Reader& archive, const zip::Member& member) {
   std::string start(std::min<uint64_t>(member.size, numpy::max_header_bytes), 0);
-  trial.read(std::as_writable_bytes(std::span(start)));
+  zip::Reader::Stream(archive, member).read(std::as_writable_bytes(std::span(start)));
   if (!start.starts_with(numpy::magic)) fail("it is not a .npy file, so this archive is not NumPy's");
-  const numpy::Header header = numpy::parse_header(start);
+  numpy::Header header = numpy::parse_header(start);
   if (header.spec.bytes() != member.size - header.bytes) fail_for_size(header.spec, member.size - header.bytes);
+  return header;
+}
+
+Tensor unpack(zip::Reader& archive, const zip::Member& member, const numpy::Header& header) {
   if (member.size / trusted_expansion > member.packed_size) {
-    trial.skip(member.size - start.size());
+    zip::Reader::Stream trial(archive, member);
+    trial.skip(member.size);
     trial.finish();
   }
 
@@ -45,8 +50,8 @@ Tensor unpack(zip::Reader& archive, const zip::Member& member) {
 // `chosen` is null for all of them.
 StateDict load_arrays(const std::filesystem::path& path, const std::vector<std::string>* chosen) {
   return reading("load_npz", path, [&] {
-    const Contents contents = open_contents(path);
-    zip::Reader archive(contents.bytes);
+    const InputFile file(path);
+    zip::Reader archive(file);
     std::map<std::string, const zip::Member*> members;
     std::vector<std::string> all;
     for (const zip::Member& member : archive.members()) {
@@ -54,11 +59,20 @@ StateDict load_arrays(const std::filesystem::path& path, const std::vector<std::
           member.name.substr(0, member.name.size() - (member.name.ends_with(extension) ? extension.size() : 0)));
       if (!members.emplace(all.back(), &member).second) fail("it holds {} twice", excerpt(all.back()));
     }
-    StateDict arrays;
+    std::map<std::string, numpy::Header> headers;
     for (const std::string& name : chosen ? *chosen : all) {
       if (!members.contains(name)) fail("it has no array {}, only {}", excerpt(name), excerpts(all));
-      arrays[name] = in_context(context_of(name), [&] { return unpack(archive, *members.at(name)); });
+      headers.emplace(name, in_context(context_of(name), [&] { return header_of(archive, *members.at(name)); }));
     }
+    uint64_t bytes = 0;
+    for (const auto& [name, header] : headers) bytes += decoded_bytes(header.spec, header.encoding);
+    require_room(bytes, default_device());
+
+    StateDict arrays;
+    for (const auto& [name, header] : headers) {
+      arrays[name] = in_context(context_of(name), [&] { return unpack(archive, *members.at(name), header); });
+    }
+    file.require_unchanged();
     return arrays;
   });
 }
@@ -67,12 +81,14 @@ StateDict load_arrays(const std::filesystem::path& path, const std::vector<std::
 
 Tensor load_npy(const std::filesystem::path& path) {
   return reading("load_npy", path, [&] {
-    const Contents contents = open_contents(path);
-    const numpy::Header header = numpy::parse_header(contents.bytes);
+    const InputFile file(path);
+    const numpy::Header header = numpy::parse_header(file.text(0, numpy::max_header_bytes));
     // More may follow: a program can save several arrays to one open file, and NumPy then loads the first.
-    const std::string_view data = contents.bytes.substr(header.bytes);
-    if (data.size() < header.spec.bytes()) fail_for_size(header.spec, data.size());
-    return placed_on(decode(header.spec, data, header.encoding), default_device());
+    if (const uint64_t rest = file.size() - header.bytes; rest < header.spec.bytes()) fail_for_size(header.spec, rest);
+    require_room(decoded_bytes(header.spec, header.encoding));
+    const Tensor array = decode(header.spec, header.encoding, file, header.bytes);
+    file.require_unchanged();
+    return placed_on(array, default_device());
   });
 }
 

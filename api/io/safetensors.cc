@@ -6,8 +6,7 @@
 namespace reel::io {
 
 StateDict load_safetensors(const std::filesystem::path& path, const SafetensorsOptions& options) {
-  return reading("load_safetensors", path,
-                 [&] { return safetensors::File(path).tensors(default_device(), options.memory_map); });
+  return reading("load_safetensors", path, [&] { return safetensors::File(path).tensors(default_device(), options); });
 }
 
 Metadata load_safetensors_metadata(const std::filesystem::path& path) {

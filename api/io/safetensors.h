@@ -13,9 +13,10 @@ namespace reel::io {
 using Metadata = std::map<std::string, std::string>;
 
 struct SafetensorsOptions {
-  /// Whether tensors on the CPU may share the file's pages. The file can then be deleted, or replaced as Reel's own
-  /// saves replace it, but nothing may write into it while they live. Variables and other devices always take copies.
-  bool memory_map = true;
+  /// Whether tensors on the CPU share the file's pages, so that only what is used is read. The file can then be
+  /// deleted, or replaced as Reel's own saves replace it, but nothing may write into it while they live, as `cp` does.
+  /// Variables and other devices always take copies.
+  bool memory_map = false;
 };
 
 /// The tensors of a file, on the default device. U16 widens to i32, and U32 and U64 load as i64. The whole header is

@@ -87,7 +87,7 @@ Inputs npz_seeds() {
 // The first two bytes choose the options.
 Inputs csv_seeds() {
   const std::string plain(2, 0);
-  return {plain + "a,b,c\n1.5,-2,3e2\n\"1,234.5\",nan,6\n",
+  return {plain + "a,b,c\n1.5,-2,3e2\n\"1,234.5\",nan,6\n1700000001,1e30,0\n1700001001,1,0\n",
           plain + "\ufeffTitle\r\n\r\n\"a\";b\r\n1,5;2\r\n;\r\n1.234,5;4", plain + "# a b\n 1  2\n# c\n3 4\n",
           "\x30\x01name\ta\tb\nx\t1\tNA\n\"y\n\"\t2\t3\n",
           plain + std::string("\xff\xfe"
@@ -106,6 +106,7 @@ void load_csv(const std::string& given) {
   if (first & 8) options.header = (second & 4) != 0;
   if (first & 16 && options.header != false) options.columns.emplace_back("a");
   if (first & 32) options.missing = 0;
+  options.skip_empty_rows = (second & 2) == 0;
   if (first & 64) options.columns.emplace_back(second & 3);
   if (first & 128) options.dtype = static_cast<DType>(second % 10);
   const io::Table table = io::load_csv(file_of(input.substr(2)), options);

@@ -110,6 +110,18 @@ def reel_reads_npy(folder: Path) -> None:
 
 
 @case
+def reel_reads_each_spelling_of_a_dtype(folder: Path) -> None:
+    letters = [order + letter for order in ("", "<", ">", "=", "|") for letter in np.typecodes["All"]]
+    for descr in [*np.sctypeDict, *letters]:
+        if np.dtype(descr).name not in [*DTYPES, *WIDENED]:
+            continue
+        with (folder / "a.npy").open("wb") as file:
+            np.lib.format.write_array_header_1_0(file, {"descr": descr, "fortran_order": False, "shape": (3,)})
+            file.write(np.array([0, 1, 100], descr).tobytes())
+        assert_loads(folder / "a.npy", {"array": np.load(folder / "a.npy")})
+
+
+@case
 def reel_refuses_other_arrays(folder: Path) -> None:
     for dtype, reason in ("O", "pickled"), ("complex64", "no dtype"), ("U3", "no dtype"), ("i4,f4", "records"):
         np.save(folder / "a.npy", np.zeros(2, dtype))

@@ -1,6 +1,7 @@
 #include "reel/io/csv/layout.h"
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "reel/io/csv/numbers.h"
 #include "reel/io/csv/start.h"
@@ -48,6 +49,33 @@ void reject_split_numbers(Rows rows, const std::optional<Row>& header, bool has_
   }
 }
 
+// Finds the columns of a header by their names.
+class NameIndex {
+ public:
+  explicit NameIndex(const Row& header) : header_(header) {
+    for (size_t i = 0; i < header.cells.size(); ++i) {
+      if (const auto [entry, is_new] = positions_.emplace(name_in(header[i]), i); !is_new) entry->second = several;
+    }
+  }
+
+  size_t position_of(const std::string& name) const {
+    const auto found = positions_.find(name);
+    if (found == positions_.end()) {
+      fail("line {} has no column {}, only {}", header_.line, excerpt(name),
+           excerpts({header_.cells.begin(), header_.cells.end()}));
+    }
+    if (found->second == several) {
+      fail("line {} has two columns called {}; choose one by its position", header_.line, excerpt(name));
+    }
+    return found->second;
+  }
+
+ private:
+  static constexpr size_t several = SIZE_MAX;
+  const Row& header_;
+  std::unordered_map<std::string, size_t> positions_;
+};
+
 // A spreadsheet also saves the empty columns beside a table, which are left out.
 void choose_columns(const std::optional<Row>& header, const CsvOptions& options, Layout& layout) {
   std::vector<Row> sample = sample_of(layout.data);
@@ -64,14 +92,11 @@ void choose_columns(const std::optional<Row>& header, const CsvOptions& options,
   for (size_t i = 0; i < width; ++i) {
     if (layout.known[i] && options.columns.empty()) layout.columns.push_back(i);
   }
+  std::optional<NameIndex> names;
   for (const auto& column : options.columns) {
     if (const auto* name = std::get_if<std::string>(&column)) {
-      const std::optional<size_t> position = position_of(*name, *header);
-      if (!position) {
-        fail("line {} has no column {}, only {}", header->line, excerpt(*name),
-             excerpts({header->cells.begin(), header->cells.end()}));
-      }
-      layout.columns.push_back(*position);
+      if (!names) names.emplace(*header);
+      layout.columns.push_back(names->position_of(*name));
     } else {
       const int64_t position = std::get<int64_t>(column);
       if (position < 0 || std::cmp_greater_equal(position, width)) {
@@ -121,10 +146,12 @@ Layout find_layout(std::string_view text, const CsvOptions& options) {
   const Start start = find_start(rows, options);
   const std::vector<Row> sample = sample_of(start.data);
   if (!start.header && sample.empty()) fail("it holds no table");
+  const bool has_text_above = !sample.empty() && sample_of(rows)[0].line < sample[0].line;
   if (!delimiter && !sample.empty() && options.decimal_mark != '.') {
-    reject_split_numbers(start.data, start.header, sample_of(rows)[0].line < sample[0].line);
+    reject_split_numbers(start.data, start.header, has_text_above);
   }
   Layout layout{start.data};
+  if (has_text_above && !start.header) layout.data.skip_empty_rows();  // They set a title apart.
   choose_columns(start.header, options, layout);
   layout.decimal_mark = options.decimal_mark ? *options.decimal_mark : find_decimal_mark(layout);
   return layout;

@@ -46,12 +46,19 @@ std::string Row::describe(size_t column) const {
 
 bool Rows::next(Row& row) {
   while (!at_end()) {
-    const bool opens_quote = rest_.starts_with('"');
     read_row(row);
     if (row.extent() > 0) return true;
-    if (keeps_empty_cells && (row.cells.size() > 1 || opens_quote)) return true;
+    if (keeps_empty_cells && (row.cells.size() > 1 || row.has_quotes)) return true;
   }
   return false;
+}
+
+void Rows::skip_empty_rows() {
+  Row row;
+  for (Rows ahead = *this; !ahead.at_end(); *this = ahead) {
+    ahead.read_row(row);
+    if (row.extent() > 0) return;
+  }
 }
 
 std::string_view Rows::skip_line() {
@@ -63,7 +70,7 @@ std::string_view Rows::skip_line() {
 void Rows::read_row(Row& row) {
   row.line = line_;
   row.cells.clear();
-  row.is_unclosed = false;
+  row.is_unclosed = row.has_quotes = false;
   row.is_comment = rest_.starts_with('#') && (rest_.size() == 1 || rest_[1] == ' ' || ends_line(rest_[1]));
   if (row.is_comment) rest_.remove_prefix(1);
   row.cells.push_back(read_cell(row));
@@ -77,6 +84,7 @@ void Rows::read_row(Row& row) {
 std::string_view Rows::read_cell(Row& row) {
   skip_spaces();
   if (!rest_.starts_with('"') || row.is_comment) return trimmed(read_until(delimiter));
+  row.has_quotes = true;
   const std::string_view start = rest_;
   if (const size_t close = closing_quote(start); close != npos) {
     int64_t breaks = 0;

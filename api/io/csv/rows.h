@@ -27,6 +27,9 @@ struct Row {
 
   /// Whether its last cell opens a quote that nothing closes.
   bool is_unclosed = false;
+
+  /// Whether any of its cells is in quotes.
+  bool has_quotes = false;
 };
 
 /// A position in a text. A copy goes on by itself.
@@ -41,6 +44,9 @@ class Rows {
 
   /// Reads the next row that has something in a cell. Returns false at the end.
   bool next(Row& row);
+
+  /// Passes over the rows ahead that have nothing in any cell.
+  void skip_empty_rows();
 
   /// Passes over a line, whatever quotes it holds, and returns it.
   std::string_view skip_line();

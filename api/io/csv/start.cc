@@ -1,6 +1,7 @@
 #include "reel/io/csv/start.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "reel/io/csv/numbers.h"
 #include "reel/io/file/contents.h"
@@ -9,17 +10,21 @@ namespace reel::io::csv {
 namespace {
 
 using Columns = std::vector<size_t>;
+using Names = std::unordered_set<std::string>;
 
 constexpr size_t sample_rows = 100;
 
 // The header is the first row with one of the names, unless a row soon after it has more of them.
-Start start_at_names(Rows rows, const std::vector<std::string>& names) {
+Start start_at_names(Rows rows, const Names& names) {
   Start best{{}, rows};
   int64_t most = 0;
   Row row;
   for (size_t seen = 0; seen < sample_rows && most < std::ssize(names) && rows.next(row); ++seen) {
-    const int64_t count =
-        std::ranges::count_if(names, [&](const auto& name) { return position_of(name, row).has_value(); });
+    Names found;
+    for (const std::string_view cell : row.cells) {
+      if (std::string name = name_in(cell); names.contains(name)) found.insert(std::move(name));
+    }
+    const int64_t count = std::ssize(found);
     if (count > most || (most == 0 && (!best.header || row.filled() > best.header->filled()))) best = {row, rows};
     most = std::max(most, count);
   }
@@ -117,26 +122,16 @@ Start start_as_told(Rows rows, const Columns& chosen, const CsvOptions& options)
 }  // namespace
 
 Start find_start(Rows rows, const CsvOptions& options) {
-  std::vector<std::string> names;
+  Names names;
   Columns positions;
   for (const auto& column : options.columns) {
-    if (const auto* name = std::get_if<std::string>(&column)) names.push_back(*name);
+    if (const auto* name = std::get_if<std::string>(&column)) names.insert(*name);
     if (const auto* position = std::get_if<int64_t>(&column)) positions.push_back(*position);
   }
   if (options.header == false) return {{}, rows};
   if (!names.empty()) return start_at_names(rows, names);
   return options.header || options.skip_lines ? start_as_told(rows, positions, options)
                                               : start_at_numbers(rows, positions);
-}
-
-std::optional<size_t> position_of(const std::string& name, const Row& header) {
-  const auto matches = [&](std::string_view cell) { return name_in(cell) == name; };
-  const auto found = std::ranges::find_if(header.cells, matches);
-  if (found == header.cells.end()) return {};
-  if (std::any_of(found + 1, header.cells.end(), matches)) {
-    fail("line {} has two columns called {}; choose one by its position", header.line, excerpt(name));
-  }
-  return found - header.cells.begin();
 }
 
 std::vector<Row> sample_of(Rows rows) {

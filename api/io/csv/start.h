@@ -17,9 +17,6 @@ struct Start {
 
 Start find_start(Rows rows, const CsvOptions& options);
 
-/// The column of this name. Two of them are an error.
-std::optional<size_t> position_of(const std::string& name, const Row& header);
-
 /// The first rows that are not comments, by which the whole table is judged.
 std::vector<Row> sample_of(Rows rows);
 

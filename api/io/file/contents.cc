@@ -1,67 +1,8 @@
 #include "reel/io/file/contents.h"
 
-#include <fcntl.h>
 #include <iconv.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include <cerrno>
-#include <system_error>
 
 namespace reel::io {
-namespace {
-
-constexpr size_t most_bytes_read = 1 << 16;
-
-void require_regular(const struct stat& status) {
-  if (S_ISDIR(status.st_mode)) fail("it is a folder");
-  if (!S_ISREG(status.st_mode)) fail("it is a pipe or a device; save the data to a file first");
-}
-
-struct Descriptor {
-  int number;
-  ~Descriptor() {
-    if (number >= 0) ::close(number);
-  }
-};
-
-Contents read_all(const Descriptor& file, size_t size) {
-  const auto buffer = std::make_shared<std::vector<char>>(size);
-  for (size_t done = 0; done < size;) {
-    const ssize_t count = ::read(file.number, buffer->data() + done, size - done);
-    if (count == 0) fail("it changed while it was being read");
-    if (count < 0 && errno != EINTR) fail_with_errno();
-    if (count > 0) done += count;
-  }
-  return {{buffer->data(), size}, buffer};
-}
-
-Contents map_all(const Descriptor& file, size_t size) {
-  void* address = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number, 0);
-  if (address == MAP_FAILED) fail_with_errno();
-  return {{static_cast<const char*>(address), size}, {address, [size](void* start) { ::munmap(start, size); }}};
-}
-
-}  // namespace
-
-void fail_with_errno() { fail("{}", std::generic_category().message(errno)); }
-
-void require_plain_file(const std::filesystem::path& path) {
-  struct stat status{};
-  if (::stat(path.c_str(), &status) != 0) fail_with_errno();
-  require_regular(status);
-}
-
-Contents open_contents(const std::filesystem::path& path) {
-  // Without O_NONBLOCK, opening a pipe would wait for a writer.
-  const Descriptor file{::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC)};
-  struct stat status{};
-  if (file.number < 0 || ::fstat(file.number, &status) != 0) fail_with_errno();
-  require_regular(status);
-  const auto size = static_cast<size_t>(status.st_size);
-  return size > most_bytes_read ? map_all(file, size) : read_all(file, size);
-}
 
 void reject_other_formats(std::string_view bytes) {
   static constexpr std::pair<std::string_view, std::string_view> formats[] = {

@@ -1,8 +1,7 @@
-// The bytes of a file, and errors that name it.
+// What a file's bytes are, and errors that quote them and name the file.
 #pragma once
 
 #include <filesystem>
-#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -12,22 +11,10 @@
 
 namespace reel::io {
 
-/// The bytes are read-only, are aligned for every dtype, and last as long as `keeper`.
-struct Contents {
-  std::string_view bytes;
-  std::shared_ptr<const void> keeper;
-};
-
-/// Maps a file of more than 64 KiB, and reads a smaller one.
-Contents open_contents(const std::filesystem::path& path);
-
-/// Throws the errors of `open_contents` for a missing file, a folder, a pipe or a device.
-void require_plain_file(const std::filesystem::path& path);
-
-[[noreturn]] void fail_with_errno();
-
-/// Throws, and says what to do, if the bytes are of a kind that is often given in the place of another.
+/// Throws, and says what to do, if the bytes are of a kind that is often given in the place of another. The first
+/// `telling_bytes` are enough.
 void reject_other_formats(std::string_view bytes);
+inline constexpr size_t telling_bytes = 64;
 
 /// Someone else's text as a message quotes it: escaped, and cut short if it is long.
 std::string excerpt(std::string_view text);

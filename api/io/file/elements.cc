@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
 
 #include "reel/core/fail.h"
 #include "reel/core/tensor_memory.h"
@@ -45,10 +44,14 @@ Tensor decode(Tensor raw, Encoding encoding) {
   return raw;
 }
 
-Tensor decode(const TensorSpec& spec, std::string_view bytes, Encoding encoding) {
+Tensor decode(const TensorSpec& spec, Encoding encoding, const InputFile& file, uint64_t offset) {
   Tensor raw = allocate(spec);
-  if (spec.size() > 0) std::memcpy(raw.node().data, bytes.data(), spec.bytes());
+  file.read(offset, bytes_of(raw));
   return decode(std::move(raw), encoding);
+}
+
+uint64_t decoded_bytes(const TensorSpec& spec, Encoding encoding) {
+  return spec.bytes() * (encoding.is_unsigned && spec.dtype != DType::i64 ? 2 : 1);
 }
 
 Tensor packed_on_host(const Tensor& tensor) {

@@ -3,9 +3,9 @@
 
 #include <cstddef>
 #include <span>
-#include <string_view>
 
 #include "reel/core/tensor.h"
+#include "reel/io/file/input_file.h"
 
 namespace reel::io {
 
@@ -19,8 +19,11 @@ struct Encoding {
 /// becomes 1. u16 widens to i32 and u32 to i64; u64 becomes i64, and a value of 2^63 or more is an error.
 Tensor decode(Tensor raw, Encoding encoding);
 
-/// The same from a copy of the bytes, which need no alignment.
-Tensor decode(const TensorSpec& spec, std::string_view bytes, Encoding encoding);
+/// The same for the elements that start at `offset` in a file.
+Tensor decode(const TensorSpec& spec, Encoding encoding, const InputFile& file, uint64_t offset);
+
+/// The size of what `decode` gives.
+uint64_t decoded_bytes(const TensorSpec& spec, Encoding encoding);
 
 /// The values in row-major memory on the CPU: the tensor itself if they lie so. No interceptor sees this.
 Tensor packed_on_host(const Tensor& tensor);

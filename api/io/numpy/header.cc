@@ -1,6 +1,7 @@
 #include "reel/io/numpy/header.h"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cstring>
 #include <optional>
@@ -11,16 +12,28 @@
 namespace reel::io::numpy {
 namespace {
 
+// NumPy's ways to spell a dtype. C's `long` and pointers have 64 bits, as on Linux.
 struct StoredType {
-  std::string_view code;
+  std::string_view code;     // The kind and the size.
+  std::string_view letters;  // Each of them stands for it.
+  std::array<std::string_view, 6> names;
   DType dtype;
   bool is_unsigned = false;
 };
 
 constexpr StoredType stored_types[] = {
-    {"b1", DType::boolean}, {"u1", DType::u8},        {"i1", DType::i8},        {"i2", DType::i16},
-    {"i4", DType::i32},     {"i8", DType::i64},       {"f2", DType::f16},       {"f4", DType::f32},
-    {"f8", DType::f64},     {"u2", DType::i16, true}, {"u4", DType::i32, true}, {"u8", DType::i64, true},
+    {"b1", "?", {"bool", "bool_"}, DType::boolean},
+    {"u1", "B", {"uint8", "ubyte"}, DType::u8},
+    {"i1", "b", {"int8", "byte"}, DType::i8},
+    {"i2", "h", {"int16", "short"}, DType::i16},
+    {"i4", "i", {"int32", "intc"}, DType::i32},
+    {"i8", "lqnp", {"int64", "long", "longlong", "intp", "int_", "int"}, DType::i64},
+    {"f2", "e", {"float16", "half"}, DType::f16},
+    {"f4", "f", {"float32", "single"}, DType::f32},
+    {"f8", "d", {"float64", "double", "float"}, DType::f64},
+    {"u2", "H", {"uint16", "ushort"}, DType::i16, true},
+    {"u4", "I", {"uint32", "uintc"}, DType::i32, true},
+    {"u8", "LQNP", {"uint64", "ulong", "ulonglong", "uintp", "uint"}, DType::i64, true},
 };
 
 // The tokens of the few Python literals that a header holds.
@@ -48,6 +61,7 @@ class Scanner {
   }
 
   std::string_view text() {
+    take("u");  // Python 2 could write it.
     const char quote = take("'") ? '\'' : (expect("\""), '"');
     const size_t end = rest_.find(quote);
     if (end == std::string_view::npos) reject();
@@ -81,8 +95,14 @@ class Scanner {
 
 Header describe(std::string_view descr, bool fortran_order, const Shape& shape) {
   const std::string_view code = descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
-  if (code.starts_with('O')) fail("it holds pickled Python objects, which Reel never loads; save an array of numbers");
-  const auto* type = std::ranges::find(stored_types, code, &StoredType::code);
+  if (code.starts_with('O') || code.starts_with("object")) {
+    fail("it holds pickled Python objects, which Reel never loads; save an array of numbers");
+  }
+  // A name takes no byte order.
+  const auto* type = std::ranges::find_if(stored_types, [&](const StoredType& known) {
+    if (code.size() < 2) return !code.empty() && known.letters.find(code) != std::string_view::npos;
+    return code == known.code || std::ranges::count(known.names, descr) > 0;
+  });
   if (type == std::end(stored_types)) {
     fail("Reel has no dtype {}; convert the array to bools, integers, or floats of up to 64 bits", excerpt(descr));
   }

@@ -4,28 +4,35 @@
 #include <array>
 
 #include "reel/io/file/contents.h"
+#include "reel/io/file/room.h"
 
 namespace reel::io::zip {
 namespace {
 
 const char* last_error(mz_zip_archive& archive) { return mz_zip_get_error_string(mz_zip_get_last_error(&archive)); }
 
-[[noreturn]] void fail_as_damaged() { fail("its data disagrees with its size or its checksum; get the file again"); }
-
 }  // namespace
 
-Reader::Reader(std::string_view bytes) : bytes_(bytes) {
-  // With miniz's own reader for memory, a deflate stream that is cut short would be waited on for ever.
-  archive_.m_pIO_opaque = &bytes_;
-  archive_.m_pRead = [](void* source, mz_uint64 offset, void* destination, size_t count) -> size_t {
-    const auto& all = *static_cast<std::string_view*>(source);
-    return offset < all.size() ? all.copy(static_cast<char*>(destination), count, offset) : 0;
+Reader::Reader(const InputFile& file) : file_(file) {
+  archive_.m_pIO_opaque = this;
+  archive_.m_pRead = [](void* self, mz_uint64 offset, void* destination, size_t most) -> size_t {
+    auto& reader = *static_cast<Reader*>(self);
+    if (offset >= reader.file_.size()) return 0;
+    const size_t count = std::min<uint64_t>(most, reader.file_.size() - offset);
+    try {
+      reader.file_.read(offset, {static_cast<std::byte*>(destination), count});
+      return count;
+    } catch (...) {
+      reader.read_error_ = std::current_exception();
+      return 0;
+    }
   };
-  if (!mz_zip_reader_init(&archive_, bytes.size(), MZ_ZIP_FLAG_DO_NOT_SORT_CENTRAL_DIRECTORY)) {
-    if (!bytes.starts_with("PK")) reject_other_formats(bytes);
+  if (!mz_zip_reader_init(&archive_, file.size(), MZ_ZIP_FLAG_DO_NOT_SORT_CENTRAL_DIRECTORY)) {
+    rethrow_read_error();
+    if (const std::string start = file.text(0, telling_bytes); !start.starts_with("PK")) reject_other_formats(start);
     fail("it is no ZIP archive, or is cut short: {}", last_error(archive_));
   }
-  uint64_t room = bytes.size();
+  uint64_t room = file.size();
   for (uint32_t index = 0; index < mz_zip_reader_get_num_files(&archive_); ++index) {
     mz_zip_archive_file_stat status;
     if (!mz_zip_reader_file_stat(&archive_, index, &status)) fail("it is damaged: {}", last_error(archive_));
@@ -40,14 +47,28 @@ Reader::Reader(std::string_view bytes) : bytes_(bytes) {
   }
 }
 
+void Reader::rethrow_read_error() const {
+  if (read_error_) std::rethrow_exception(read_error_);
+}
+
+void Reader::fail_as_damaged() const {
+  rethrow_read_error();
+  fail("its data disagrees with its size or its checksum; get the file again");
+}
+
 Reader::Stream::Stream(Reader& reader, const Member& member)
-    : state_(mz_zip_reader_extract_iter_new(&reader.archive_, member.index, 0), mz_zip_reader_extract_iter_free) {
+    : reader_(reader),
+      state_(mz_zip_reader_extract_iter_new(&reader.archive_, member.index, 0), mz_zip_reader_extract_iter_free) {
+  reader.rethrow_read_error();
   if (!state_) fail("it cannot be unpacked: {}", last_error(reader.archive_));
+  if (member.size / max_deflate_ratio > member.packed_size) reader.fail_as_damaged();
 }
 
 void Reader::Stream::read(std::span<std::byte> bytes) {
   if (bytes.empty()) return;
-  if (mz_zip_reader_extract_iter_read(state_.get(), bytes.data(), bytes.size()) != bytes.size()) fail_as_damaged();
+  if (mz_zip_reader_extract_iter_read(state_.get(), bytes.data(), bytes.size()) != bytes.size()) {
+    reader_.fail_as_damaged();
+  }
 }
 
 void Reader::Stream::skip(uint64_t count) {
@@ -59,7 +80,7 @@ void Reader::Stream::skip(uint64_t count) {
 void Reader::Stream::finish() {
   std::byte extra{};
   const bool ended = mz_zip_reader_extract_iter_read(state_.get(), &extra, 1) == 0;
-  if (!mz_zip_reader_extract_iter_free(state_.release()) || !ended) fail_as_damaged();
+  if (!mz_zip_reader_extract_iter_free(state_.release()) || !ended) reader_.fail_as_damaged();
 }
 
 Writer::Writer(const std::filesystem::path& path, bool compress)

@@ -9,10 +9,10 @@
 #include <memory>
 #include <span>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "reel/graph/file/atomic_file.h"
+#include "reel/io/file/input_file.h"
 
 namespace reel::io::zip {
 
@@ -25,8 +25,8 @@ struct Member {
 
 class Reader {
  public:
-  /// The bytes must outlive the reader.
-  explicit Reader(std::string_view bytes);
+  /// The file must outlive the reader.
+  explicit Reader(const InputFile& file);
 
   /// All but the folders.
   const std::vector<Member>& members() const { return members_; }
@@ -42,11 +42,16 @@ class Reader {
     void finish();
 
    private:
+    const Reader& reader_;
     std::unique_ptr<mz_zip_reader_extract_iter_state, mz_bool (*)(mz_zip_reader_extract_iter_state*)> state_;
   };
 
  private:
-  std::string_view bytes_;
+  void rethrow_read_error() const;
+  [[noreturn]] void fail_as_damaged() const;
+
+  const InputFile& file_;
+  std::exception_ptr read_error_;  // It may not pass through miniz, which is C.
   mz_zip_archive archive_{};
   std::unique_ptr<mz_zip_archive, mz_bool (*)(mz_zip_archive*)> closer_{&archive_, mz_zip_end};
   std::vector<Member> members_;
@@ -66,7 +71,7 @@ class Writer {
 
   AtomicFile file_;
   mz_uint level_;
-  std::exception_ptr write_error_;  // It may not pass through miniz, which is C.
+  std::exception_ptr write_error_;
   mz_zip_archive archive_{};
   std::unique_ptr<mz_zip_archive, mz_bool (*)(mz_zip_archive*)> closer_{&archive_, mz_zip_end};
 };

@@ -1,11 +1,11 @@
 #include "reel/io/safetensors/file.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "reel/core/tensor_memory.h"
 #include "reel/graph/file/atomic_file.h"
 #include "reel/io/file/elements.h"
+#include "reel/io/file/room.h"
 
 namespace reel::io::safetensors {
 namespace {
@@ -27,9 +27,10 @@ constexpr StoredType stored_types[] = {
 
 // An entry that agrees with its file.
 struct Stored {
+  std::string name;
   TensorSpec spec;
   Encoding encoding;
-  std::string_view bytes;
+  uint64_t offset;  // In the file.
 };
 
 std::string context_of(const std::string& name) { return "tensor " + excerpt(name); }
@@ -38,7 +39,7 @@ std::pair<uint64_t, uint64_t> range_of(const Entry& entry) {
   return {(*entry.data_offsets)[0], (*entry.data_offsets)[1]};
 }
 
-Stored check(const Entry& entry, std::string_view data) {
+Stored check(const Entry& entry, uint64_t data_start, uint64_t data_bytes) {
   const auto* type = std::ranges::find(stored_types, *entry.dtype, &StoredType::name);
   if (type == std::end(stored_types)) fail("Reel has no dtype {}; convert it first", excerpt(*entry.dtype));
   const TensorSpec spec = TensorSpec::row_major("its shape", *entry.shape, type->dtype);
@@ -46,58 +47,71 @@ Stored check(const Entry& entry, std::string_view data) {
   if (end < begin || end - begin != spec.bytes()) {
     fail("{}{} takes {} bytes, but its range is from {} to {}", type->name, spec.shape, spec.bytes(), begin, end);
   }
-  if (end > data.size()) {
-    fail("it ends at byte {} of the data, of which there are only {}; is the file cut short?", end, data.size());
+  if (end > data_bytes) {
+    fail("it ends at byte {} of the data, of which there are only {}; is the file cut short?", end, data_bytes);
   }
-  return {spec, {.is_unsigned = type->is_unsigned}, data.substr(begin, end - begin)};
+  return {entry.name, spec, {.is_unsigned = type->is_unsigned}, data_start + begin};
+}
+
+// The entries are in the order of their data, and must cover all of it.
+std::vector<Stored> check_all(const std::vector<Entry>& entries, uint64_t data_start, uint64_t data_bytes) {
+  std::vector<Stored> stored;
+  uint64_t covered = 0;
+  for (const Entry& entry : entries) {
+    in_context(context_of(entry.name), [&] {
+      Stored one = check(entry, data_start, data_bytes);
+      const auto [begin, end] = range_of(entry);
+      if (begin < covered) fail("its range overlaps that of {}", excerpt(stored.back().name));
+      if (begin > covered) fail("the {} bytes before it belong to no tensor", begin - covered);
+      covered = end;
+      stored.push_back(std::move(one));
+    });
+  }
+  if (covered < data_bytes) fail("its last {} bytes belong to no tensor", data_bytes - covered);
+  return stored;
 }
 
 bool is_usable_in_place(const Stored& stored) {
-  const bool aligned = reinterpret_cast<uintptr_t>(stored.bytes.data()) % itemsize(stored.spec.dtype) == 0;
+  const bool aligned = stored.offset % itemsize(stored.spec.dtype) == 0;
   return aligned && !stored.encoding.is_unsigned && stored.spec.dtype != DType::boolean;
 }
 
 }  // namespace
 
-File::File(const std::filesystem::path& path) : contents_(open_contents(path)) {
-  const std::string_view bytes = contents_.bytes;
+File::File(const std::filesystem::path& path) : file_(path) {
   uint64_t length = 0;
-  if (bytes.size() >= sizeof length) std::memcpy(&length, bytes.data(), sizeof length);
-  if (length == 0 || length > std::min(max_header_bytes, bytes.size() - sizeof length)) {
-    reject_other_formats(bytes);
+  if (file_.size() >= sizeof length) file_.read(0, std::as_writable_bytes(std::span(&length, 1)));
+  if (length == 0 || length > std::min(max_header_bytes, file_.size() - sizeof length)) {
+    reject_other_formats(file_.text(0, telling_bytes));
     fail("it is no safetensors file, or is cut short: it has {} bytes, and claims a header of {} (the limit is {})",
-         bytes.size(), length, max_header_bytes);
+         file_.size(), length, max_header_bytes);
   }
-  header_ = parse_header(bytes.substr(sizeof length, length));
+  header_ = parse_header(file_.text(sizeof length, length));
   std::ranges::stable_sort(header_.entries, {}, range_of);
-  data_ = bytes.substr(sizeof length + length);
+  data_start_ = sizeof length + length;
 }
 
-StateDict File::tensors(Device device, bool may_share_pages) const {
-  const std::vector<Entry>& entries = header_.entries;
-  std::vector<Stored> stored;
-  uint64_t covered = 0;
-  for (size_t i = 0; i < entries.size(); ++i) {
-    in_context(context_of(entries[i].name), [&] {
-      stored.push_back(check(entries[i], data_));
-      const auto [begin, end] = range_of(entries[i]);
-      if (begin < covered) fail("its range overlaps that of {}", excerpt(entries[i - 1].name));
-      if (begin > covered) fail("the {} bytes before it belong to no tensor", begin - covered);
-      covered = end;
-    });
+StateDict File::tensors(Device device, const SafetensorsOptions& options,
+                        const std::function<bool(const std::string&)>& wanted) const {
+  std::vector<Stored> stored = check_all(header_.entries, data_start_, file_.size() - data_start_);
+  if (wanted) std::erase_if(stored, [&](const Stored& one) { return !wanted(one.name); });
+  const std::shared_ptr<const std::byte> pages = options.memory_map ? file_.map() : nullptr;
+  const auto is_mapped = [&](const Stored& one) { return pages && is_usable_in_place(one); };
+  uint64_t bytes = 0;
+  for (const Stored& one : stored) {
+    if (!is_mapped(one) || device != Device::cpu()) bytes += decoded_bytes(one.spec, one.encoding);
   }
-  if (covered < data_.size()) fail("its last {} bytes belong to no tensor", data_.size() - covered);
+  require_room(bytes, device);
 
   StateDict tensors;
-  for (size_t i = 0; i < entries.size(); ++i) {
-    tensors[entries[i].name] = in_context(context_of(entries[i].name), [&] {
-      const Stored& one = stored[i];
-      const bool shares = (may_share_pages || device != Device::cpu()) && is_usable_in_place(one);
-      return placed_on(shares ? borrow_memory(one.spec, one.bytes.data(), contents_.keeper)
-                              : decode(one.spec, one.bytes, one.encoding),
+  for (const Stored& one : stored) {
+    tensors[one.name] = in_context(context_of(one.name), [&] {
+      return placed_on(is_mapped(one) ? borrow_memory(one.spec, pages.get() + one.offset, pages)
+                                      : decode(one.spec, one.encoding, file_, one.offset),
                        device);
     });
   }
+  file_.require_unchanged();
   return tensors;
 }
 

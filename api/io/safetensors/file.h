@@ -2,8 +2,10 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 
 #include "reel/io/file/contents.h"
+#include "reel/io/file/input_file.h"
 #include "reel/io/safetensors/header.h"
 
 namespace reel::io::safetensors {
@@ -13,14 +15,16 @@ class File {
   explicit File(const std::filesystem::path& path);
 
   const Metadata& metadata() const { return header_.metadata; }
+  const std::vector<Entry>& entries() const { return header_.entries; }
 
-  /// Checks every entry against the file, and then makes the tensors.
-  StateDict tensors(Device device, bool may_share_pages) const;
+  /// Checks every entry against the file, and then makes the tensors: all, or those whose names are `wanted`.
+  StateDict tensors(Device device, const SafetensorsOptions& options,
+                    const std::function<bool(const std::string&)>& wanted = {}) const;
 
  private:
-  Contents contents_;
+  InputFile file_;
   Header header_;  // With its entries in the order of their data.
-  std::string_view data_;
+  uint64_t data_start_ = 0;
 };
 
 void write(const std::filesystem::path& path, const StateDict& tensors, const Metadata& metadata);

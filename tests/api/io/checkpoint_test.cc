@@ -2,7 +2,9 @@
 #include "reel/io/checkpoint.h"
 
 #include <catch2/catch_test_macros.hpp>
+#include <cmath>
 
+#include "reel/graph/trace.h"
 #include "reel/io/safetensors.h"
 #include "reel/nn/linear.h"
 #include "reel/ops/creation.h"
@@ -97,6 +99,25 @@ TEST_CASE_METHOD(Scratch, "a checkpoint that does not fit lists every wrong key,
                 "missing: 'variable'"});
   expect_same(fitting.state_dict(), before);
   expect_equal(random::state(), stream);
+}
+
+TEST_CASE_METHOD(Scratch, "a value that its Variable's dtype would make infinite is refused, and nothing changes") {
+  for (const auto& [dtype, too_large] : {std::pair{DType::f16, 1e6}, {DType::bf16, -3.4e38}, {DType::f32, 1e39}}) {
+    const Variable first(tensor(1.0)), narrow(zeros({3}, dtype));
+    const Tensor values = tensor({0.5, too_large, 0.0}, DType::f64);
+    io::save_checkpoint(path, Variable(tensor(2.0)), Variable(values));
+    expect_error([&] { io::load_checkpoint(path, first, narrow); }, {"out of range: 'variable_2'", format_as(dtype)});
+    expect_equal(first, tensor(1.0));
+    expect_equal(narrow, zeros({3}, dtype));
+    const auto traced = trace([&](const Tensor& x) {
+      restore({{"w", narrow}}, {{"w", x}});
+      return x;
+    });
+    expect_error([&] { traced(values); }, {"whether 'w' fits", "convert it first"});
+
+    restore({{"w", narrow}}, {{"w", tensor({-INFINITY, NAN, 1e-60}, DType::f64)}});
+    expect_equal(narrow, tensor({-INFINITY, NAN, 0.0}, dtype));
+  }
 }
 
 TEST_CASE_METHOD(Scratch, "a checkpoint loads on other devices than its own") {

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "reel/ops/creation.h"
+#include "reel/ops/view.h"
 #include "tests/api/io/scratch.h"
 #include "tests/support/expect.h"
 
@@ -50,7 +51,7 @@ TEST_CASE_METHOD(Csv, "every way to save a table gives the clean file's result")
            "sep=;\na;b;c\n1.5;-2;3\n1234.5;0.25;6\n",
            "\"a\",\"b\",\"c\"\n\"1,5\",\"-2\",\"3\"\n\"1234,5\",\"0,25\",\"6\"\n",
            "a, b, c\n 1.5, -2 , 3\n\"1,234.5\", \"0.25\", 6\n",
-           "\na,b,c\n\n1.5,-2,3\n,,\n  \n1234.5,0.25,6\n\n",
+           "\na,b,c\n\n1.5,-2,3\n  \n1234.5,0.25,6\n,,\n\n,,\n",
            "Results, 2024\nTaken by \"hand\n\na;b;c\n1,5;-2;3\n1234,5;0,25;6\n",
            "Results,,\nYear,2024,\n,,\na,b,c\n1.5,-2,3\n1234.5,0.25,6\n",
            ",a,b,c,,\n,1.5,-2,3,,\n,1234.5,0.25,6,,\n",
@@ -157,5 +158,48 @@ TEST_CASE_METHOD(Csv, "what pandas writes for unnamed columns and for missing va
   expect_wrong("1,,3\n4,,6\n", "line 1, column 2", ".missing");
   expect_table("1,,3\n4,,6\n", tensor({{1.0, -1.0, 3.0}, {4.0, -1.0, 6.0}}), {}, {.missing = -1});
   expect_table("x\n1\n\"\"\n\n3\n", tensor({{1.0}, {-1.0}, {3.0}}), {"x"}, {.missing = -1});
-  expect_table("x,y\n1,2\n,\n3,4\n,\n", tensor({{1.0, 2.0}, {-1.0, -1.0}, {3.0, 4.0}}), {"x", "y"}, {.missing = -1});
+}
+
+TEST_CASE_METHOD(Csv, "a row of empty cells is missing values or an error, unless it is to be left out") {
+  const std::string text = "a,b\n,\n1,2\n3,4\n,\n";
+  const Tensor full_rows = tensor({{1.0, 2.0}, {3.0, 4.0}});
+  expect_table(text, tensor({{NAN, NAN}, {1.0F, 2.0F}, {3.0F, 4.0F}, {NAN, NAN}}), {"a", "b"}, {.missing = NAN});
+  expect_table(",\n1,2\n", tensor({{-1.0, -1.0}, {1.0, 2.0}}), {}, {.missing = -1});
+  expect_table("Title,\n,\n1,2\n3,4\n", full_rows, {}, {.missing = -1});
+  expect_table(text, full_rows, {"a", "b"}, {.skip_empty_rows = true});
+  expect_table(text, full_rows, {"a", "b"}, {.missing = NAN, .skip_empty_rows = true});
+  expect_wrong(text, "line 2 has only empty cells", ".missing");
+  expect_wrong("a;b\n1;2\n;\n3;4\n", "line 3", ".skip_empty_rows");
+  expect_wrong("y\n1\n\"\"\n3", "line 3", ".missing");
+  expect_wrong("y\n1\n \"\"\n", "line 3", ".missing");
+}
+
+TEST_CASE_METHOD(Csv, "different integers of a column never become equal") {
+  const std::string times = "t,x\n1700000001,1\n5,2\n1700000060,3\n";
+  expect_wrong(times, "line 4, column 1: '1700000060' and the '1700000001' of line 2", ".dtype");
+  expect_equal(load(times, {.dtype = DType::f64}).column("t"), tensor({1700000001, 5, 1700000060}, DType::f64));
+  expect_equal(load(times, {.columns = {"x"}}).column("x"), tensor({1.0, 2.0, 3.0}));
+  expect_wrong("t\n-16777217.0\n-1.6777216e7\n", "both be -16777216 in f32", ".dtype");
+  expect_wrong("2048\n2049\n", "in f16", ".dtype", {.dtype = DType::f16});
+  expect_wrong("256\n257\n", "in bf16", ".dtype", {.dtype = DType::bf16});
+  expect_wrong("9007199254740993\n9007199254740992\n", "in f64", ".dtype to i64", {.dtype = DType::f64});
+  expect_wrong("18446744073709551615\n18446744073709551614\n", "line 2", ".columns", {.dtype = DType::f64});
+  expect_wrong("1\n65519.9999\n", "does not fit f16", ".dtype", {.dtype = DType::f16});
+
+  // These are only rounded: they stay apart, were equal, are in two columns, or are no integers.
+  expect_table("1411778724,1411778725\n331449281,1.00000001e30\n331449281,1.00000002e30\n",
+               tensor({{1411778724.0F, 1411778725.0F}, {331449281.0F, 1e30F}, {331449281.0F, 1.00000002e30F}}), {});
+}
+
+TEST_CASE_METHOD(Csv, "a wide table's columns are chosen by name") {
+  constexpr int64_t width = 10'000;
+  io::CsvOptions options;
+  std::string header, row;
+  for (int64_t i = 0; i < width; ++i) {
+    header += "c" + std::to_string(i) + ",";
+    row += std::to_string(i) + ",";
+    options.columns.emplace_back("c" + std::to_string(width - 1 - i));
+  }
+  for (int i = 0; i < 7; ++i) header += "\n" + row;
+  expect_equal(load(header, options).values, broadcast_to(arange(width - 1.0, -1.0, -1.0), {7, width}));
 }

@@ -4,6 +4,7 @@
 #include <zlib.h>
 
 #include <catch2/catch_test_macros.hpp>
+#include <fstream>
 
 #include "reel/ops/creation.h"
 #include "reel/ops/view.h"
@@ -86,9 +87,20 @@ TEST_CASE_METHOD(Numpy, "load_npy reads each version, byte order and order of th
                full({1, 1}, 1.5));
 }
 
+// tests/interop tries all of NumPy's spellings.
+TEST_CASE_METHOD(Numpy, "load_npy reads a dtype's letter and its name") {
+  for (const char* descr : {"<d", "d", "=d", "float64", "double", "float"}) {
+    expect_equal(load(npy(dict(descr, "()"), raw(1.5))), tensor(1.5, DType::f64));
+  }
+  for (const char* descr : {"?", "|?", "bool"}) expect_equal(load(npy(dict(descr, "()"), "\1")), tensor(true));
+  expect_equal(load(npy(dict("float32", "()"), raw(1.5F))), tensor(1.5F));
+  expect_equal(load(npy(dict("b", "()"), "\xff")), tensor(-1, DType::i8));
+  expect_equal(load(npy(dict(">H", "()"), "\xff\1")), tensor(0xff01, DType::i32));
+}
+
 TEST_CASE_METHOD(Numpy, "load_npy refuses what is no array of numbers, or is cut short, before any allocation") {
   expect_wrong(npy(dict("|O", "(1,)"), "pickle"), "pickled Python objects");
-  for (const char* descr : {"<c8", "<U3", "<M8[ns]", "<f16", ""})
+  for (const char* descr : {"<c8", "<U3", "<M8[ns]", "<f16", "", "<", "g", "lq", ">float32"})
     expect_wrong(npy(dict(descr, "()"), ""), "has no dtype");
   expect_wrong(npy("{'descr': [('a', '<f4')]}", ""), "records");
   expect_wrong(npy(dict("<f8", "(1000000000000,)"), "abc"), "f64[1000000000000] in 8000000000000 bytes, but 3 follow");
@@ -131,6 +143,26 @@ TEST_CASE_METHOD(Numpy, "load_npz allocates nothing for a member that is not wha
   std::string damaged = contents_of(path);
   damaged[300] = 1;
   expect_error([&] { io::load_npz(holding(damaged)); }, {"array 'a'", "checksum"});
+}
+
+TEST_CASE_METHOD(Numpy, "load_npz refuses arrays that do not fit in memory together, before it unpacks any", "[cpu]") {
+  // Each of 1000 members claims 4 GB, packed in 4 MB. All but their common start is a hole in the file.
+  constexpr uint32_t packed_size = 4'000'000, size = 4'000'000'000;
+  const std::string header = npy(dict("<u2", "(2000000000,)"), "");
+  std::vector<std::string> names;
+  for (int i = 0; i < 1000; ++i) names.push_back(std::to_string(i));
+  const std::string small = zip_of(header + std::string(100'000, 0), header.size() + size, names);
+  std::string directory = small.substr(small.find("PK\1\2"));
+  for (size_t at = 0; directory.substr(at, 4) == "PK\1\2"; at += 46 + directory[at + 28]) {
+    directory.replace(at + 20, 4, raw(packed_size));
+  }
+  directory.replace(directory.size() - 6, 4, raw(size));  // Its own offset.
+  std::filesystem::resize_file(holding(small.substr(0, small.find("PK\1\2"))), size);
+  std::ofstream(path, std::ios::binary | std::ios::app) << directory;
+  expect_refusal([&] { io::load_npz(path); }, "needs at least 8000000000000 bytes of memory");
+
+  std::filesystem::resize_file(holding(npy(dict("<f8", "(1000000000000,)"), "")), 8'000'000'001'000);
+  expect_refusal([&] { io::load_npy(path); }, "needs at least 8000000000000 bytes of memory");
 }
 
 TEST_CASE_METHOD(Numpy, "a save of .npy or .npz that fails leaves the earlier file") {

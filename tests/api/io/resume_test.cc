@@ -72,13 +72,15 @@ TEST_CASE_METHOD(Scratch, "five steps, a checkpoint, and five more in a new proc
   }
 }
 
-TEST_CASE_METHOD(Scratch, "a process that is killed while it saves leaves the earlier checkpoint whole") {
+TEST_CASE_METHOD(Scratch,
+                 "a process that is killed while it saves leaves the earlier checkpoint whole, and no litter") {
   train({}, 5, false, path);
   const std::string earlier = contents_of(path);
   const int status = resume(path, false, "ulimit -c 0; ulimit -f 4; ");  // A signal ends it at that many blocks.
   CHECK(status == 128 + SIGXFSZ);
   CHECK((contents_of(path) == earlier));
   CHECK(resume(path, false) == 0);
+  CHECK(std::distance(std::filesystem::directory_iterator(folder.path()), {}) == 1);
 }
 
 TEST_CASE("a checkpoint of format 1 loads into each kind of object") {
@@ -89,7 +91,8 @@ TEST_CASE("a checkpoint of format 1 loads into each kind of object") {
   for (const io::CheckpointPart& object : objects) {
     for (const auto& [name, variable] : object.variables()) {
       CAPTURE(object.name(), name);
-      expect_equal(variable, full_like(variable, name.empty() ? 9 : name.size() + 1));
+      const bool is_newer = name == "epoch_layout";
+      expect_equal(variable, full_like(variable, is_newer ? 0 : name.empty() ? 9 : name.size() + 1));
     }
   }
 }

@@ -5,6 +5,7 @@
 
 #include "reel/core/memory.h"
 #include "reel/graph/trace.h"
+#include "reel/io/file/input_file.h"
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/creation.h"
 #include "reel/ops/view.h"
@@ -41,7 +42,7 @@ TEST_CASE_METHOD(Safetensors, "safetensors keeps the logical values of every dty
   const io::Metadata metadata{{"format", "pt"}, {"a \"b\"", "\n\\é\0"s}};
   io::save_safetensors(path, awkward_tensors(), metadata);
   expect_same(io::load_safetensors(path), awkward_tensors());
-  expect_same(io::load_safetensors(path, {.memory_map = false}), awkward_tensors());
+  expect_same(io::load_safetensors(path, {.memory_map = true}), awkward_tensors());
   CHECK(io::load_safetensors_metadata(path) == metadata);
 
   io::save_safetensors(path, {{"a", transpose(tensor({{1, 2}, {3, 4}}, DType::u8))}});
@@ -70,19 +71,30 @@ TEST_CASE_METHOD(Safetensors, "safetensors loads unaligned, 0-d, empty and unsig
   expect_equal(load(more, "\xff").at("a"), tensor(-1, DType::i8));
 }
 
+TEST_CASE_METHOD(Safetensors, "loaded tensors keep their values whatever is written into the file") {
+  const Tensor values = arange(100'000.0);
+  io::save_safetensors(path, {{"a", values}});
+  const Tensor loaded = io::load_safetensors(path).at("a");
+  const io::InputFile in_progress(path);
+  holding(std::string(file_size(path) + 1, 1));
+  expect_equal(loaded, values);
+  expect_error([&] { in_progress.require_unchanged(); }, {"changed while it was being read"});
+  holding("");
+  expect_equal(loaded, values);
+  expect_error([&] { in_progress.text(); }, {"changed while it was being read"});
+}
+
 TEST_CASE_METHOD(Safetensors, "mapped tensors take no memory, are never written, and outlive their file", "[cpu]") {
   const Tensor values = arange(100'000.0);
   io::save_safetensors(path, {{"a", values}, {"odd", ones({3}, DType::u8)}});
   const int64_t allocations = memory::stats().allocations;
-  Tensor mapped = io::load_safetensors(path).at("a");
+  Tensor mapped = io::load_safetensors(path, {.memory_map = true}).at("a");
   CHECK(memory::stats().allocations == allocations);
 
   io::save_safetensors(path, {{"a", -mapped}});
   expect_equal(mapped, values);
-  const Tensor copied = io::load_safetensors(path, {.memory_map = false}).at("a");
-  const Variable variable(io::load_safetensors(path).at("a"));
+  const Variable variable(io::load_safetensors(path, {.memory_map = true}).at("a"));
   holding("");  // This cuts the file itself short.
-  expect_equal(copied, -values);
   expect_equal(variable, -values);
   expect_equal(std::move(mapped) + 1, values + 1);
 }
