@@ -4,7 +4,9 @@
 #include <unordered_map>
 
 #include "reel/core/fail.h"
+#include "reel/core/interceptor.h"
 #include "reel/ops/comparison.h"
+#include "reel/ops/creation.h"
 #include "reel/ops/dtype_info.h"
 #include "reel/ops/reduction.h"
 
@@ -29,10 +31,27 @@ Tensor converted(const Tensor& value, const Variable& variable) {
   return value.astype(variable.dtype()).to(variable.device());
 }
 
-// A conversion between integers wraps.
+// A conversion between integers wraps, and one between floats gives infinity.
 bool overflows(const Tensor& value, DType dtype) {
-  return is_integer(dtype) && !can_cast(value.dtype(), dtype) &&
-         any(value.astype(dtype).astype(DType::i64) != value.astype(DType::i64)).item<bool>();
+  if (can_cast(value.dtype(), dtype)) return false;
+  const Tensor narrow = value.astype(dtype);
+  return any(is_integer(dtype) ? narrow.astype(DType::i64) != value.astype(DType::i64) : isinf(narrow) != isinf(value))
+      .item<bool>();
+}
+
+// Variables that an object has gained since its state could first be saved, each with an older one of that object.
+// Values that have only the older one are of an earlier release, and make the newer one zero.
+constexpr std::pair<std::string_view, std::string_view> gained_variables[] = {{"epoch_layout", "batch"}};
+
+StateDict with_gained_variables(StateDict values, const NamedVariables& variables) {
+  for (const auto& [name, variable] : variables) {
+    for (const auto& [newer, older] : gained_variables) {
+      if (!name.ends_with(newer) || values.contains(name)) continue;
+      if (values.contains(name.substr(0, name.size() - newer.size()).append(older)))
+        values[name] = zeros_like(variable);
+    }
+  }
+  return values;
 }
 
 bool agree(const Tensor& a, const Tensor& b) {
@@ -49,17 +68,21 @@ StateDict values_of(const NamedVariables& variables) {
 SkippedKeys restore(const NamedVariables& variables, const StateDict& values, const LoadOptions& options,
                     std::string_view caller) {
   const std::set<std::string> names = distinct_names(caller, variables);
+  const StateDict complete = with_gained_variables(values, variables);
   std::string faults;
   std::unordered_map<const void*, const StateDict::value_type*> sources;
   for (const auto& [name, variable] : variables) {
-    const auto given = values.find(name);
-    if (given == values.end()) continue;
+    const auto given = complete.find(name);
+    if (given == complete.end()) continue;
     const auto& [first_name, first_value] = *sources.emplace(variable.id(), &*given).first->second;
     if (!given->second.defined()) {
       faults += message("\n  undefined: '{}' has no value", name);
     } else if (!fits(given->second, variable)) {
       faults +=
           message("\n  misshapen: '{}' is {}, but its Variable is {}", name, given->second.spec(), variable.spec());
+    } else if (!can_cast(given->second.dtype(), variable.dtype()) && Interceptor::any_keeps_ops()) {
+      faults += message("\n  unchecked: a traced or mapped function cannot tell whether '{}' fits {}; convert it first",
+                        name, variable.dtype());
     } else if (overflows(given->second, variable.dtype())) {
       faults += message("\n  out of range: '{}' holds a value that {} cannot", name, variable.dtype());
     } else if (first_name != name && fits(first_value, variable) &&

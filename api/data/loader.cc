@@ -7,6 +7,7 @@
 #include "reel/core/interceptor.h"
 #include "reel/data/batch_maker.h"
 #include "reel/data/padding.h"
+#include "reel/data/position.h"
 #include "reel/data/prefetcher.h"
 #include "reel/ops/creation.h"
 #include "reel/ops/random.h"
@@ -22,6 +23,10 @@ void require_eager() {
   if (Interceptor::any_keeps_ops()) {
     fail("Loader: it cannot be used in a traced or mapped function; loop outside, and pass each batch as arguments");
   }
+}
+
+void require_epoch(int64_t epoch) {
+  if (epoch < 0) fail("Loader: there is no epoch {}, since they count from 0", epoch);
 }
 
 void check(int64_t examples, const LoaderOptions& options) {
@@ -73,54 +78,61 @@ class Feed {
  public:
   Feed(int64_t examples, BatchMaker make, LoaderOptions options)
       : seed(on_host(static_cast<int64_t>(options.seed.value_or(0)))),
-        examples_(examples),
+        layout(EpochLayout::of(examples, options).to_tensor()),
+        own_layout_(EpochLayout::from_tensor(layout)),
         make_(std::move(make)),
         options_(std::move(options)) {}
 
-  int64_t size() const { return batch_count(examples_, options_); }
+  int64_t size() const { return own_layout_.batch_count(); }
 
-  void require_position(int64_t at_epoch, int64_t at_batch) const {
-    if (at_epoch < 0 || at_batch < 0 || at_batch > size()) {
-      fail("Loader: there is no batch {} of epoch {}, since an epoch has {} batches of {}", at_batch, at_epoch, size(),
-           options_.batch_size);
-    }
+  Position position() const { return translated(stored_position(), own_layout_); }
+
+  void seek(int64_t to_epoch, int64_t to_batch) const {
+    require_epoch(to_epoch);
+    require_valid({to_batch, own_layout_});
+    epoch.assign(on_host(to_epoch));
+    batch.assign(on_host(to_batch));
+    layout.assign(own_layout_.to_tensor());
   }
 
   // No tensors if the epoch has ended.
   std::vector<Tensor> next() {
     require_eager();
     const Interceptor::Bypass bypass;  // A batch is a constant to the caller's tapes, whichever thread makes it.
-    const Pass wanted{number_in(seed), number_in(epoch)};
-    const int64_t number = number_in(batch);
-    require_position(wanted.epoch, number);
-    if (number == size()) {
+    const Position stored = stored_position(), at = translated(stored, own_layout_);
+    const Pass wanted{number_in(seed), number_in(epoch), at.layout};
+    require_epoch(wanted.epoch);
+    if (at.batch == at.layout.batch_count()) {
       stop();
-      epoch.assign(on_host(wanted.epoch + 1));
-      batch.assign(on_host(0));
+      seek(wanted.epoch + 1, 0);
       return {};
     }
-    std::vector<Tensor> tensors = fetch(wanted, number);
+    std::vector<Tensor> tensors = fetch(wanted, at.batch);
     // Here and not in a worker, which so leaves a GPU's stream to the training thread.
     for (Tensor& tensor : tensors) tensor = tensor.to(options_.device.value_or(tensor.device()));
-    batch.assign(on_host(number + 1));
+    batch.assign(on_host(at.batch + 1));
+    if (at.layout != stored.layout) layout.assign(at.layout.to_tensor());
     return tensors;
   }
 
   void stop() { prefetcher_.reset(); }
 
-  const Variable seed, epoch{on_host(0)}, batch{on_host(0)};
+  const Variable seed, epoch{on_host(0)}, batch{on_host(0)}, layout;
   int64_t loops = 0;  // That have begun.
 
  private:
   struct Pass {
     int64_t seed, epoch;
+    EpochLayout layout;
     bool operator==(const Pass&) const = default;
   };
 
-  std::vector<Tensor> fetch(Pass wanted, int64_t number) {
+  Position stored_position() const { return {number_in(batch), EpochLayout::from_tensor(layout)}; }
+
+  std::vector<Tensor> fetch(const Pass& wanted, int64_t number) {
     if (!order_ || pass_ != wanted) {
       stop();
-      order_.emplace(examples_, options_, wanted.seed, wanted.epoch);
+      order_.emplace(wanted.layout.examples, options_, wanted.seed, wanted.epoch, wanted.layout.shift);
       pass_ = wanted;
     }
     const auto make = [this](int64_t which, const std::stop_token& token) {
@@ -128,7 +140,8 @@ class Feed {
     };
     if (options_.workers == 0) return make(number, {});
     if (!prefetcher_ || prefetcher_->position() != number) {
-      prefetcher_.emplace(make, number, size(), options_.workers, options_.workers * options_.prefetch);
+      prefetcher_.emplace(make, number, wanted.layout.batch_count(), options_.workers,
+                          options_.workers * options_.prefetch);
     }
     try {
       return prefetcher_->take();
@@ -138,7 +151,7 @@ class Feed {
     }
   }
 
-  int64_t examples_;
+  EpochLayout own_layout_;
   BatchMaker make_;
   LoaderOptions options_;
   Pass pass_{};
@@ -174,17 +187,15 @@ int64_t LoaderBase::size() const { return feed_->size(); }
 
 int64_t LoaderBase::epoch() const { return number_in(feed_->epoch); }
 
-int64_t LoaderBase::batch() const { return number_in(feed_->batch); }
+int64_t LoaderBase::batch() const { return feed_->position().batch; }
 
 void LoaderBase::seek(int64_t epoch, int64_t batch) const {
   require_eager();
-  feed_->require_position(epoch, batch);
-  feed_->epoch.assign(on_host(epoch));
-  feed_->batch.assign(on_host(batch));
+  feed_->seek(epoch, batch);
 }
 
 NamedVariables LoaderBase::state() const {
-  return {{"seed", feed_->seed}, {"epoch", feed_->epoch}, {"batch", feed_->batch}};
+  return {{"seed", feed_->seed}, {"epoch", feed_->epoch}, {"batch", feed_->batch}, {"epoch_layout", feed_->layout}};
 }
 
 std::vector<Tensor> LoaderBase::next_of_any_epoch() const {

@@ -38,7 +38,8 @@ class LoaderBase {
   int64_t batch() const;
   void seek(int64_t epoch, int64_t batch = 0) const;
 
-  /// "seed", "epoch" and "batch".
+  /// "seed", "epoch", "batch" and "epoch_layout". A loader with another batch size goes on from them at the same
+  /// example. One whose order differs refuses to go on within an epoch.
   NamedVariables state() const;
 
  protected:

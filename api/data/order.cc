@@ -28,18 +28,21 @@ std::vector<int64_t> numbers_below(int64_t count, bool shuffle, uint64_t seed) {
 
 }  // namespace
 
-int64_t batch_count(int64_t examples, const LoaderOptions& options) {
-  const bool has_short_batch = !options.drop_last && examples % options.batch_size != 0;
-  return examples / options.batch_size + (has_short_batch ? 1 : 0);
-}
-
 int64_t share_of(int64_t size, const Shard& shard) {
   return std::max<int64_t>(size / shard.count + (shard.index < size % shard.count ? 1 : 0), 1);
 }
 
-Order::Order(int64_t examples, const LoaderOptions& options, uint64_t seed, int64_t epoch)
-    : examples_(options.drop_last ? examples - examples % options.batch_size : examples),
+int64_t grouping_digest(const LoaderOptions& options) {
+  if (options.group_by_length.empty()) return 0;
+  uint64_t digest = draw(options.batch_size, options.drop_last ? 1 : 0);
+  for (const int64_t length : options.group_by_length) digest = draw(digest, bucket_for(length, options));
+  return static_cast<int64_t>(digest | 1);
+}
+
+Order::Order(int64_t examples, const LoaderOptions& options, uint64_t seed, int64_t epoch, int64_t shift)
+    : examples_(options.drop_last ? examples - (examples - shift) % options.batch_size : examples),
       batch_size_(options.batch_size),
+      shift_(shift),
       shard_(options.shard),
       key_(draw(draw(seed, 0), epoch)) {
   const std::vector<int64_t>& lengths = options.group_by_length;
@@ -54,7 +57,7 @@ Order::Order(int64_t examples, const LoaderOptions& options, uint64_t seed, int6
 }
 
 std::vector<int64_t> Order::indices_of(int64_t batch) const {
-  int64_t begin = (batch < std::ssize(batches_) ? batches_[batch] : batch) * batch_size_;
+  int64_t begin = (batch < std::ssize(batches_) ? batches_[batch] : batch) * batch_size_ + shift_;
   const int64_t size = std::min(batch_size_, examples_ - begin);
   const auto& [index, count, common_seed] = shard_;
   begin += size < count ? index % size : size / count * index + std::min(index, size % count);
