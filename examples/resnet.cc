@@ -42,7 +42,7 @@ struct Options {
 };
 
 void classify(const Options& options) {
-  for (const std::filesystem::path& file : options.files) require_image_signature(file);
+  require_readable_images(options.files);
   const ResNetFolder folder(options.model);
   const std::vector<std::string> names = folder.class_names(options.labels);
   const ResNet model = folder.load_model();
@@ -87,6 +87,9 @@ void finetune(const Options& options) {
   const ImageFolder held_out =
       options.validation.empty() ? ImageFolder() : list_images(options.validation, images.classes);
   ResNetFolder::prepare_output(options.output, options.overwrite);
+  std::vector<std::filesystem::path> files = images.files;
+  files.insert(files.end(), held_out.files.begin(), held_out.files.end());
+  require_readable_images(files);  // Now, and not hours into the training.
   const ResNetFolder folder(options.model);
   fmt::print("{} pictures of {} classes\n", images.files.size(), images.classes.size());
 

@@ -67,24 +67,31 @@ fs::path fetch_from_debian(const DatasetSource& source, const fs::path& scratch)
 fs::path fetch_from_publisher(const DatasetSource& source, const fs::path& scratch) {
   fs::path folder = scratch / "files";
   fs::create_directory(folder);
-  for (const auto& [name, sha256] : source.files) {
-    fetch_file(fmt::format("{}/{}.gz", source.publisher_url, name), folder, name + ".gz");
-    run_checked({"gzip", "--decompress", name + ".gz"}, folder);
-    if (!run_checked({"sha256sum", name}, folder).starts_with(sha256)) throw Error(name + " has the wrong checksum");
+  for (const DatasetSource::File& file : source.files) {
+    const std::string packed = file.name + ".gz";
+    const auto check = [&](const Replies& /*replies*/) {
+      run_checked({"gzip", "--decompress", "--force", packed}, folder);
+      if (checksum_of(folder / file.name, "sha256sum") != file.sha256) throw Error("it has the wrong checksum");
+    };
+    try {
+      fetch_file(source.publisher_url + "/" + packed, folder / packed, check);
+    } catch (const Error& error) {
+      throw Error(fmt::format("{}: {}", packed, error.what()));
+    }
   }
   return folder;
 }
 
-void download(const DatasetSource& source, const fs::path& cached) {
-  const Staging staging(cached);
-  if (is_complete(cached, source)) return;  // The process that held the lock has filled it.
+fs::path download(const DatasetSource& source, const FolderCheck& read, const fs::path& scratch) {
   std::string failures;
   for (const auto& [origin, fetch] :
        {std::pair{"Debian's package", &fetch_from_debian}, std::pair{"its publisher", &fetch_from_publisher}}) {
-    fmt::print(stderr, "Getting {} from {}, into {}\n", source.name, origin, cached.string());
+    fmt::print(stderr, "Getting {} from {}, into {}\n", source.name, origin, scratch.parent_path().string());
     try {
-      staging.commit(fetch(source, staging.empty_folder()));
-      return;
+      empty_folder(scratch);
+      fs::path folder = fetch(source, scratch);
+      read(folder);
+      return folder;
     } catch (const Error& error) {
       failures += fmt::format("  from {}: {}\n", origin, error.what());
     }
@@ -103,11 +110,10 @@ std::optional<fs::path> find_file(const fs::path& folder, const std::string& nam
   return std::nullopt;
 }
 
-fs::path find_or_download(const DatasetSource& source) {
-  if (const auto installed = find_installed(source)) return *installed;
-  fs::path cached = fs::absolute(cache_folder()) / "datasets" / source.name;
-  if (!is_complete(cached, source)) download(source, cached);
-  return cached;
+void read_or_download(const DatasetSource& source, const FolderCheck& read) {
+  if (const auto installed = find_installed(source)) return read(*installed);
+  fill_cache(fs::absolute(cache_folder()) / "datasets" / source.name, read,
+             [&](const fs::path& scratch) { return download(source, read, scratch); });
 }
 
 }  // namespace reel::examples

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "examples/support/cache.h"
+
 namespace reel::examples {
 
 /// A data set that is a few gzipped files.
@@ -23,9 +25,9 @@ struct DatasetSource {
 /// The file `name` in `folder`, or else `name`.gz.
 std::optional<std::filesystem::path> find_file(const std::filesystem::path& folder, const std::string& name);
 
-/// A folder that holds all of the files: an installed copy (datasets/NAME under one of XDG_DATA_DIRS), or the cached
-/// one. If there is neither, the cache is filled, all at once, from Debian's package or else from the publisher.
-/// None of this needs root.
-std::filesystem::path find_or_download(const DatasetSource& source);
+/// Has `read` read the files: from an installed copy (datasets/NAME under one of XDG_DATA_DIRS), or else from the
+/// cached one. If it throws an Error for that, the cache is filled, all at once, from Debian's package or else from the
+/// publisher. None of this needs root.
+void read_or_download(const DatasetSource& source, const FolderCheck& read);
 
 }  // namespace reel::examples

@@ -59,8 +59,12 @@ LabelledImages load_split(const fs::path& folder, const std::string& split) {
 }  // namespace
 
 FashionMnist load_fashion_mnist(const fs::path& folder) {
-  const fs::path found = folder.empty() ? find_or_download(source()) : folder;
-  return {.train = load_split(found, "train"), .test = load_split(found, "t10k")};
+  FashionMnist data;
+  const auto read = [&](const fs::path& found) {
+    data = {.train = load_split(found, "train"), .test = load_split(found, "t10k")};
+  };
+  folder.empty() ? read_or_download(source(), read) : read(folder);
+  return data;
 }
 
 }  // namespace reel::examples

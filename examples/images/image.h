@@ -8,7 +8,7 @@
 namespace reel::examples {
 
 struct Image {
-  /// Black. More than 2^28 pixels are an error.
+  /// Black. More than 2^28 pixels, or than the memory has room for, are an error.
   Image(int64_t columns, int64_t rows);
 
   uint8_t* at(int64_t x, int64_t y) { return &pixels[3 * (y * width + x)]; }
@@ -22,7 +22,7 @@ struct Image {
 /// says. An error names the file.
 Image load_image(const std::filesystem::path& path);
 
-/// Throws as `load_image` would if the file's first bytes are those of neither format.
-void require_image_signature(const std::filesystem::path& path);
+/// Decodes all the files, on all threads. The error names those that cannot be read.
+void require_readable_images(const std::vector<std::filesystem::path>& files);
 
 }  // namespace reel::examples

@@ -3,9 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cctype>
 
-#include "examples/images/image.h"
+#include "examples/support/files.h"
 #include "reel/core/error.h"
 
 namespace reel::examples {
@@ -24,8 +23,7 @@ std::vector<fs::path> visible_entries(const fs::path& folder) {
 }
 
 bool has_image_name(const fs::path& path) {
-  std::string extension = path.extension();
-  for (char& c : extension) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  const std::string extension = in_lower_case(path.extension());
   return extension == ".jpg" || extension == ".jpeg" || extension == ".png";
 }
 
@@ -62,7 +60,6 @@ ImageFolder list_images(const fs::path& folder, const std::vector<std::string>& 
     throw Error(fmt::format("'{}' must have a subfolder of .jpg or .png files for each of two or more classes",
                             folder.string()));
   }
-  for (const fs::path& file : found.files) require_image_signature(file);  // Now, and not hours into the training.
   if (!others.empty()) {
     fmt::print(stderr, "Files that are no JPEG or PNG of a class are left out: {}, such as '{}'.\n", others.size(),
                others[0].string());

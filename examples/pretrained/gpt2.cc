@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <sstream>
 
 #include "examples/pretrained/hub.h"
@@ -51,6 +52,29 @@ TokenizerTables read_tokenizer_json(const fs::path& path) {
   return tables;
 }
 
+// A list that is cut short at the end of a line looks whole, but the vocabulary goes on with the next merge's token.
+void require_all_merges(const TokenizerTables& tables, const fs::path& file) {
+  const auto& vocabulary = tables.vocabulary;
+  int64_t last = 255;
+  for (const auto& [left, right] : tables.merges) {
+    const auto merged = vocabulary.find(left + right);
+    if (merged == vocabulary.end()) {
+      throw Error(fmt::format("'{}' merges {:?} and {:?}, which vocab.json does not", file.string(), left, right));
+    }
+    last = std::max(last, merged->second);
+  }
+  const auto next = std::ranges::find_if(
+      vocabulary, [&](const auto& entry) { return entry.second > last && entry.second - 1 == last; });
+  if (next == vocabulary.end()) return;
+  const std::string& token = next->first;
+  if (tables.special_tokens.contains(token) || token.starts_with('<') || token.starts_with('[')) return;
+  for (size_t split = 1; split < token.size(); ++split) {
+    if (vocabulary.contains(token.substr(0, split)) && vocabulary.contains(token.substr(split))) {
+      throw Error(fmt::format("'{}' is cut short: no merge makes the token {:?}", file.string(), token));
+    }
+  }
+}
+
 TokenizerTables read_vocab_and_merges(const fs::path& folder) {
   using Tokens = std::map<std::string, int64_t>;
   TokenizerTables tables{.vocabulary = JsonFile(folder / "vocab.json").get<Tokens>("")};
@@ -64,7 +88,12 @@ TokenizerTables read_vocab_and_merges(const fs::path& folder) {
   if (const auto end = tables.vocabulary.find("<|endoftext|>"); end != tables.vocabulary.end()) {
     tables.special_tokens.insert(*end);
   }
+  require_all_merges(tables, folder / "merges.txt");
   return tables;
+}
+
+void check_merges(const fs::path& folder) {
+  if (!fs::exists(folder / "tokenizer.json")) read_vocab_and_merges(folder);
 }
 
 Tokenizer read_tokenizer(const fs::path& folder) {
@@ -112,8 +141,10 @@ StateDict read_weights(const fs::path& path) {
 }  // namespace
 
 Gpt2Folder::Gpt2Folder(const std::string& name_or_folder)
-    : path(find_model(name_or_folder, {{"config.json", "tokenizer.json", "model.safetensors"},
-                                       {"config.json", "vocab.json", "merges.txt", "model.safetensors"}})),
+    : path(find_model(name_or_folder,
+                      {{"config.json", "tokenizer.json", "model.safetensors"},
+                       {"config.json", "vocab.json", "merges.txt", "model.safetensors"}},
+                      check_merges)),
       tokenizer(read_tokenizer(path)) {
   const JsonFile file(path / "config.json");
   config = read_config(file);
@@ -153,7 +184,7 @@ void Gpt2Folder::save_model(const Gpt& model, const fs::path& output) const {
   settings.save(output / "config.json");
   for (const std::string& file : companion_files()) {
     if (fs::exists(path / file)) {
-      write_file(output / file, read_file(path / file));
+      io::save_bytes(output / file, read_file(path / file));
     } else {
       fs::remove(output / file);  // An earlier model's.
     }

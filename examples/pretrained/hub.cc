@@ -8,7 +8,7 @@
 #include <fstream>
 #include <optional>
 
-#include "examples/support/fetch.h"
+#include "examples/pretrained/hub_download.h"
 #include "examples/support/files.h"
 #include "reel/core/error.h"
 
@@ -22,10 +22,18 @@ bool holds(const fs::path& folder, const std::string& file) {
   return fs::is_regular_file(folder / file, unreadable);
 }
 
-bool is_whole(const fs::path& folder, const FileSets& needed) {
-  return std::ranges::any_of(needed, [&](const std::vector<std::string>& files) {
+// The first set whose files are all there.
+const std::vector<std::string>* whole_set(const fs::path& folder, const FileSets& needed) {
+  const auto found = std::ranges::find_if(needed, [&](const std::vector<std::string>& files) {
     return std::ranges::all_of(files, [&](const std::string& file) { return holds(folder, file); });
   });
+  return found == needed.end() ? nullptr : &*found;
+}
+
+[[noreturn]] void reject_incomplete(const fs::path& folder, const FileSets& needed) {
+  std::vector<std::string> missing = needed[0];
+  std::erase_if(missing, [&](const std::string& file) { return holds(folder, file); });
+  throw Error(fmt::format("the folder '{}' lacks {}", folder.string(), fmt::join(missing, " and ")));
 }
 
 // "name" or "owner/name". It becomes part of a URL and of a path.
@@ -67,60 +75,44 @@ fs::path main_snapshot(const std::string& name) {
 }
 
 bool is_offline() {
-  std::string value = environment_variable("HF_HUB_OFFLINE").value_or("");
-  for (char& c : value) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  const std::string value = in_lower_case(environment_variable("HF_HUB_OFFLINE").value_or(""));
   return value == "1" || value == "true" || value == "yes" || value == "on";
-}
-
-void download(const std::string& name, const FileSets& needed, const fs::path& cached) {
-  if (is_offline()) throw Error(fmt::format("'{}' is no folder and is not cached, and HF_HUB_OFFLINE is set", name));
-  const Staging staging(cached);
-  if (is_whole(cached, needed)) return;  // The process that held the lock has filled it.
-  std::string endpoint = environment_variable("HF_ENDPOINT").value_or("https://huggingface.co");
-  endpoint.erase(endpoint.find_last_not_of('/') + 1);
-  fmt::print(stderr, "Getting {} from {}, into {}\n", name, endpoint, cached.string());
-
-  std::string failures;
-  for (const std::vector<std::string>& files : needed) {
-    const fs::path& scratch = staging.empty_folder();
-    auto file = files.begin();
-    try {
-      for (; file != files.end(); ++file) {
-        fetch_file(fmt::format("{}/{}/resolve/main/{}", endpoint, name, *file), scratch, *file);
-      }
-      return staging.commit(scratch);
-    } catch (const Error& error) {
-      failures += fmt::format("  {}: {}\n", *file, error.what());
-      if (std::ranges::all_of(needed, [&](const auto& set) { return std::ranges::count(set, *file) > 0; })) break;
-    }
-  }
-  throw Error(
-      fmt::format("'{}' is no folder, and cannot be downloaded\n{}Check the name, or put {} in a folder and pass "
-                  "--model FOLDER.",
-                  name, failures, fmt::join(needed[0], ", ")));
 }
 
 }  // namespace
 
-fs::path find_published_model(const std::string& name, const FileSets& needed) {
-  if (fs::path snapshot = main_snapshot(name); is_whole(snapshot, needed)) return snapshot;
+fs::path find_published_model(const std::string& name, const FileSets& needed, const FolderCheck& check) {
+  const auto require_sound = [&](const fs::path& folder) {
+    const std::vector<std::string>* files = whole_set(folder, needed);
+    if (!files) reject_incomplete(folder, needed);
+    for (const std::string& file : *files) check_model_file(folder / file);
+    if (check) check(folder);
+  };
+  if (fs::path snapshot = main_snapshot(name); !fault_of(snapshot, require_sound)) return snapshot;
   fs::path cached = hugging_face_home() / "assets/reel" / flattened(name);
-  if (!is_whole(cached, needed)) download(name, needed, cached);
+  fill_cache(cached, require_sound, [&](const fs::path& scratch) {
+    if (is_offline()) throw Error(name + " is not cached, and HF_HUB_OFFLINE is set");
+    download_model(name, needed, require_sound, scratch);
+    return scratch;
+  });
   return cached;
 }
 
-fs::path find_model(const std::string& name_or_folder, const FileSets& needed) {
+fs::path find_model(const std::string& name_or_folder, const FileSets& needed, const FolderCheck& check) {
   fs::path folder = from_working_directory(name_or_folder);
   if (std::error_code unreadable; !name_or_folder.empty() && fs::is_directory(folder, unreadable)) {
-    if (is_whole(folder, needed)) return folder;
-    std::vector<std::string> missing = needed[0];
-    std::erase_if(missing, [&](const std::string& file) { return holds(folder, file); });
-    throw Error(fmt::format("the folder '{}' lacks {}", folder.string(), fmt::join(missing, " and ")));
+    if (!whole_set(folder, needed)) reject_incomplete(folder, needed);
+    return folder;
   }
   if (!is_model_name(name_or_folder)) {
     throw Error(fmt::format("'{}' is neither a folder nor a name such as owner/model", name_or_folder));
   }
-  return find_published_model(name_or_folder, needed);
+  try {
+    return find_published_model(name_or_folder, needed, check);
+  } catch (const Error& error) {
+    throw Error(fmt::format("{}\nThere is no folder '{}' either. You can put {} in one, and pass --model FOLDER.",
+                            error.what(), name_or_folder, fmt::join(needed[0], ", ")));
+  }
 }
 
 void prepare_model_folder(const fs::path& folder, const std::vector<std::string>& files, bool overwrite) {

@@ -8,6 +8,7 @@
 
 #include "examples/support/files.h"
 #include "reel/core/error.h"
+#include "reel/io/bytes.h"
 
 namespace reel::examples {
 
@@ -83,7 +84,7 @@ void JsonFile::set(const std::string& pointer, const T& value) {
 void JsonFile::erase(const std::string& top_level_key) { document_->root.erase(top_level_key); }
 
 void JsonFile::save(const std::filesystem::path& path) const {
-  write_file(path, document_->root.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
+  io::save_bytes(path, document_->root.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
 }
 
 template int64_t JsonFile::get(const std::string&) const;

@@ -64,8 +64,9 @@ std::vector<std::string> imagenet_names() try {
   std::vector<std::string> names(1000);
   for (size_t i = 0; i < names.size(); ++i) names[i] = file.get<std::string>(fmt::format("/id2label/{}", i));
   return names;
-} catch (const std::exception&) {
-  fmt::print(stderr, "ImageNet's class names could not be downloaded; --labels FILE gives them, one on each line.\n");
+} catch (const std::exception& error) {
+  fmt::print(stderr, "{}\nSo ImageNet's classes have no names; --labels FILE gives them, one on each line.\n",
+             error.what());
   return {};
 }
 

@@ -1,42 +1,42 @@
-// What the downloads of data sets and of models share.
+// Downloads one file, and checks it.
 #pragma once
 
 #include <filesystem>
-#include <optional>
+#include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
+#include "reel/core/error.h"
+
 namespace reel::examples {
 
-/// An empty variable counts as unset, as in the XDG specification.
-std::optional<std::string> environment_variable(const char* name);
+struct Reply {
+  int status = 0;
+  std::map<std::string, std::string> headers = {};  ///< By their names in lower case.
 
-/// XDG_CACHE_HOME, or else ~/.cache, if either is known.
-std::optional<std::filesystem::path> user_cache_folder();
+  /// Empty if there is none.
+  std::string header(const std::string& name) const;
+};
+
+/// The replies to one request. All but the last are redirections. There are none unless the protocol is HTTP.
+using Replies = std::vector<Reply>;
+
+/// A fault that another attempt may not have, such as a wrong checksum.
+class TransferError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Downloads `url` to `file` with curl, and calls `check`, which throws an Error if the file is not right. It tries
+/// again if the server is busy, if the reply was or may have been cut short, and after a TransferError.
+Replies fetch_file(const std::string& url, const std::filesystem::path& file,
+                   const std::function<void(const Replies&)>& check);
 
 /// Runs a program in `folder`. Returns what it printed, or throws with its last line.
 std::string run_checked(const std::vector<std::string>& arguments, const std::filesystem::path& folder);
 
-/// Downloads `url` to `name` in `folder`, with curl.
-void fetch_file(const std::string& url, const std::filesystem::path& folder, const std::string& name);
-
-/// A place for downloads beside the cached folder. It is one process's at a time, and is emptied however that ends.
-class Staging {
- public:
-  explicit Staging(const std::filesystem::path& cached);
-  Staging(const Staging&) = delete;
-  Staging& operator=(const Staging&) = delete;
-  ~Staging();
-
-  const std::filesystem::path& empty_folder() const;
-
-  /// Makes `fetched`, which lies in that place, the cached folder.
-  void commit(const std::filesystem::path& fetched) const;
-
- private:
-  std::filesystem::path cached_;
-  std::filesystem::path folder_;
-  int lock_ = -1;
-};
+/// In hexadecimal, from a program such as "sha256sum".
+std::string checksum_of(const std::filesystem::path& file, const std::string& program);
 
 }  // namespace reel::examples

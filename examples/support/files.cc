@@ -7,6 +7,8 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
+#include <iomanip>
 #include <memory>
 #include <system_error>
 
@@ -80,17 +82,16 @@ std::string read_text(const fs::path& path) {
   return with_plain_line_ends(text);
 }
 
-void write_file(const fs::path& path, std::string_view bytes) {
-  const std::string partial = fmt::format("{}.{}.partial", path.string(), getpid());
-  const File file(std::fopen(partial.c_str(), "wb"));
-  if (file && std::fwrite(bytes.data(), 1, bytes.size(), file.get()) == bytes.size() && std::fflush(file.get()) == 0 &&
-      fsync(fileno(file.get())) == 0 && std::rename(partial.c_str(), path.c_str()) == 0) {
-    return;
-  }
-  const int reason = errno;
-  std::remove(partial.c_str());
-  errno = reason;
-  throw refusal("write", path);
+bool is_web_page(const fs::path& path) {
+  std::string word;
+  std::ifstream(path) >> std::setw(10) >> word;
+  word = in_lower_case(word);
+  return word.starts_with("<!doctype") || word.starts_with("<html");
+}
+
+std::string in_lower_case(std::string text) {
+  for (char& c : text) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  return text;
 }
 
 void require_writable_folder(const fs::path& folder) {

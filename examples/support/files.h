@@ -17,8 +17,11 @@ std::string read_file(const std::filesystem::path& path);
 /// other bytes that are not UTF-8 stay as they are. A file that is empty, or is not text, is an error.
 std::string read_text(const std::filesystem::path& path);
 
-/// Replaces the file, all at once.
-void write_file(const std::filesystem::path& path, std::string_view bytes);
+/// Whether the file starts as HTML does.
+bool is_web_page(const std::filesystem::path& path);
+
+/// Changes only the letters of ASCII, as for an extension.
+std::string in_lower_case(std::string text);
 
 /// Makes the folder if need be, and throws unless files can be made in it.
 void require_writable_folder(const std::filesystem::path& folder);

@@ -122,7 +122,7 @@ void TrainingRun::find_checkpoint(const std::string& settings) {
   }
   try {
     const DeviceScope on_cpu(Device::cpu());  // Where the file is only mapped.
-    const StateDict values = io::load_safetensors(path_);
+    const StateDict values = io::load_safetensors(path_, {.memory_map = true});
     if (!values.contains("run_settings") || !values.contains("run_step")) throw Error("it is no checkpoint of a run");
     const std::vector<uint8_t> bytes = values.at("run_settings").to_vector<uint8_t>();
     if (const std::string saved(bytes.begin(), bytes.end()); saved != settings) {

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "tests/examples/machine.h"
+#include "tests/examples/web_server.h"
 
 using namespace reel::examples;
 using namespace reel::testing;
@@ -174,6 +175,11 @@ TEST_CASE("Debian's package fills the cache, which then serves later runs") {
     machine.write(machine.cache() / "fashion-mnist.partial/half.deb", "");
     machine.write(machine.cache() / "fashion-mnist/train-images-idx3-ubyte", "");
   }
+  SECTION("in place of a damaged copy") {
+    machine.install("apt-get", R"(echo "$2" >data.deb)");
+    machine.write_dataset(machine.cache() / "fashion-mnist", false);
+    fs::resize_file(machine.cache() / "fashion-mnist/t10k-images-idx3-ubyte", 100);
+  }
   expect(machine.run({}), 0, {"Debian's package", "test accuracy: "});
   CHECK_FALSE(fs::exists(machine.cache() / "fashion-mnist.partial"));
   fs::remove_all(machine.path() / "bin");
@@ -183,9 +189,24 @@ TEST_CASE("Debian's package fills the cache, which then serves later runs") {
 TEST_CASE("the publisher is the next source, and its files must have the right checksums") {
   const FashionMachine machine;
   machine.write_dataset("home/site", true);
-  machine.install("curl", R"(while [ "$1" != --output ]; do shift; done; cp "$HOME/site/${3##*/}" "$2")");
+  std::vector<std::string> faults = {reply(200, "<html>")};
+  const WebServer site([&](const std::string& path) {
+    if (faults.empty()) return reply(200, contents_of(machine.path() / ("home/site" + path)));
+    std::string fault = std::move(faults.back());
+    faults.pop_back();
+    return fault;
+  });
+  // The real curl, with the server in the publisher's place.
+  machine.install("curl", "site=" + site.url() + R"(
+    for word; do
+      shift
+      case $word in *://*) word=$site/${word##*/} ;; esac
+      set -- "$@" "$word"
+    done
+    exec curl "$@")");
   for (const std::string program : {"gzip", "sha256sum"}) machine.install(program, "exec " + program + R"( "$@")");
-  expect(machine.run({}), 1, {"apt-get is not installed", "train-images-idx3-ubyte has the wrong checksum"});
+  expect(machine.run({}), 1, {"apt-get is not installed", "train-images-idx3-ubyte.gz: the server sent a web page"});
+  expect(machine.run({}), 1, {"train-images-idx3-ubyte.gz: it has the wrong checksum"});
   CHECK_FALSE(fs::exists(machine.cache() / "fashion-mnist"));
 
   machine.install("sha256sum", R"(
@@ -195,7 +216,9 @@ TEST_CASE("the publisher is the next source, and its files must have the right c
       t10k-images*) echo 5b4141f0afbad91edebe8549f8fcffe087ea10ca49f1dbef5c9a5cd8815ce37b ;;
       t10k-labels*) echo 0402a96d92fd2663957122ceb108a494c5af83dab82d92729df917d7dec38c34 ;;
     esac)");
-  expect(machine.run({}), 0, {"its publisher", "test accuracy: "});
+  faults = {reply(503, "", "Retry-After: 0\r\n"), reply(202, "", "Retry-After: 0\r\n"),
+            reply_without_length(200, machine.read("home/site/train-images-idx3-ubyte.gz").substr(0, 50))};
+  expect(machine.run({}), 0, {"its publisher", "cut short", "status 202", "status 503", "test accuracy: "});
 }
 
 TEST_CASE("when no source works, the message says why and what to do, and nothing is left behind") {

@@ -34,6 +34,11 @@ TEST_CASE("each kind of JPEG and PNG has Pillow's pixels, and is an error when i
     for (const size_t size : {size_t{0}, size_t{5}, size_t{30}, bytes.size() - 24}) {
       expect_error([&] { load_image(folder.write("picture", bytes.substr(0, size))); }, {"/picture'"});
     }
+    if (!bytes.starts_with("\xFF\xD8")) continue;
+    const std::string with_stray_bytes = std::string(bytes).insert(2 + 2 + static_cast<uint8_t>(bytes[5]), "stray");
+    CHECK(load_image(folder.write("picture", with_stray_bytes)).width > 0);
+    expect_error([&] { load_image(folder.write("picture", with_stray_bytes.substr(0, bytes.size() - 24))); },
+                 {"/picture'"});
   }
   expect_error([] { Image(70'000, 70'000); }, {"70000 by 70000"});
 }

@@ -125,7 +125,10 @@ TEST_CASE("bad pictures, folders and models get a message that names them") {
   expect(machine.run({"finetune", "pets/cats", "--model", "model", "--output", "tuned"}), 1, {"subfolder"});
   expect(machine.run(finetune({"--validation", "."})), 1, {"/pets' is no class"});
   machine.write("pets/dogs/3.jpg", machine.read("pets/dogs/3.jpg").substr(0, 700));
-  expect(machine.run(finetune()), 1, {"dogs/3.jpg", "Premature end"});
+  machine.write("test/cats/cut.png", machine.read("pets/cats/0.png").substr(0, 100));
+  const ProgramResult cut = machine.run(finetune({"--validation", "test", "--batch-size", "1", "--print-every", "1"}));
+  expect(cut, 1, {"2 of 5 pictures cannot be read", "dogs/3.jpg", "Premature end", "cats/cut.png"});
+  CHECK(figures(cut, "loss ").empty());
   machine.write("pets/dogs/3.jpg", "<html>");
   expect(machine.run(finetune()), 1, {"dogs/3.jpg", "neither a JPEG nor a PNG"});
   machine.write("model/config.json", R"({"architecture": "vit_base"})");
