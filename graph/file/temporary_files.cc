@@ -24,7 +24,7 @@ constexpr std::string_view prefix = ".reel-", suffix = ".tmp";
 constexpr time_t patience_seconds = 3600;
 
 // Each search reads about this much of the folder's list for each save since the last.
-constexpr off_t folder_bytes_per_save = 16 << 10;
+constexpr off_t folder_bytes_per_save = 8 << 10;
 
 // The same for all the processes and containers that share this running kernel, and so its locks.
 std::string own_prefix() {

@@ -11,7 +11,7 @@ std::filesystem::path temporary_path(const std::filesystem::path& folder);
 /// Marks the open file as in use, until it is closed. Returns false if another process holds it.
 bool try_to_lock(int descriptor);
 
-/// Removes the temporary files that nobody is writing. A folder of thousands of files is searched only at some calls,
+/// Removes the temporary files that nobody is writing. A folder of hundreds of files is searched only at some calls,
 /// so that filling it takes linear time.
 void remove_abandoned_files(const std::filesystem::path& folder);
 

@@ -46,7 +46,8 @@ Scalar number_at(const Row& row, size_t column, char decimal_mark, const CsvOpti
 void check_width(const Row& row, const Layout& layout, size_t needed) {
   if (row.is_unclosed) fail("{} opens a quote that is never closed", row.describe(row.cells.size() - 1));
   if (row.cells.size() < needed) {
-    fail("line {}, column {}: the row ends, but the table has {} columns", row.line, row.cells.size() + 1, needed);
+    fail("line {}, column {}: the row ends after {}, but the table has {} columns", row.line, row.cells.size() + 1,
+         excerpt(row.cells.back()), needed);
   }
   for (size_t column = 0; column < row.cells.size(); ++column) {
     if (row[column].empty() || (column < layout.known.size() && layout.known[column])) continue;
@@ -80,7 +81,7 @@ class Collector {
   }
 
  private:
-  static constexpr size_t block_size = 1 << 16;
+  static constexpr size_t block_size = 1 << 14;  // Too few to wake other threads for.
 
   void convert_pending() {
     if (pending_.empty()) return;
