@@ -86,7 +86,7 @@ TEST_CASE_METHOD(Hub, "a download keeps no page, empty reply or cut file, and na
 
 TEST_CASE_METHOD(Hub, "a download tries again after a busy server or a cut, and takes all files of one revision") {
   commit = std::string(40, 'a');
-  const std::string config = bytes_of("config.json"), weights = bytes_of("model.safetensors");
+  const std::string weights = bytes_of("model.safetensors");
   std::string flipped = weights;
   flipped.back() ^= 1;
   faults["config.json"] = {reply(429, "", "Retry-After: 0\r\n"), reply(503, "<html>", "Retry-After: 0\r\n"), ""};

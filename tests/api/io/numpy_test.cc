@@ -149,8 +149,8 @@ TEST_CASE_METHOD(Numpy, "load_npz refuses arrays that do not fit in memory toget
   // Each of 1000 members claims 4 GB, packed in 4 MB. All but their common start is a hole in the file.
   constexpr uint32_t packed_size = 4'000'000, size = 4'000'000'000;
   const std::string header = npy(dict("<u2", "(2000000000,)"), "");
-  std::vector<std::string> names;
-  for (int i = 0; i < 1000; ++i) names.push_back(std::to_string(i));
+  std::vector<std::string> names(1000);
+  for (size_t i = 0; i < names.size(); ++i) names[i] = std::to_string(i);
   const std::string small = zip_of(header + std::string(100'000, 0), header.size() + size, names);
   std::string directory = small.substr(small.find("PK\1\2"));
   for (size_t at = 0; directory.substr(at, 4) == "PK\1\2"; at += 46 + directory[at + 28]) {

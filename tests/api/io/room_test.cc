@@ -17,19 +17,19 @@ using namespace reel::testing;
 TEST_CASE("free memory is what no program holds, within the limit of each control group") {
   const TemporaryFolder root;
   root.write("proc/meminfo", "MemTotal: 1000 kB\nMemFree: 1 kB\nSwapFree: 5 kB\nAnonPages: 300 kB\nShmem: 100 kB\n");
-  CHECK(io::free_host_memory(root.path()) == 605 * 1024);
+  CHECK(io::free_host_memory(root.path()) == 619'520);
 
   root.write("proc/self/cgroup", "0::/jobs/mine\n");
   root.write("sys/fs/cgroup/jobs/mine/memory.max", "max\n");
   root.write("sys/fs/cgroup/jobs/memory.max", "90000\n");
   root.write("sys/fs/cgroup/jobs/memory.stat", "anon_thp 7\nanon 20000\nfile 60000\n");
-  CHECK(io::free_host_memory(root.path()) == 70000 + 5 * 1024);
+  CHECK(io::free_host_memory(root.path()) == 75'120);
 
   // A container sees its own group as the mount.
   root.write("proc/self/cgroup", "4:memory:/docker/1f\n1:cpu:/\n");
   root.write("sys/fs/cgroup/memory/memory.limit_in_bytes", "50000\n");
   root.write("sys/fs/cgroup/memory/memory.stat", "rss 1\ntotal_rss 10000\n");
-  CHECK(io::free_host_memory(root.path()) == 40000 + 5 * 1024);
+  CHECK(io::free_host_memory(root.path()) == 45'120);
 }
 
 TEST_CASE_METHOD(Scratch, "a file that cannot fit in memory is refused before it is read", "[cpu]") {
