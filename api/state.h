@@ -34,7 +34,8 @@ struct SkippedKeys {
 };
 
 /// Assigns each value to the Variable of its name, on that Variable's device. Floats convert to floats, and integers to
-/// integers. A Variable with several names needs only one of them, and if there are more their values must agree.
+/// integers; a value that would become infinite or wrap around is an error. A Variable with several names needs only
+/// one of them, and if there are more their values must agree.
 /// An error, which opens with `caller`, lists every key that is wrong, and nothing has changed.
 SkippedKeys restore(const NamedVariables& variables, const StateDict& values, const LoadOptions& options = {},
                     std::string_view caller = "restore");
