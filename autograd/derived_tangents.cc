@@ -39,7 +39,8 @@ Tensors elementwise_tangents(const Jvp& j) {
     Reversed reversed(j, {j.tangent(i)});
     total = add_defined(std::move(total), j.call.op.vjp[i](reversed));
   }
-  return {std::move(total)};
+  const DType dtype = j.output().dtype();
+  return {total.defined() && total.dtype() == compute_dtype(dtype) ? total.astype(dtype) : std::move(total)};
 }
 
 Tensors transposed_tangents(const Jvp& j) {

@@ -4,9 +4,11 @@
 
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/comparison.h"
+#include "reel/ops/conversion.h"
 #include "reel/ops/elementwise.h"
 #include "reel/ops/primitives.h"
 #include "reel/ops/real_functions.h"
+#include "reel/ops/wide_rules.h"
 
 namespace reel {
 namespace {
@@ -39,7 +41,9 @@ Tensor gelu_tanh_slope(const Tensor& given) {
 template <Tensor (*Slope)(const Tensor&)>
 constexpr Op backward_op(std::string_view name) {
   Op op = elementwise_op(name);
-  op.decompose = [](const Call& call) -> Tensors { return {call[0] * Slope(call[1])}; };
+  op.decompose = [](const Call& call) -> Tensors {
+    return {(in_compute_dtype(call[0]) * Slope(in_compute_dtype(call[1]))).astype(call[0].dtype())};
+  };
   return op;
 }
 
@@ -61,14 +65,14 @@ constinit const Op prim::sigmoid = elementwise_op(
 constinit const Op prim::sigmoid_backward = elementwise_op(
     "sigmoid_backward", keep::inputs,
     [](Vjp& v) { return backward(prim::sigmoid_backward, v.take_grad(), v.input(1)); },
-    [](Vjp& v) { return v.take_grad() * v.input(0) * (1 - 2 * v.input(1)); });
+    wide([](Vjp& v) { return v.take_grad() * v.input(0) * (1 - 2 * v.input(1)); }));
 Tensor sigmoid(Operand x) { return apply(prim::sigmoid, floating(x.dtype()), x); }
 
 constinit const Op prim::tanh = elementwise_op(
     "tanh", keep::outputs, [](Vjp& v) { return backward(prim::tanh_backward, v.take_grad(), v.output()); });
 constinit const Op prim::tanh_backward = elementwise_op(
     "tanh_backward", keep::inputs, [](Vjp& v) { return backward(prim::tanh_backward, v.take_grad(), v.input(1)); },
-    [](Vjp& v) { return v.take_grad() * v.input(0) * (-2 * v.input(1)); });
+    wide([](Vjp& v) { return v.take_grad() * v.input(0) * (-2 * v.input(1)); }));
 Tensor tanh(Operand x) { return apply(prim::tanh, floating(x.dtype()), x); }
 
 constinit const Op prim::silu = elementwise_op("silu", keep::inputs, by_input<silu_backward>);
@@ -76,7 +80,7 @@ constinit const Op prim::silu_backward = backward_op<silu_slope>("silu_backward"
 Tensor silu(Operand x) { return apply(prim::silu, floating(x.dtype()), x); }
 
 constinit const Op prim::softplus =
-    elementwise_op("softplus", keep::inputs, [](Vjp& v) { return v.take_grad() * reel::sigmoid(v.input(0)); });
+    elementwise_op("softplus", keep::inputs, wide([](Vjp& v) { return v.take_grad() * reel::sigmoid(v.input(0)); }));
 Tensor softplus(Operand x) { return apply(prim::softplus, floating(x.dtype()), x); }
 
 constinit const Op prim::gelu = elementwise_op("gelu", keep::inputs, by_input<gelu_backward>);

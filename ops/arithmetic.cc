@@ -6,10 +6,12 @@
 #include "reel/ops/checks.h"
 #include "reel/ops/comparison.h"
 #include "reel/ops/creation.h"
+#include "reel/ops/dtype_info.h"
 #include "reel/ops/elementwise.h"
 #include "reel/ops/primitives.h"
 #include "reel/ops/real_functions.h"
 #include "reel/ops/scalar_tensor.h"
+#include "reel/ops/wide_rules.h"
 
 namespace reel {
 namespace {
@@ -23,15 +25,16 @@ Tensor share_of_gradient(Vjp& v, const Tensor& lost) {
 
 // At a base of 0 the formulas below hold 0 * inf where the true derivative is 0. Replacing the infinite factor's
 // argument, not the product, keeps the higher derivatives finite too.
-Tensor pow_base_rule(Vjp& v) {
+constexpr Rule pow_base_rule = wide([](Vjp& v) {
   const Tensor &x = v.input(0), &y = v.input(1);
-  return v.grad() * (y * pow(where(logical_and(x == 0, y == 0), 1, x), y - 1));
-}
+  const Tensor has_no_reciprocal = abs(x) <= 1 / finfo(x.dtype()).max;
+  return v.grad() * (y * pow(where(logical_and(has_no_reciprocal, y == 0), 1, x), y - 1));
+});
 
-Tensor pow_exponent_rule(Vjp& v) {
+constexpr Rule pow_exponent_rule = wide([](Vjp& v) {
   const Tensor &x = v.input(0), &y = v.input(1);
   return v.grad() * (v.output() * log(where(logical_and(x == 0, y >= 0), 1, x)));
-}
+});
 
 }  // namespace
 
@@ -44,15 +47,16 @@ constinit const Op prim::multiply =
                                     "multiply", keep::other_inputs, [](Vjp& v) { return v.take_grad() * v.input(1); },
                                     [](Vjp& v) { return v.take_grad() * v.input(0); }));
 
+// The gradient times the output is of the order of the loss, while the output over the divisor can overflow.
 constinit const Op prim::divide = elementwise_op(
     "divide", {.inputs = Positions::only(1), .outputs = true}, [](Vjp& v) { return v.take_grad() / v.input(1); },
-    [](Vjp& v) { return -v.take_grad() * (v.output() / v.input(1)); });
+    wide([](Vjp& v) { return v.take_grad() * v.output() / -v.input(1); }));
 
 constinit const Op prim::floor_divide = partial_on_integers(elementwise_op("floor_divide"));
 
-constinit const Op prim::remainder = partial_on_integers(elementwise_op("remainder", keep::inputs, pass_on, [](Vjp& v) {
-  return -v.take_grad() * reel::floor_divide(v.input(0), v.input(1));
-}));
+constinit const Op prim::remainder = partial_on_integers(
+    elementwise_op("remainder", keep::inputs, pass_on,
+                   wide([](Vjp& v) { return -v.take_grad() * reel::floor_divide(v.input(0), v.input(1)); })));
 
 constinit const Op prim::pow =
     partial_on_integers(elementwise_op("pow", keep::everything, pow_base_rule, pow_exponent_rule));

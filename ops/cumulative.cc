@@ -176,10 +176,11 @@ Tensor cumsum(const Tensor& x, std::optional<int64_t> axis) {
 Tensor cumprod(const Tensor& x, std::optional<int64_t> axis) {
   if (!axis) return cumprod(flatten(x), 0);
   const int64_t along = resolve_axis("cumprod", *axis, x.spec());
-  const Tensor factors = accumulable(x), first = slice(factors, along, Slice(0, 1));
+  // In f32 for f16 and bf16, since the derivative holds products of later factors that the result does not.
+  const Tensor given = accumulable(x), factors = in_compute_dtype(given), first = slice(factors, along, Slice(0, 1));
   const Tensor nothing = scalar_tensor(-0.0, factors.dtype(), x.device());  // Adding it keeps the sign of a zero.
   const Tensor rest = slices_of(nothing, x.shape()[along] - first.shape()[along], x, along);
-  return recur(factors, concat({first, rest}, along), along);
+  return recur(factors, concat({first, rest}, along), along).astype(given.dtype());
 }
 
 Tensor cumulative_sum(const Tensor& x, std::optional<int64_t> axis, CumulativeOptions options) {

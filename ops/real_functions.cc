@@ -5,6 +5,7 @@
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/elementwise.h"
 #include "reel/ops/primitives.h"
+#include "reel/ops/wide_rules.h"
 
 namespace reel {
 
@@ -15,27 +16,28 @@ constinit const Op prim::log = elementwise_op("log", keep::inputs, [](Vjp& v) { 
 Tensor log(Operand x) { return apply(prim::log, floating(x.dtype()), x); }
 
 constinit const Op prim::log2 =
-    elementwise_op("log2", keep::inputs, [](Vjp& v) { return v.take_grad() / v.input(0) * std::numbers::log2e; });
+    elementwise_op("log2", keep::inputs, wide([](Vjp& v) { return v.take_grad() / v.input(0) * std::numbers::log2e; }));
 Tensor log2(Operand x) { return apply(prim::log2, floating(x.dtype()), x); }
 
-constinit const Op prim::log10 =
-    elementwise_op("log10", keep::inputs, [](Vjp& v) { return v.take_grad() / v.input(0) * std::numbers::log10e; });
+constinit const Op prim::log10 = elementwise_op(
+    "log10", keep::inputs, wide([](Vjp& v) { return v.take_grad() * std::numbers::log10e / v.input(0); }));
 Tensor log10(Operand x) { return apply(prim::log10, floating(x.dtype()), x); }
 
 constinit const Op prim::expm1 =
-    elementwise_op("expm1", keep::inputs, [](Vjp& v) { return v.take_grad() * reel::exp(v.input(0)); });
+    elementwise_op("expm1", keep::inputs, wide([](Vjp& v) { return v.take_grad() * reel::exp(v.input(0)); }));
 Tensor expm1(Operand x) { return apply(prim::expm1, floating(x.dtype()), x); }
 
 constinit const Op prim::log1p =
-    elementwise_op("log1p", keep::inputs, [](Vjp& v) { return v.take_grad() / (1 + v.input(0)); });
+    elementwise_op("log1p", keep::inputs, wide([](Vjp& v) { return v.take_grad() / (1 + v.input(0)); }));
 Tensor log1p(Operand x) { return apply(prim::log1p, floating(x.dtype()), x); }
 
 constinit const Op prim::sqrt =
     elementwise_op("sqrt", keep::outputs, [](Vjp& v) { return v.take_grad() / (2 * v.output()); });
 Tensor sqrt(Operand x) { return apply(prim::sqrt, floating(x.dtype()), x); }
 
+// One factor at a time: the output's cube can overflow where its product with the gradient does not.
 constinit const Op prim::rsqrt = elementwise_op(
-    "rsqrt", keep::outputs, [](Vjp& v) { return v.take_grad() * (-0.5 * v.output() * square(v.output())); });
+    "rsqrt", keep::outputs, wide([](Vjp& v) { return v.take_grad() * -0.5 * v.output() * v.output() * v.output(); }));
 Tensor rsqrt(Operand x) { return apply(prim::rsqrt, floating(x.dtype()), x); }
 
 Tensor reciprocal(Operand x) { return 1 / std::move(x); }
@@ -53,9 +55,9 @@ constinit const Op prim::cos =
     elementwise_op("cos", keep::inputs, [](Vjp& v) { return v.take_grad() * -reel::sin(v.input(0)); });
 Tensor cos(Operand x) { return apply(prim::cos, floating(x.dtype()), x); }
 
-constinit const Op prim::erf = elementwise_op("erf", keep::inputs, [](Vjp& v) {
-  return v.take_grad() * (2 * std::numbers::inv_sqrtpi * reel::exp(-square(v.input(0))));
-});
+constinit const Op prim::erf = elementwise_op(
+    "erf", keep::inputs,
+    wide([](Vjp& v) { return v.take_grad() * (2 * std::numbers::inv_sqrtpi * reel::exp(-square(v.input(0)))); }));
 Tensor erf(Operand x) { return apply(prim::erf, floating(x.dtype()), x); }
 
 }  // namespace reel

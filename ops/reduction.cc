@@ -7,6 +7,7 @@
 #include "reel/ops/autocasting.h"
 #include "reel/ops/checks.h"
 #include "reel/ops/comparison.h"
+#include "reel/ops/conversion.h"
 #include "reel/ops/elementwise.h"
 #include "reel/ops/primitives.h"
 #include "reel/ops/rules.h"
@@ -66,7 +67,8 @@ Tensor is_extreme(const Tensor& x, const Tensor& extreme, AxisSet axes) {
 Tensors extreme_tangent(const Jvp& j) {
   const auto [axes, keepdims] = j.call.attrs.as<ReduceAttrs>();
   const Tensor chosen = is_extreme(j.input(0), j.output(), axes);
-  return {reduce(prim::sum, where(chosen, j.tangent() / reduce(prim::sum, chosen, axes, true), 0), axes, keepdims)};
+  const Tensor shares = in_compute_dtype(j.tangent()) / reduce(prim::sum, chosen, axes, true);
+  return {reduce(prim::sum, where(chosen, shares, 0), axes, keepdims).astype(j.output().dtype())};
 }
 
 Tensor extreme_rule(Vjp& v) {

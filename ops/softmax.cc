@@ -6,6 +6,7 @@
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/autocasting.h"
 #include "reel/ops/checks.h"
+#include "reel/ops/conversion.h"
 #include "reel/ops/primitives.h"
 #include "reel/ops/real_functions.h"
 #include "reel/ops/reduction.h"
@@ -15,6 +16,22 @@ namespace reel {
 namespace {
 
 Tensor total(const Tensor& x, const Call& call) { return sum(x, call.attrs.as<AxisAttrs>().axis, true); }
+
+// These work in f32 for f16 and bf16, which lose the small probabilities of many classes.
+Tensors log_softmax_tangent(const Jvp& j) {
+  const Tensor tangent = in_compute_dtype(j.tangent());
+  return {(tangent - total(exp(in_compute_dtype(j.output())) * tangent, j.call)).astype(j.output().dtype())};
+}
+
+Tensors softmax_gradient(const Call& call) {
+  const Tensor grad = in_compute_dtype(call[0]), output = in_compute_dtype(call[1]);
+  return {(output * (grad - total(grad * output, call))).astype(call[0].dtype())};
+}
+
+Tensors log_softmax_gradient(const Call& call) {
+  const Tensor grad = in_compute_dtype(call[0]);
+  return {(grad - exp(in_compute_dtype(call[1])) * total(grad, call)).astype(call[0].dtype())};
+}
 
 Tensor along(const Op& op, const Tensor& x, int64_t axis) {
   return dispatch_one(op, {&x}, AxisAttrs{resolve_axis(op.name, axis, x.spec())});
@@ -34,7 +51,7 @@ constinit const Op prim::softmax{
 constinit const Op prim::softmax_backward{
     .name = "softmax_backward",
     .infer = like_floating_input,
-    .decompose = [](const Call& call) -> Tensors { return {call[1] * (call[0] - total(call[0] * call[1], call))}; },
+    .decompose = softmax_gradient,
     .batch = batching::along_axis,
 };
 
@@ -43,14 +60,14 @@ constinit const Op prim::log_softmax{
     .infer = like_floating_input,
     .keep = keep::outputs,
     .vjp = {[](Vjp& v) { return dispatch_one(prim::log_softmax_backward, {&v.grad(), &v.output()}, v.attrs()); }},
-    .jvp = [](const Jvp& j) -> Tensors { return {j.tangent() - total(reel::exp(j.output()) * j.tangent(), j.call)}; },
+    .jvp = log_softmax_tangent,
     .batch = batching::along_axis,
 };
 
 constinit const Op prim::log_softmax_backward{
     .name = "log_softmax_backward",
     .infer = like_floating_input,
-    .decompose = [](const Call& call) -> Tensors { return {call[0] - reel::exp(call[1]) * total(call[0], call)}; },
+    .decompose = log_softmax_gradient,
     .batch = batching::along_axis,
 };
 

@@ -15,6 +15,7 @@
 #include "reel/ops/real_functions.h"
 #include "reel/ops/reduction.h"
 #include "reel/ops/view.h"
+#include "reel/ops/wide_rules.h"
 
 namespace reel {
 namespace {
@@ -45,37 +46,39 @@ Tensor share_of_sum(const Tensor& a, const Tensor& b) {
 }  // namespace
 
 constinit const Op prim::erfc = elementwise_op(
-    "erfc", keep::inputs, [](Vjp& v) { return v.take_grad() * (-erf_slope * reel::exp(-square(v.input(0)))); });
+    "erfc", keep::inputs, wide([](Vjp& v) { return v.take_grad() * (-erf_slope * reel::exp(-square(v.input(0)))); }));
 Tensor erfc(Operand x) { return apply(prim::erfc, floating(x.dtype()), x); }
 
-constinit const Op prim::erfinv = elementwise_op(
-    "erfinv", keep::outputs, [](Vjp& v) { return v.take_grad() * (reel::exp(square(v.output())) / erf_slope); });
+constinit const Op prim::erfinv =
+    elementwise_op("erfinv", keep::everything,
+                   wide([](Vjp& v) { return v.take_grad() * (reel::exp(square(v.output())) / erf_slope); }));
 Tensor erfinv(Operand x) { return apply(prim::erfinv, floating(x.dtype()), x); }
 
 constinit const Op prim::lgamma =
-    elementwise_op("lgamma", keep::inputs, [](Vjp& v) { return v.take_grad() * reel::digamma(v.input(0)); });
+    elementwise_op("lgamma", keep::inputs, wide([](Vjp& v) { return v.take_grad() * reel::digamma(v.input(0)); }));
 Tensor lgamma(Operand x) { return apply(prim::lgamma, floating(x.dtype()), x); }
 
 constinit const Op prim::digamma =
-    elementwise_op("digamma", keep::inputs, [](Vjp& v) { return v.take_grad() * polygamma_of(1, v.input(0)); });
+    elementwise_op("digamma", keep::inputs, wide([](Vjp& v) { return v.take_grad() * polygamma_of(1, v.input(0)); }));
 Tensor digamma(Operand x) { return apply(prim::digamma, floating(x.dtype()), x); }
 
-constinit const Op prim::polygamma = with_rule(
-    infer_polygamma, elementwise_op("polygamma", keep::inputs, nullptr,
-                                    [](Vjp& v) { return v.take_grad() * polygamma_of(v.input(0) + 1, v.input(1)); }));
+constinit const Op prim::polygamma =
+    with_rule(infer_polygamma, elementwise_op("polygamma", keep::inputs, nullptr, wide([](Vjp& v) {
+                                                return v.take_grad() * polygamma_of(v.input(0) + 1, v.input(1));
+                                              })));
 Tensor polygamma(int64_t order, Operand x) {
   if (order < 0 || order > 170) fail("polygamma: the order must be from 0 to 170, not {}", order);
   return order == 0 ? digamma(std::move(x)) : polygamma_of(order, std::move(x));
 }
 
-constinit const Op prim::xlogy = elementwise_op(
-    "xlogy", keep::inputs, [](Vjp& v) { return v.take_grad() * reel::log(guarded_y(v)); },
-    [](Vjp& v) { return v.take_grad() * (v.input(0) / guarded_y(v)); });
+constinit const Op prim::xlogy =
+    elementwise_op("xlogy", keep::inputs, wide([](Vjp& v) { return v.take_grad() * reel::log(guarded_y(v)); }),
+                   wide([](Vjp& v) { return v.take_grad() * (v.input(0) / guarded_y(v)); }));
 Tensor xlogy(Operand x, Operand y) { return compute(prim::xlogy, floating(result_dtype(x, y)), x, y); }
 
 constinit const Op prim::logaddexp = elementwise_op(
-    "logaddexp", keep::inputs, [](Vjp& v) { return v.take_grad() * share_of_sum(v.input(0), v.input(1)); },
-    [](Vjp& v) { return v.take_grad() * share_of_sum(v.input(1), v.input(0)); });
+    "logaddexp", keep::inputs, wide([](Vjp& v) { return v.take_grad() * share_of_sum(v.input(0), v.input(1)); }),
+    wide([](Vjp& v) { return v.take_grad() * share_of_sum(v.input(1), v.input(0)); }));
 Tensor logaddexp(Operand a, Operand b) { return compute(prim::logaddexp, floating(result_dtype(a, b)), a, b); }
 
 Tensor logsumexp(const Tensor& x, const Axes& axes, bool keepdims) {

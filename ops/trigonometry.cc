@@ -5,6 +5,7 @@
 #include "reel/ops/elementwise.h"
 #include "reel/ops/primitives.h"
 #include "reel/ops/real_functions.h"
+#include "reel/ops/wide_rules.h"
 
 namespace reel {
 namespace {
@@ -24,50 +25,53 @@ Tensor over_squared_distance(const Vjp& v, size_t input) {
 }  // namespace
 
 constinit const Op prim::tan =
-    elementwise_op("tan", keep::outputs, [](Vjp& v) { return v.take_grad() * (1 + square(v.output())); });
+    elementwise_op("tan", keep::outputs, wide([](Vjp& v) { return v.take_grad() * (1 + square(v.output())); }));
 Tensor tan(Operand x) { return apply(prim::tan, floating(x.dtype()), x); }
 
 constinit const Op prim::asin = elementwise_op(
-    "asin", keep::inputs, [](Vjp& v) { return v.take_grad() / reel::sqrt(one_minus_square(v.input(0))); });
+    "asin", keep::inputs, wide([](Vjp& v) { return v.take_grad() / reel::sqrt(one_minus_square(v.input(0))); }));
 Tensor asin(Operand x) { return apply(prim::asin, floating(x.dtype()), x); }
 
 constinit const Op prim::acos = elementwise_op(
-    "acos", keep::inputs, [](Vjp& v) { return -v.take_grad() / reel::sqrt(one_minus_square(v.input(0))); });
+    "acos", keep::inputs, wide([](Vjp& v) { return -v.take_grad() / reel::sqrt(one_minus_square(v.input(0))); }));
 Tensor acos(Operand x) { return apply(prim::acos, floating(x.dtype()), x); }
 
-constinit const Op prim::atan =
-    elementwise_op("atan", keep::inputs, [](Vjp& v) { return v.take_grad() / (1 + square(v.input(0))); });
+constinit const Op prim::atan = elementwise_op("atan", keep::inputs, wide([](Vjp& v) {
+                                                 const Tensor root =
+                                                     reel::hypot(v.input(0), 1);  // Its square could overflow.
+                                                 return v.take_grad() / root / root;
+                                               }));
 Tensor atan(Operand x) { return apply(prim::atan, floating(x.dtype()), x); }
 
 constinit const Op prim::sinh =
-    elementwise_op("sinh", keep::inputs, [](Vjp& v) { return v.take_grad() * reel::cosh(v.input(0)); });
+    elementwise_op("sinh", keep::inputs, wide([](Vjp& v) { return v.take_grad() * reel::cosh(v.input(0)); }));
 Tensor sinh(Operand x) { return apply(prim::sinh, floating(x.dtype()), x); }
 
 constinit const Op prim::cosh =
-    elementwise_op("cosh", keep::inputs, [](Vjp& v) { return v.take_grad() * reel::sinh(v.input(0)); });
+    elementwise_op("cosh", keep::inputs, wide([](Vjp& v) { return v.take_grad() * reel::sinh(v.input(0)); }));
 Tensor cosh(Operand x) { return apply(prim::cosh, floating(x.dtype()), x); }
 
 constinit const Op prim::asinh =
-    elementwise_op("asinh", keep::inputs, [](Vjp& v) { return v.take_grad() / reel::hypot(v.input(0), 1); });
+    elementwise_op("asinh", keep::inputs, wide([](Vjp& v) { return v.take_grad() / reel::hypot(v.input(0), 1); }));
 Tensor asinh(Operand x) { return apply(prim::asinh, floating(x.dtype()), x); }
 
-constinit const Op prim::acosh = elementwise_op("acosh", keep::inputs, [](Vjp& v) {
-  return v.take_grad() / (reel::sqrt(v.input(0) - 1) * reel::sqrt(v.input(0) + 1));
-});
+constinit const Op prim::acosh = elementwise_op(
+    "acosh", keep::inputs,
+    wide([](Vjp& v) { return v.take_grad() / (reel::sqrt(v.input(0) - 1) * reel::sqrt(v.input(0) + 1)); }));
 Tensor acosh(Operand x) { return apply(prim::acosh, floating(x.dtype()), x); }
 
 constinit const Op prim::atanh =
-    elementwise_op("atanh", keep::inputs, [](Vjp& v) { return v.take_grad() / one_minus_square(v.input(0)); });
+    elementwise_op("atanh", keep::inputs, wide([](Vjp& v) { return v.take_grad() / one_minus_square(v.input(0)); }));
 Tensor atanh(Operand x) { return apply(prim::atanh, floating(x.dtype()), x); }
 
-constinit const Op prim::atan2 = elementwise_op(
-    "atan2", keep::inputs, [](Vjp& v) { return v.take_grad() * over_squared_distance(v, 1); },
-    [](Vjp& v) { return v.take_grad() * -over_squared_distance(v, 0); });
+constinit const Op prim::atan2 =
+    elementwise_op("atan2", keep::inputs, wide([](Vjp& v) { return v.take_grad() * over_squared_distance(v, 1); }),
+                   wide([](Vjp& v) { return v.take_grad() * -over_squared_distance(v, 0); }));
 Tensor atan2(Operand y, Operand x) { return compute(prim::atan2, floating(result_dtype(y, x)), y, x); }
 
 constinit const Op prim::hypot = elementwise_op(
-    "hypot", keep::everything, [](Vjp& v) { return v.take_grad() * (v.input(0) / as_divisor(v.output())); },
-    [](Vjp& v) { return v.take_grad() * (v.input(1) / as_divisor(v.output())); });
+    "hypot", keep::everything, wide([](Vjp& v) { return v.take_grad() * (v.input(0) / as_divisor(v.output())); }),
+    wide([](Vjp& v) { return v.take_grad() * (v.input(1) / as_divisor(v.output())); }));
 Tensor hypot(Operand x, Operand y) { return compute(prim::hypot, floating(result_dtype(x, y)), x, y); }
 
 }  // namespace reel
