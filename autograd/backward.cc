@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <numeric>
+#include <unordered_map>
 
+#include "reel/autograd/reach.h"
 #include "reel/autograd/recording.h"
 #include "reel/core/autocast.h"
 #include "reel/core/dispatch.h"
@@ -89,10 +91,11 @@ class CallDerivative final : public Vjp {
 
   Tensor fitted(Tensor gradient, const TensorSpec& input) const {
     if (gradient.dtype() == input.dtype && gradient.shape() == input.shape) return gradient;
-    if (gradient.dtype() != input.dtype || !broadcasts_to(input.shape, gradient.shape())) {
+    const bool has_dtype = gradient.dtype() == input.dtype || gradient.dtype() == compute_dtype(input.dtype);
+    if (!has_dtype || !broadcasts_to(input.shape, gradient.shape())) {
       fail("gradient: the rule of {} gave {} for an input of {}", call_.op->name, gradient.spec(), input);
     }
-    return sum_to(gradient, input.shape);
+    return sum_to(gradient, input.shape).astype(input.dtype);
   }
 
   // Runs the op again as simpler ones, on a tape of its own. So a fused op costs nothing extra until this is asked for.
@@ -128,19 +131,64 @@ class CallDerivative final : public Vjp {
   bool last_rule_ = false;
 };
 
+// The gradient of each value so far.
+class Totals {
+ public:
+  explicit Totals(size_t count) : gradients_(count) {}
+
+  // `of_call` is the Reach of the call whose rule gave the gradient.
+  void add(ValueId id, Tensor gradient, const Reach& of_call) {
+    const bool is_plain = uncertain_.empty() && of_call.is_certain() && Reach::of(gradient).is_certain();
+    if (!is_plain && !note(id, of_call & Reach::of(gradient))) return;
+    Tensor& total = gradients_[id];
+    total = total.defined() ? std::move(total) + std::move(gradient) : std::move(gradient);
+  }
+
+  // It holds for a call that has a gradient for at least one output.
+  Reach reach_of(const RecordedCall& call) const {
+    Reach reach(uncertain_.empty());
+    for (size_t i = 0; i < call.outputs.size() && !reach.is_certain(); ++i) {
+      reach = reach | reach_of(call.first_output + static_cast<ValueId>(i));
+    }
+    return reach;
+  }
+
+  Tensor& operator[](ValueId id) { return gradients_[id]; }
+
+  // A source's gradient as the caller is to get it.
+  Tensor finished(ValueId id, Tensor gradient) const {
+    const auto found = uncertain_.find(id);
+    return found == uncertain_.end() ? std::move(gradient) : found->second.attach_to(std::move(gradient));
+  }
+
+ private:
+  Reach reach_of(ValueId id) const {
+    const auto found = uncertain_.find(id);
+    return found == uncertain_.end() ? Reach(gradients_[id].defined()) : found->second;
+  }
+
+  // Gives whether a term with this Reach has to be added.
+  bool note(ValueId id, const Reach& term) {
+    if (!term.is_possible()) return false;
+    const Reach total = reach_of(id) | term;
+    uncertain_.erase(id);
+    if (!total.is_certain()) uncertain_.emplace(id, total);
+    return true;
+  }
+
+  std::vector<Tensor> gradients_;
+  std::unordered_map<ValueId, Reach> uncertain_;  // Those that have a gradient only if a graph takes some branch.
+};
+
 // Gives the gradient of each value that is a source. `progress(remaining, gradients)` is called before the first rule
 // and after each, with the number of calls that are still to come.
-std::vector<Tensor> run_rules(History& history, std::vector<Seed> seeds, std::span<const ValueId> sources,
-                              SavedValues saved_values, const auto& progress) {
+Totals run_rules(History& history, std::vector<Seed> seeds, std::span<const ValueId> sources, SavedValues saved_values,
+                 const auto& progress) {
   const Autocast exact(std::nullopt);  // Each rule works in the dtypes that its op ran in.
-  std::vector<Tensor> gradients(history.values.size());
-  const auto accumulate = [&](ValueId id, Tensor gradient) {
-    Tensor& total = gradients[id];
-    total = total.defined() ? std::move(total) + std::move(gradient) : std::move(gradient);
-  };
+  Totals gradients(history.values.size());
   ValueId last_seed = no_value;
   for (Seed& seed : seeds) {
-    if (seed.id != no_value) accumulate(seed.id, std::move(seed.gradient));
+    if (seed.id != no_value) gradients.add(seed.id, std::move(seed.gradient), Reach(true));
     last_seed = std::max(last_seed, seed.id);
   }
 
@@ -150,11 +198,15 @@ std::vector<Tensor> run_rules(History& history, std::vector<Seed> seeds, std::sp
   for (progress(remaining, gradients); remaining > 0; progress(remaining, gradients)) {
     while (saved_values == SavedValues::free && history.calls.size() > remaining) history.calls.pop_back();
     const RecordedCall& call = history.calls[--remaining];
+    const Reach reach = gradients.reach_of(call);
     Tensors grads;
     for (ValueId id = call.first_output; id < call.first_output + std::ssize(call.outputs); ++id) {
       grads.push_back(roles[id] == Role::source ? gradients[id] : std::move(gradients[id]));
     }
-    if (std::ranges::any_of(grads, &Tensor::defined)) CallDerivative(call, history, roles, grads).run(accumulate);
+    if (std::ranges::none_of(grads, &Tensor::defined)) continue;
+    CallDerivative(call, history, roles, grads).run([&](ValueId id, Tensor gradient) {
+      gradients.add(id, std::move(gradient), reach);
+    });
   }
   return gradients;
 }
@@ -179,23 +231,23 @@ void backward(History& history, std::vector<Seed> seeds, std::span<const ValueId
   std::vector<size_t> waiting(sources.size());
   std::iota(waiting.begin(), waiting.end(), 0);
   std::ranges::sort(waiting, {}, [&](size_t position) { return std::pair{first_use(position), sources[position]}; });
-  run_rules(history, std::move(seeds), sources, saved_values, [&](size_t remaining, std::vector<Tensor>& gradients) {
+  run_rules(history, std::move(seeds), sources, saved_values, [&](size_t remaining, Totals& gradients) {
     while (!waiting.empty() && first_use(waiting.back()) >= remaining) {
       const size_t position = waiting.back();
       waiting.pop_back();
       const bool is_listed_again = !waiting.empty() && sources[waiting.back()] == sources[position];
       Tensor& gradient = gradients[sources[position]];
-      receive(position, is_listed_again ? gradient : std::move(gradient));
+      receive(position, gradients.finished(sources[position], is_listed_again ? gradient : std::move(gradient)));
     }
   });
 }
 
 std::vector<Tensor> backward(History& history, std::vector<Seed> seeds, std::span<const ValueId> sources,
                              SavedValues saved_values) {
-  const std::vector<Tensor> gradients = run_rules(history, std::move(seeds), sources, saved_values, [](auto&...) {});
+  Totals gradients = run_rules(history, std::move(seeds), sources, saved_values, [](auto&...) {});
   std::vector<Tensor> results;
   results.reserve(sources.size());
-  for (const ValueId id : sources) results.push_back(gradients[id]);
+  for (const ValueId id : sources) results.push_back(gradients.finished(id, gradients[id]));
   return results;
 }
 

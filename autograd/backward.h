@@ -18,7 +18,8 @@ struct Seed {
 enum class SavedValues : uint8_t { keep, free };
 
 /// The gradient for each source, which is undefined if no seed depends on that source. Runs only the rules that lie
-/// between a source and a seed. With SavedValues::free it uses up the history's calls.
+/// between a source and a seed. With SavedValues::free it uses up the history's calls. The Reach of a seed or of a
+/// rule's result passes on to the gradients that follow from it.
 std::vector<Tensor> backward(History& history, std::vector<Seed> seeds, std::span<const ValueId> sources,
                              SavedValues saved_values);
 

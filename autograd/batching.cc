@@ -116,10 +116,12 @@ class Mapper final : public Interceptor {
     local->value = stop_gradient(whole(value));
   }
 
-  // An enclosing tape or trace holds Variables too, so only without one is a handle known to be the user's.
+  // Once the enclosing tapes and traces have let go of a Variable, any other handle to it is the user's.
   void require_no_escape() const {
     for (const auto& [id, variable] : created_) {
-      if (!any_active() && locals_.contains(id) && !variable.is_last_handle()) {
+      if (!locals_.contains(id)) continue;
+      announce_end(variable);
+      if (!variable.is_last_handle()) {
         fail("vmap: a Variable of {} has a value for each example, and so cannot outlive the function",
              variable.spec());
       }
@@ -138,6 +140,11 @@ class Mapper final : public Interceptor {
     Tensor value;
     bool writable = true;
   };
+
+  void forget(const Variable& variable) override {
+    locals_.erase(variable.id());
+    created_.erase(variable.id());
+  }
 
   Tensor one_example(const Tensor& batch) {
     const Shape shape(batch.shape().begin() + 1, batch.shape().end());

@@ -27,4 +27,9 @@ class Companions {
   std::vector<std::weak_ptr<detail::Companion>> given_;
 };
 
+/// A companion that belongs to no interceptor, and so lasts as long as `result`, which nothing else holds yet. It may
+/// be undefined. The second function finds the last such one, or gives null.
+void attach_lasting_companion(const Tensor& result, Tensor companion);
+const Tensor* find_lasting_companion(const Tensor& tensor);
+
 }  // namespace reel

@@ -1,6 +1,9 @@
 #include "reel/autograd/gradient_tape.h"
 
+#include <algorithm>
+
 #include "reel/autograd/backward.h"
+#include "reel/autograd/reach.h"
 #include "reel/autograd/recording.h"
 #include "reel/core/fail.h"
 #include "reel/ops/creation.h"
@@ -57,26 +60,31 @@ std::vector<Seed> make_seeds(const Recording& recording, const std::vector<Tenso
     seeds.push_back({recording.find(target), std::move(seed)});
     if (seeds.back().id == no_value) require_reachable("gradient", recording);
   }
+  // Beside other targets, an older one may be an argument that a function has passed through.
+  if (!targets.empty() && std::ranges::none_of(targets, [&](const Tensor& x) { return recording.has_seen(x); })) {
+    fail(
+        "gradient: the target, {}, was computed before the tape began or on another thread, so the tape has not seen "
+        "what it depends on; construct the tape first, and compute the target on its thread",
+        targets[0].spec());
+  }
   return seeds;
-}
-
-Tensor or_zeros(Tensor gradient, const TensorSpec& source) {
-  return gradient.defined() ? std::move(gradient) : zeros(source.shape, source.dtype, source.device);
 }
 
 }  // namespace
 
 GradientTape::GradientTape(TapeOptions options)
-    : recording_(std::make_unique<Recording>(options.watch_variables)), persistent_(options.persistent) {}
+    : recording_(new Recording(options.watch_variables), Interceptor::dispose), persistent_(options.persistent) {}
 
 GradientTape::~GradientTape() = default;
 
-GradientTape::Pause::Pause(GradientTape& tape) : recording_(*tape.recording_) {
-  require_reachable("pause", recording_);
-  recording_.pause();
+GradientTape::Pause::Pause(GradientTape& tape) : recording_(tape.recording_) {
+  require_reachable("pause", *tape.recording_);
+  tape.recording_->pause();
 }
 
-GradientTape::Pause::~Pause() { recording_.resume(); }
+GradientTape::Pause::~Pause() {
+  if (const std::shared_ptr<Recording> recording = recording_.lock()) recording->resume();
+}
 
 void GradientTape::watch_source(const Source& source) {
   require_usable("watch", *recording_, spent_);
@@ -111,7 +119,7 @@ std::vector<Tensor> GradientTape::flat_gradient(const std::vector<Tensor>& targe
                [&](History& history, std::vector<Seed> seeds, std::span<const ValueId> ids, SavedValues saved) {
                  gradients = backward(history, std::move(seeds), ids, saved);
                });
-  for (size_t i = 0; i < sources.size(); ++i) gradients[i] = or_zeros(std::move(gradients[i]), spec_of(sources[i]));
+  for (size_t i = 0; i < sources.size(); ++i) gradients[i] = or_unreached(std::move(gradients[i]), spec_of(sources[i]));
   return gradients;
 }
 
@@ -120,7 +128,7 @@ void GradientTape::stream_gradient(const Tensor& target, const std::vector<Varia
   run_backward({target}, detail::sources_of(sources), nullptr,
                [&](History& history, std::vector<Seed> seeds, std::span<const ValueId> ids, SavedValues saved) {
                  backward(history, std::move(seeds), ids, saved, [&](size_t i, Tensor gradient) {
-                   receive(i, or_zeros(std::move(gradient), sources[i].spec()));
+                   receive(i, or_unreached(std::move(gradient), sources[i].spec()));
                  });
                });
 }

@@ -19,9 +19,9 @@ struct TapeOptions {
   bool watch_variables = true;
 };
 
-/// Records, from its construction, the ops on its own thread that depend on something watched. It is used and
-/// destroyed on that thread. Tapes nest: one that is recording while another computes a gradient can differentiate
-/// that gradient.
+/// Records, from its construction, the ops on its own thread that depend on something watched. It is used on that
+/// thread, and may be destroyed on any. Tapes nest: one that is recording while another computes a gradient can
+/// differentiate that gradient.
 class GradientTape {
  public:
   explicit GradientTape(TapeOptions options = {});
@@ -40,7 +40,8 @@ class GradientTape {
 
   /// The gradient of `target`, or of its sum if it has several elements, for each of `sources`: one Tensor or
   /// Variable, or a tree of them. The result has the same structure. A source may also be a result that the tape
-  /// recorded. One that `target` does not depend on gets zeros; one that is not watched is an error.
+  /// recorded. One that `target` does not depend on gets zeros, for which an optimizer takes no step. One that is not
+  /// watched is an error, and so is a target that was computed before the tape began or on another thread.
   ///
   /// A tape that is not persistent stops recording here, and frees each saved value as soon as it has been used.
   template <class Tree>
@@ -61,7 +62,7 @@ class GradientTape {
   void stream_gradient(const Tensor& target, const std::vector<Variable>& sources,
                        const std::function<void(size_t, Tensor)>& receive);
 
-  /// While one of these lives, its tape records nothing. It must not outlive the tape.
+  /// While one of these lives, its tape records nothing.
   class [[nodiscard]] Pause {
    public:
     explicit Pause(GradientTape& tape);
@@ -70,7 +71,7 @@ class GradientTape {
     ~Pause();
 
    private:
-    Recording& recording_;
+    std::weak_ptr<Recording> recording_;
   };
 
   /// `{ auto paused = tape.pause(); ... }`. Other tapes go on recording.
@@ -85,7 +86,7 @@ class GradientTape {
   void run_backward(const std::vector<Tensor>& targets, const std::vector<Source>& sources,
                     const std::vector<Tensor>* output_gradients, const auto& pass);
 
-  std::unique_ptr<Recording> recording_;
+  std::shared_ptr<Recording> recording_;
   bool persistent_;
   bool spent_ = false;
 };

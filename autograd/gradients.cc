@@ -2,6 +2,7 @@
 
 #include "reel/autograd/backward.h"
 #include "reel/autograd/lists.h"
+#include "reel/autograd/reach.h"
 #include "reel/autograd/recording.h"
 #include "reel/core/fail.h"
 #include "reel/ops/creation.h"
@@ -13,6 +14,12 @@ struct Linearization::State {
   History history;
   std::vector<ValueId> sources, outputs;
   Specs source_specs, output_specs;
+
+  std::vector<Tensor> gradients_from(std::vector<Seed> seeds, SavedValues saved_values) {
+    std::vector<Tensor> found = backward(history, std::move(seeds), sources, saved_values);
+    for (size_t i = 0; i < found.size(); ++i) found[i] = or_unreached(std::move(found[i]), source_specs[i]);
+    return found;
+  }
 };
 
 Linearization::Linearization(std::string_view caller, const SourceFunction& function, const Sources& sources)
@@ -39,7 +46,7 @@ std::vector<Tensor> Linearization::pull_back(const std::vector<Tensor>& output_g
   for (size_t i = 0; i < output_gradients.size(); ++i) {
     if (output_gradients[i].defined()) seeds.push_back({state_->outputs[i], output_gradients[i]});
   }
-  return filled(backward(state_->history, std::move(seeds), state_->sources, SavedValues::keep), state_->source_specs);
+  return state_->gradients_from(std::move(seeds), SavedValues::keep);
 }
 
 std::vector<Tensor> Linearization::gradient() && {
@@ -49,7 +56,7 @@ std::vector<Tensor> Linearization::gradient() && {
     fail("grad: the function gives {}, but must give one floating-point number; sum it, or use jacobian or vjp", value);
   }
   std::vector<Seed> seeds{{state_->outputs[0], ones(value.shape, value.dtype, value.device)}};
-  return filled(backward(state_->history, std::move(seeds), state_->sources, SavedValues::free), state_->source_specs);
+  return state_->gradients_from(std::move(seeds), SavedValues::free);
 }
 
 }  // namespace reel::detail

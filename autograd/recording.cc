@@ -1,5 +1,6 @@
 #include "reel/autograd/recording.h"
 
+#include <algorithm>
 #include <bit>
 
 #include "reel/core/dispatch.h"
@@ -17,18 +18,24 @@ Positions inputs_to_save(const Op& op, Positions differentiated) {
 }  // namespace
 
 Tensors Recording::intercept(const Call& call) {
-  if (pauses_ > 0) return dispatch(call);
+  if (pauses_ > 0) return pass_on(call);
   InlineVector<ValueId, 4> ids;
   Positions differentiated;
   for (size_t i = 0; i < call.inputs.size(); ++i) {
     ids.push_back(call.op.has_derivative(i) ? find(call[i]) : no_value);
     if (ids.back() != no_value) differentiated = differentiated | Positions::only(i);
   }
-  if (differentiated.empty()) return dispatch(call);
+  if (differentiated.empty()) return pass_on(call);
 
   const Positions saved = inputs_to_save(call.op, differentiated);
   Tensors outputs = dispatch(Call{call.op, call.inputs, call.attrs, call.donated.without(saved)});
   record(call, ids, saved, outputs);
+  return outputs;
+}
+
+Tensors Recording::pass_on(const Call& call) const {
+  Tensors outputs = dispatch(call);
+  for (const Tensor& output : outputs) set_mark(output, no_value);
   return outputs;
 }
 
@@ -40,10 +47,9 @@ void Recording::record(const Call& call, const InlineVector<ValueId, 4>& ids, Po
   for (size_t i = 0; i < outputs.size(); ++i) {
     const bool auxiliary = i + call.op.auxiliary_outputs >= outputs.size();
     const ValueId id = add_value(outputs[i].spec());
-    if (!auxiliary && is_floating(outputs[i].dtype())) {
-      set_mark(outputs[i], id);
-      differentiable = true;
-    }
+    const bool has_gradient = !auxiliary && is_floating(outputs[i].dtype());
+    set_mark(outputs[i], has_gradient ? id : no_value);
+    differentiable = differentiable || has_gradient;
     recorded.outputs.push_back((auxiliary ? keep.auxiliary_outputs : keep.outputs) ? outputs[i] : Tensor());
   }
   if (!differentiable) return;
@@ -57,7 +63,7 @@ void Recording::record(const Call& call, const InlineVector<ValueId, 4>& ids, Po
 
 Tensor Recording::read(const Variable& variable) {
   Tensor value = variable.value();
-  if (const ValueId id = pauses_ > 0 ? no_value : find(variable); id != no_value) set_mark(value, id);
+  set_mark(value, pauses_ > 0 ? no_value : find(variable));
   return value;
 }
 
@@ -72,7 +78,7 @@ ValueId Recording::watch(const Variable& variable) {
 }
 
 ValueId Recording::find(const Tensor& tensor) const {
-  if (const std::optional<int64_t> id = find_mark(tensor)) return *id;
+  if (const ValueId id = find_mark(tensor).value_or(no_value); id != no_value) return id;
   if (tensors_.empty()) return no_value;
   const auto found = tensors_.find(&tensor.node());
   return found == tensors_.end() ? no_value : found->second.second;
@@ -80,6 +86,11 @@ ValueId Recording::find(const Tensor& tensor) const {
 
 ValueId Recording::find(const Variable& variable) {
   return (watch_variables_ && variable.trainable()) || variables_.contains(variable.id()) ? watch(variable) : no_value;
+}
+
+bool Recording::has_seen(const Tensor& tensor) const {
+  return find_mark(tensor) || find(tensor) != no_value ||
+         std::find(constants_.rbegin(), constants_.rend(), &tensor.node()) != constants_.rend();
 }
 
 History Recording::finish() {

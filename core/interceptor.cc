@@ -34,19 +34,50 @@ void Interceptor::announce(const Variable& variable, const Tensor& initial) {
   require_values("Variable", initial);
 }
 
+void Interceptor::announce_constant(const Tensor& result) {
+  for (Interceptor* active = innermost; active; active = active->outer_) active->see_constant(result);
+}
+
+void Interceptor::announce_end(const Variable& variable) {
+  for (Interceptor* active = innermost; active; active = active->outer_) active->forget(variable);
+}
+
+// An interceptor that outlives its thread is detached, so that whoever disposes of it deletes it.
+struct Interceptor::ThreadEnd {
+  ~ThreadEnd() {
+    while (innermost) remove_innermost();
+  }
+};
+
 void Interceptor::attach() {
-  if (!std::exchange(attached_, true)) outer_ = std::exchange(innermost, this);
+  thread_local const ThreadEnd thread_end;
+  if (standing_.load(std::memory_order_relaxed) != Standing::detached) return;
+  standing_.store(Standing::attached, std::memory_order_relaxed);
+  outer_ = std::exchange(innermost, this);
 }
 
 void Interceptor::detach() {
-  if (!std::exchange(attached_, false)) return;
   Interceptor** link = &innermost;
   while (*link && *link != this) link = &(*link)->outer_;
-  if (*link) *link = outer_;
+  if (!*link) return;
+  *link = outer_;
+  standing_.store(Standing::detached, std::memory_order_release);
+}
+
+// Of this function and remove_innermost(), the one that comes second deletes.
+void Interceptor::dispose(Interceptor* interceptor) {
+  interceptor->detach();
+  if (interceptor->standing_.exchange(Standing::abandoned) == Standing::detached) delete interceptor;
+}
+
+void Interceptor::remove_innermost() {
+  Interceptor* const removed = std::exchange(innermost, innermost->outer_);
+  if (removed->standing_.exchange(Standing::detached) == Standing::abandoned) delete removed;
 }
 
 bool Interceptor::is_cut_off() const {
-  for (const Interceptor* inner = innermost; attached_ && inner && inner != this; inner = inner->outer_) {
+  if (standing_ != Standing::attached) return false;
+  for (const Interceptor* inner = innermost; inner && inner != this; inner = inner->outer_) {
     if (!inner->passes_ops_on()) return true;
   }
   return false;
@@ -58,11 +89,20 @@ bool Interceptor::any_keeps_ops() {
   return active != nullptr;
 }
 
-bool Interceptor::any_active() { return innermost != nullptr; }
+bool Interceptor::any_active() {
+  if (!innermost) return false;
+  return innermost->standing_.load(std::memory_order_relaxed) != Standing::abandoned || any_after_abandoned();
+}
+
+[[gnu::noinline]] bool Interceptor::any_after_abandoned() {
+  while (innermost && innermost->standing_ == Standing::abandoned) remove_innermost();
+  return innermost != nullptr;
+}
 
 Interceptor::Turn::Turn() : current_(std::exchange(innermost, innermost->outer_)) {}
 
-Interceptor::Turn::~Turn() { innermost = current_; }
+// The next interceptor may have left in the meantime.
+Interceptor::Turn::~Turn() { current_->outer_ = std::exchange(innermost, current_); }
 
 Interceptor::Bypass::Bypass() : hidden_(std::exchange(innermost, nullptr)) {}
 

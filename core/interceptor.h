@@ -1,6 +1,7 @@
 // Interceptors: the way that every feature that is not a kernel, such as the gradient tape, takes part in ops.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <optional>
 
@@ -12,8 +13,8 @@ class Mode;
 class Variable;
 
 /// Sees every op and every use of a Variable on its thread, from attach() until detach() or its destruction, which
-/// must be on the same thread. While one of its methods runs, it and the interceptors attached after it are switched
-/// off, so the method passes the work on simply by doing it again.
+/// must be on the same thread or through dispose(). While one of its methods runs, it and the interceptors attached
+/// after it are switched off, so the method passes the work on simply by doing it again.
 class Interceptor {
  public:
   Interceptor();
@@ -35,6 +36,10 @@ class Interceptor {
   /// Becomes the innermost interceptor of this thread; and leaves, from any place in the chain.
   void attach();
   void detach();
+
+  /// Deletes an interceptor that `new` made, from any thread. One that is attached to another thread sees no further
+  /// op, and is deleted there.
+  static void dispose(Interceptor* interceptor);
 
   static bool any_active();
 
@@ -74,7 +79,17 @@ class Interceptor {
   /// Calls `create` on the innermost interceptor, if there is one.
   static void announce(const Variable& variable, const Tensor& initial);
 
+  /// Tells all active interceptors of a result that no op made, such as a literal, or a constant that a branch gives.
+  static void announce_constant(const Tensor& result);
+
+  /// Makes all active interceptors let go of a Variable that nothing will use again.
+  static void announce_end(const Variable& variable);
+
  protected:
+  /// What the two functions above call. These pass nothing on.
+  virtual void see_constant(const Tensor& /*result*/) {}
+  virtual void forget(const Variable& /*variable*/) {}
+
   /// Attaches a number to a result that has not yet been returned; and finds it again, with no table to search.
   void set_mark(const Tensor& result, int64_t value) const { result.node().marks.push_back({id_, value}); }
   std::optional<int64_t> find_mark(const Tensor& tensor) const {
@@ -85,9 +100,15 @@ class Interceptor {
   }
 
  private:
+  enum class Standing : uint8_t { detached, attached, abandoned };
+  struct ThreadEnd;
+
+  static void remove_innermost();
+  static bool any_after_abandoned();
+
   uint64_t id_;  // Never reused, so a mark that outlives its interceptor means nothing.
   Interceptor* outer_ = nullptr;
-  bool attached_ = false;
+  std::atomic<Standing> standing_ = Standing::detached;
 };
 
 }  // namespace reel

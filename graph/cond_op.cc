@@ -1,5 +1,6 @@
 // The choice between two graphs. Its gradient is the same choice between their gradients.
 
+#include "reel/autograd/reach.h"
 #include "reel/core/fail.h"
 #include "reel/graph/control_flow.h"
 #include "reel/graph/graph_ops.h"
@@ -39,13 +40,27 @@ Tensors rule(Vjp& v) {
   }
   std::vector<Tensor> output_gradients(branches[0].outputs.size());
   for (size_t i = 0; i < output_gradients.size(); ++i) output_gradients[i] = v.grad(i);
+  // After its gradients, a branch gives a flag for each: whether it has reached that operand.
+  std::vector<bool> possible(wanted.size(), false), certain(wanted.size(), true);
   const auto backward = [&](const Graph& branch) -> FlatFunction {
-    return [&](const auto&) { return pull_back(branch, inputs_of(v, 1), output_gradients, wanted); };
+    return [&](const auto&) {
+      std::vector<Tensor> results = pull_back(branch, inputs_of(v, 1), output_gradients, wanted);
+      for (size_t i = 0; i < wanted.size(); ++i) {
+        const Reach reach = Reach::of(results[i]);
+        possible[i] = possible[i] || reach.is_possible();
+        certain[i] = certain[i] && reach.is_certain();
+        results.push_back(reach.flag(results[i].device()));
+      }
+      return results;
+    };
   };
 
   std::vector<Tensor> found = traced_cond(v.input(0), backward(branches[0]), backward(branches[1]));
   Tensors gradients(v.input_count());
-  for (size_t i = 0; i < wanted.size(); ++i) gradients[wanted[i] + 1] = std::move(found[i]);
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    const Reach reach = certain[i] ? Reach(true) : Reach(found[wanted.size() + i]);
+    if (possible[i]) gradients[wanted[i] + 1] = reach.attach_to(std::move(found[i]));
+  }
   return gradients;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "reel/core/fail.h"
+#include "reel/core/interceptor.h"
 #include "reel/core/tensor_memory.h"
 #include "reel/graph/graph_ops.h"
 #include "reel/ops/slicing.h"
@@ -22,6 +23,13 @@ Tensor as_predicate(std::string_view caller, const Tensor& predicate) {
 
 // Whether C++ cannot branch on it: in a trace, or where it differs between the examples of a vmap.
 bool is_unknown(const Tensor& predicate) { return graph::is_tracing() || is_placeholder(predicate); }
+
+// Eager control flow may give a tensor from before a tape began. To the tape it is a result, as that of the op would
+// be.
+std::vector<Tensor> announced(std::vector<Tensor> results) {
+  for (const Tensor& result : results) Interceptor::announce_constant(result);
+  return results;
+}
 
 // An eager loop keeps to the rule of a traced one, so that the same code works in both.
 void require_unchanged(std::string_view caller, Span before, Span after) {
@@ -114,7 +122,7 @@ std::vector<Tensor> checkpointed_scan(const FlatFunction& body, Span xs, const s
 std::vector<Tensor> flat_cond(const Tensor& predicate, const FlatFunction& if_true, const FlatFunction& if_false) {
   const Tensor choice = as_predicate("cond", predicate);
   if (is_unknown(choice)) return graph::traced_cond(choice, if_true, if_false);
-  return (choice.item<bool>() ? if_true : if_false)({});
+  return announced((choice.item<bool>() ? if_true : if_false)({}));
 }
 
 std::vector<Tensor> flat_while(const FlatPredicate& goes_on, const FlatFunction& body, std::vector<Tensor> carries) {
@@ -133,7 +141,7 @@ std::vector<Tensor> flat_while(const FlatPredicate& goes_on, const FlatFunction&
   while (!is_unknown(carries[0]) && carries[0].item<bool>()) carries = step(std::move(carries));
   if (is_unknown(carries[0])) carries = graph::traced_while(std::move(carries), step);
   carries.erase(carries.begin());
-  return carries;
+  return announced(std::move(carries));
 }
 
 std::vector<Tensor> flat_scan(const FlatFunction& body, const std::vector<Tensor>& xs,
@@ -149,7 +157,7 @@ std::vector<Tensor> flat_scan(const FlatFunction& body, const std::vector<Tensor
   if (graph::is_tracing() || length == 0 || options.checkpoint_every > 0) {
     return graph::traced_scan(xs, carries, length, options.reverse, body);
   }
-  return eager_scan(body, xs, carries, length, options.reverse);
+  return announced(eager_scan(body, xs, carries, length, options.reverse));
 }
 
 void throw_changed_structure(const char* caller) {

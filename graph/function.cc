@@ -1,5 +1,6 @@
 #include "reel/graph/function.h"
 
+#include "reel/autograd/reach.h"
 #include "reel/core/allocator.h"
 #include "reel/core/fail.h"
 #include "reel/core/interceptor.h"
@@ -111,6 +112,7 @@ std::vector<Tensor> Function::call(const std::vector<Tensor>& arguments) {
   std::unique_ptr<Instance> instance = shows_ops ? nullptr : borrow_instance();
   std::vector<Tensor> results = instance ? replay(std::move(instance), arguments) : closure_.apply(arguments, op_by_op);
   created.keep();
+  for (const size_t i : closure_.unreached_results) results[i] = Reach(false).attach_to(std::move(results[i]));
   return results;
 }
 

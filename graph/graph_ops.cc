@@ -1,5 +1,7 @@
 #include "reel/graph/graph_ops.h"
 
+#include <algorithm>
+
 #include "reel/autograd/gradient_tape.h"
 #include "reel/core/dispatch.h"
 #include "reel/core/fail.h"
@@ -8,6 +10,39 @@
 #include "reel/ops/rules.h"
 
 namespace reel::graph {
+namespace {
+
+// Which of a loop's inputs the gradients of its outputs can reach, in any number of steps.
+std::vector<bool> reachable_inputs(const Vjp& v, size_t first_carry, size_t carry_count) {
+  const Graph& body = subgraphs_of(v.attrs())[0];
+  std::vector<bool> reached(body.values.size()), carried(carry_count);
+  const size_t ys = body.outputs.size() - carry_count;
+  for (size_t i = 0; i < v.output_count(); ++i) {
+    if (!v.grad(i).defined()) continue;
+    if (i < ys) reached[body.outputs[i]] = true;
+    if (i >= ys) carried[(i - ys) % carry_count] = true;  // A last carry, or the carries before each step.
+  }
+  const auto passes_on = [&](Value value) { return reached[value] && is_floating(body.values[value].dtype); };
+  for (bool grows = true; std::exchange(grows, false);) {
+    for (size_t i = 0; i < carry_count; ++i)
+      reached[body.outputs[ys + i]] = reached[body.outputs[ys + i]] || carried[i];
+    for (auto node = body.nodes.rbegin(); node != body.nodes.rend(); ++node) {
+      if (std::ranges::none_of(node->outputs, passes_on)) continue;
+      for (size_t i = 0; i < node->inputs.size(); ++i) {
+        if (node->op->has_derivative(i)) reached[node->inputs[i]] = true;
+      }
+    }
+    for (size_t i = 0; i < carry_count; ++i) {
+      if (!carried[i] && reached[body.inputs[first_carry + i]]) carried[i] = grows = true;
+    }
+  }
+  std::vector<bool> inputs;
+  for (const Value input : body.inputs) inputs.push_back(reached[input]);
+  std::copy(carried.begin(), carried.end(), inputs.begin() + static_cast<ptrdiff_t>(first_carry));
+  return inputs;
+}
+
+}  // namespace
 
 constinit const Op overwrite_op{
     .name = "overwrite",
@@ -96,6 +131,9 @@ CarriedGradients::CarriedGradients(const Vjp& v, size_t first_input, size_t firs
     positions.push_back(i);
     initial.push_back(given.defined() ? given : zeros_like(v.input(i)));
   }
+  const auto is_control = [](const Node& node) { return is_control_flow(*node.op); };
+  if (std::ranges::none_of(subgraphs_of(v.attrs())[0].nodes, is_control)) return;
+  for (const size_t i : positions) initial.push_back(zeros({}, DType::boolean, v.input(i).device()));
 }
 
 std::vector<Tensor> CarriedGradients::step(const Graph& body, std::vector<Tensor> inputs,
@@ -110,7 +148,25 @@ std::vector<Tensor> CarriedGradients::step(const Graph& body, std::vector<Tensor
   }
   std::vector<Tensor> gradients = pull_back(body, std::move(inputs), y_gradients, also_wanted);
   for (size_t i = 0; i < positions.size(); ++i) {
+    if (carried.size() > positions.size()) {
+      const Tensor& so_far = carried[positions.size() + i];
+      gradients.push_back((Reach(so_far) | Reach::of(gradients[others + i])).flag(so_far.device()));
+    }
     if (positions[i] >= first_carry + carry_count) gradients[others + i] += carried[i];
+  }
+  return gradients;
+}
+
+Tensors CarriedGradients::finish(const Vjp& v, std::vector<Tensor> found, const Reach& runs,
+                                 std::span<const size_t> also_wanted) const {
+  const std::vector<bool> reachable = reachable_inputs(v, first_carry, carry_count);
+  const bool has_flags = initial.size() > positions.size();
+  Tensors gradients(v.input_count());
+  for (size_t i = 0; i < also_wanted.size() + positions.size(); ++i) {
+    const size_t position = i < also_wanted.size() ? also_wanted[i] : positions[i - also_wanted.size()];
+    const bool is_invariant = position >= first_carry + carry_count;
+    const Reach reach = !is_invariant ? Reach(true) : has_flags ? Reach(found[i + positions.size()]) : runs;
+    if (reachable[position]) gradients[position] = reach.attach_to(std::move(found[i]));
   }
   return gradients;
 }

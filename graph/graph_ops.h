@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "reel/autograd/lists.h"
+#include "reel/autograd/reach.h"
 #include "reel/graph/tracer.h"
 
 namespace reel::graph {
@@ -86,7 +87,7 @@ inline FlatFunction function_of(const Graph& graph) {
 }
 
 /// The gradients that a loop's backward pass carries: one for each floating-point carry, and a running total for each
-/// wanted invariant.
+/// wanted invariant. If the body has control flow, a flag follows for each of them: whether any step has reached it.
 struct CarriedGradients {
   /// The loop's carries are `count` inputs from `first_input` on, and as many outputs from `first_output` on.
   CarriedGradients(const Vjp& v, size_t first_input, size_t first_output, size_t count);
@@ -95,6 +96,11 @@ struct CarriedGradients {
   /// gradients for the inputs at `also_wanted`, and then the new carried ones.
   std::vector<Tensor> step(const Graph& body, std::vector<Tensor> inputs, std::vector<Tensor> y_gradients,
                            std::span<const Tensor> carried, std::vector<size_t> also_wanted = {}) const;
+
+  /// The gradients of the loop's inputs, from those at `also_wanted` and then the last carried ones. `runs` is whether
+  /// the body has run at all.
+  Tensors finish(const Vjp& v, std::vector<Tensor> found, const Reach& runs,
+                 std::span<const size_t> also_wanted = {}) const;
 
   std::vector<size_t> positions;  ///< Among the loop's inputs.
   std::vector<Tensor> initial;

@@ -77,7 +77,7 @@ std::vector<Tensor> interpret(const Graph& graph, std::span<const Tensor> inputs
 
   std::vector<Tensor> outputs;
   outputs.reserve(graph.outputs.size());
-  for (const Value output : graph.outputs) outputs.push_back(use(output));
+  for (const Value output : graph.outputs) Interceptor::announce_constant(outputs.emplace_back(use(output)));
   return outputs;
 }
 

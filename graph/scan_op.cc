@@ -96,7 +96,7 @@ Tensors rule(Vjp& v) {
     for (size_t i = 0; i < seeded_outputs.size(); ++i) seeds[seeded_outputs[i]] = arguments[forward.size() + i];
     std::vector<Tensor> gradients = carried.step(
         subgraphs_of(v.attrs())[0], joined({forward, inputs_of(v, forward.size())}),
-        joined({std::span(seeds).first(n.ys)}), std::span(arguments).last(carried.positions.size()), wanted_xs);
+        joined({std::span(seeds).first(n.ys)}), std::span(arguments).last(carried.initial.size()), wanted_xs);
     for (size_t i = 0; i < carried.positions.size() && carried.positions[i] < forward.size(); ++i) {
       const Tensor& through_history = seeds[history + carried.positions[i] - n.xs];
       if (through_history.defined()) gradients[wanted_xs.size() + i] += through_history;
@@ -104,12 +104,7 @@ Tensors rule(Vjp& v) {
     return gradients;
   };
   std::vector<Tensor> found = traced_scan(sequences, carried.initial, attrs.length, !attrs.reverse, step_back);
-
-  Tensors gradients(v.input_count());
-  auto next = found.begin();
-  for (const size_t position : wanted_xs) gradients[position] = std::move(*next++);
-  for (const size_t position : carried.positions) gradients[position] = std::move(*next++);
-  return gradients;
+  return carried.finish(v, std::move(found), Reach(attrs.length > 0), wanted_xs);
 }
 
 // The loop carries the tangents beside the values. Its ys are the tangents of the ys, and of the carries before a step.

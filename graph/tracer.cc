@@ -5,6 +5,7 @@
 #include <optional>
 #include <unordered_map>
 
+#include "reel/autograd/reach.h"
 #include "reel/core/interceptor.h"
 #include "reel/core/plan.h"
 #include "reel/core/tensor_memory.h"
@@ -84,7 +85,10 @@ class Tracer final : public Interceptor {
       }
       Tracer& tracer;
     } const attachment(*this);
-    for (const Tensor& result : function(std::move(placeholders))) graph.outputs.push_back(value_of(result));
+    for (const Tensor& result : function(std::move(placeholders))) {
+      if (!Reach::of(result).is_possible()) closure_.unreached_results.push_back(graph.outputs.size());
+      graph.outputs.push_back(value_of(result));
+    }
   }
 
   bool passes_ops_on() const override { return false; }
@@ -160,6 +164,16 @@ class Tracer final : public Interceptor {
   Table<State> states;
 
  private:
+  // Settles a local at once. Another Variable, which the tables do not know, takes the place of its handle.
+  void forget(const Variable& variable) override {
+    State* state = states.find(variable.id());
+    if (!state || !state->created) return;
+    graph.constants.push_back({state->at_entry, value_at_entry(variable)});
+    states.positions.erase(variable.id());
+    const Bypass bypass;
+    *state = {Variable(tensor(0, DType::i64, Device::cpu()))};
+  }
+
   Tensor placeholder(Value value) const {
     Tensor tensor = make_placeholder(graph.values[value]);
     set_mark(tensor, static_cast<int64_t>(value));

@@ -24,6 +24,8 @@ struct Closure {
   size_t written = 0;
   std::vector<Tensor> captures;
 
+  std::vector<size_t> unreached_results;  ///< The gradients among the results whose sources were not reached.
+
   ModeValues modes_read;     ///< The graphs hold for these values only.
   ModeValues modes_written;  ///< As the functions left them.
 

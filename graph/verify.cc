@@ -3,40 +3,12 @@
 #include <algorithm>
 #include <cmath>
 #include <string>
-#include <unordered_set>
 
+#include "reel/autograd/journal.h"
 #include "reel/core/fail.h"
-#include "reel/core/interceptor.h"
 
 namespace reel::graph {
 namespace {
-
-// Remembers what each Variable held before it was first written.
-class Journal final : public Interceptor {
- public:
-  Journal() { attach(); }
-
-  void note(const Variable& variable) {
-    if (known_.insert(variable.id()).second) before.emplace_back(variable, variable.value());
-  }
-  void create(const Variable& variable, const Tensor& initial) override {
-    known_.insert(variable.id());  // A local of the function.
-    announce(variable, initial);
-  }
-  void write(const Variable& variable, const Tensor& value) override {
-    note(variable);
-    variable.assign(value);
-  }
-  void roll_back() {
-    detach();
-    for (const auto& [variable, value] : before) variable.assign(value);
-  }
-
-  std::vector<std::pair<Variable, Tensor>> before;
-
- private:
-  std::unordered_set<const void*> known_;
-};
 
 template <class T>
 void require_close(const std::string& what, const Tensor& traced, const Tensor& eager, double tolerance) {

@@ -72,7 +72,7 @@ Tensors decompose_backward(const Call& call) {
 Tensors rule(Vjp& v) {
   Graph body = subgraphs_of(v.attrs())[0];
   const CarriedGradients carried(v, 0, 0, body.outputs.size());
-  const size_t count = carried.positions.size();
+  const size_t count = carried.initial.size();
   std::vector<Tensor> inputs = joined({carried.initial, inputs_of(v)});
   Closure backward = trace_function(
       [&](const std::vector<Tensor>& arguments) {
@@ -90,9 +90,7 @@ Tensors rule(Vjp& v) {
 
   std::vector<Tensor> found =
       dispatch_with_graphs(while_backward_op, inputs, {}, {std::move(body), std::move(step_back)});
-  Tensors gradients(v.input_count());
-  for (size_t i = 0; i < count; ++i) gradients[carried.positions[i]] = std::move(found[i]);
-  return gradients;
+  return carried.finish(v, std::move(found), Reach(v.input(0)));
 }
 
 // The loop carries the tangents beside the values.

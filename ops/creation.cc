@@ -6,6 +6,7 @@
 #include "reel/core/backend.h"
 #include "reel/core/dispatch.h"
 #include "reel/core/fail.h"
+#include "reel/core/interceptor.h"
 #include "reel/core/tensor_memory.h"
 #include "reel/ops/checks.h"
 #include "reel/ops/primitives.h"
@@ -31,7 +32,9 @@ Tensor tabulate(std::string_view caller, const Shape& shape, DType dtype, Device
   Tensor exact = allocate(TensorSpec::row_major(caller, shape, dtype_of<T>()));
   auto* data = static_cast<T*>(exact.node().data);
   for (int64_t i = 0, count = spec.size(); i < count; ++i) data[i] = element(i);
-  return placed_on(dtype == exact.dtype() ? exact : copy_as(exact, spec), device);
+  Tensor result = placed_on(dtype == exact.dtype() ? exact : copy_as(exact, spec), device);
+  Interceptor::announce_constant(result);
+  return result;
 }
 
 Tensor filled(std::string_view caller, const Shape& shape, Scalar value, DType dtype, Device device) {
@@ -100,6 +103,7 @@ Tensor from_buffer(const void* data, size_t count, DType dtype, const Shape& sha
   }
   Tensor result = allocate(TensorSpec::row_major("from_vector", *resolved, dtype, device));
   if (count > 0) backend_for(device).transfer(Device::cpu(), data, device, result.node().data, result.spec().bytes());
+  Interceptor::announce_constant(result);
   return result;
 }
 
