@@ -67,7 +67,8 @@ void Adam::update(const Gradients& gradients, const Step& step) {
       Tensor change = step_size * first / (sqrt(largest) * variance_scale + options.eps);
       parameter.assign((parameter.value().astype(first.dtype()) * decay - std::move(change)).astype(parameter.dtype()));
     } else {
-      const Tensor gradient = coupled_decay > 0 ? coupled_decay * parameter + gradients[i] : gradients[i];
+      const Tensor gradient =
+          coupled_decay > 0 ? with_weight_decay(gradients[i], parameter, coupled_decay) : gradients[i];
       update_variables(prim::adamw_update, {parameter, first, second}, {&gradient, &decay, &step_size, &variance_scale},
                        attrs);
     }

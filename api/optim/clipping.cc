@@ -1,14 +1,24 @@
 #include "reel/optim/clipping.h"
 
+#include <algorithm>
 #include <cmath>
 #include <string_view>
 
 #include "reel/core/fail.h"
+#include "reel/core/inspection.h"
+#include "reel/core/tensor_memory.h"
+#include "reel/graph/control_flow.h"
+#include "reel/graph/tracer.h"
 #include "reel/ops/arithmetic.h"
+#include "reel/ops/comparison.h"
 #include "reel/ops/conversion.h"
 #include "reel/ops/creation.h"
 #include "reel/ops/real_functions.h"
 #include "reel/ops/reduction.h"
+#include "reel/ops/rules.h"
+#include "reel/ops/slicing.h"
+#include "reel/ops/view.h"
+#include "reel/optim/gradient_lists.h"
 
 namespace reel::optim {
 namespace {
@@ -17,35 +27,70 @@ void require_limit(std::string_view caller, double limit) {
   if (std::isnan(limit) || limit < 0) fail("{}: the limit is {}, but must be at least 0", caller, limit);
 }
 
+// Whether a branch on the tensor would make the host wait for a GPU.
+bool is_awaited(const Tensor& x) { return x.device() != Device::cpu() && !graph::is_tracing(); }
+
+Tensor as_divisor(const Tensor& magnitude) {
+  return where(logical_and(magnitude > 0, isfinite(magnitude)), magnitude, 1);
+}
+
+// The norm in f64, from each gradient divided by its largest magnitude, so that no square leaves the range.
+Tensor rescaled_norm(const Gradients& gradients) {
+  std::vector<Tensor> scales, sums;
+  for (const Tensor& gradient : gradients) {
+    const Tensor largest = in_compute_dtype(max(abs(stop_gradient(gradient)))), scale = as_divisor(largest);
+    scales.push_back(where(largest > 0, scale, 0).astype(DType::f64));
+    sums.push_back(sum(square(in_compute_dtype(gradient) / scale)).astype(DType::f64));
+  }
+  const Tensor all_scales = stack(scales), common = as_divisor(max(all_scales));
+  return common * sqrt(sum(square(all_scales / common) * stack(sums)));
+}
+
+// The norm in f64. The plain sum of squares takes fewer passes, and nearly always serves.
+Tensor wide_norm(Gradients gradients) {
+  const auto first = std::ranges::find_if(gradients, &Tensor::defined);
+  const Device device = first == gradients.end() ? default_device() : first->device();
+  std::erase_if(gradients, [](const Tensor& gradient) { return !gradient.defined() || gradient.size() == 0; });
+  if (gradients.empty()) return zeros({}, DType::f64, device);
+  if (is_awaited(gradients[0])) return rescaled_norm(gradients);
+  Tensor total;
+  {
+    const inspection::Unchecked unchecked;
+    for (const Tensor& gradient : gradients) total = add_defined(total, sum(square(in_compute_dtype(gradient))));
+  }
+  // Above 1e-25, the squares that f32 has lost do not count.
+  return cond(
+      logical_and(total > 1e-25, isfinite(total)), [&] { return sqrt(total.astype(DType::f64)); },
+      [&] { return rescaled_norm(gradients); });
+}
+
 }  // namespace
 
 Tensor global_norm(const Gradients& gradients) {
-  Tensor total;
-  for (const Tensor& gradient : gradients) {
-    if (!gradient.defined()) continue;
-    Tensor part = sum(square(in_compute_dtype(gradient)));
-    total = total.defined() ? std::move(total) + std::move(part) : std::move(part);
-  }
-  return total.defined() ? sqrt(std::move(total)) : zeros({});
+  const auto is_f64 = [](const Tensor& gradient) { return gradient.defined() && gradient.dtype() == DType::f64; };
+  return wide_norm(gradients).astype(std::ranges::any_of(gradients, is_f64) ? DType::f64 : DType::f32);
 }
 
 Gradients clip_grad_norm(Gradients gradients, double max_norm) {
   require_limit("clip_grad_norm", max_norm);
-  const Tensor factor = minimum(max_norm / (global_norm(gradients) + 1e-6), 1);
-  for (Tensor& gradient : gradients) {
-    if (!gradient.defined()) continue;
-    const DType dtype = gradient.dtype();
-    gradient = in_compute_dtype(gradient);  // The factor may be below the range of f16.
-    gradient = (std::move(gradient) * factor).astype(dtype);
-  }
+  // PyTorch's margin of 1e-6, but less where that would outweigh the limit.
+  const Tensor norm = wide_norm(gradients) + std::clamp(max_norm * 1e-5, 1e-305, 1e-6);
+  const Tensor factor = minimum(max_norm / norm, 1);
+  // A factor below the range of f32 is applied in two parts.
+  const Tensor first = maximum(factor, 0x1p-100), second = factor / first;
+  const bool first_is_all = !is_placeholder(second) && !is_awaited(second) && second.item<double>() == 1;
+  change_each(gradients, [&](Tensor gradient) {
+    const DType dtype = gradient.dtype(), wide = compute_dtype(dtype);
+    gradient = in_compute_dtype(gradient);
+    gradient = std::move(gradient) * first.astype(wide);
+    return (first_is_all ? std::move(gradient) : std::move(gradient) * second.astype(wide)).astype(dtype);
+  });
   return gradients;
 }
 
 Gradients clip_grad_value(Gradients gradients, double limit) {
   require_limit("clip_grad_value", limit);
-  for (Tensor& gradient : gradients) {
-    if (gradient.defined()) gradient = clip(std::move(gradient), -limit, limit);
-  }
+  change_each(gradients, [&](Tensor gradient) { return clip(std::move(gradient), -limit, limit); });
   return gradients;
 }
 

@@ -5,7 +5,8 @@
 
 namespace reel::optim {
 
-/// The Euclidean norm of all the gradients' elements together. It is f32, or f64 if a gradient is.
+/// The Euclidean norm of all the gradients' elements together. It is f32, or f64 if a gradient is. No square
+/// overflows or underflows on the way.
 Tensor global_norm(const Gradients& gradients);
 
 /// The gradients, scaled down alike so that their global norm is at most `max_norm`.

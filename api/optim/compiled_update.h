@@ -2,22 +2,30 @@
 // first Variable, so a step is taken whole or not at all.
 #pragma once
 
+#include <functional>
 #include <list>
 #include <mutex>
+#include <utility>
 #include <vector>
 
 #include "reel/graph/function.h"
+#include "reel/optim/optimizer.h"
 
 namespace reel::optim {
 
 class CompiledUpdate {
  public:
-  /// Has the effect of `update(arguments)`, which depends only on those, on Variables and on Modes.
-  void run(const FlatFunction& update, const std::vector<Tensor>& arguments);
+  using Update = std::function<void(const Gradients& gradients, const Tensor& factor)>;
+
+  /// Has the effect of `update(gradients, factor)`, which depends only on those, on `reaches`, on Variables and on
+  /// Modes. It reads no gradient that was not reached. The factor may be undefined.
+  void run(const Update& update, const Gradients& gradients, const std::vector<Reach>& reaches,
+           const Tensor& factor = {});
 
  private:
   std::mutex mutex_;
-  std::list<graph::Function> functions_;  // The most recently used first.
+  // By the parameters that take part, with the most recently used first.
+  std::list<std::pair<std::vector<bool>, graph::Function>> functions_;
 };
 
 }  // namespace reel::optim

@@ -19,6 +19,14 @@ namespace {
 
 Tensor dot(const Tensor& a, const Tensor& b) { return sum(a * b); }
 
+// The same on the host. Products that leave the range of f32, as a steep gradient's squares do, are formed again in
+// f64.
+double dot_value(const Tensor& a, const Tensor& b) {
+  const inspection::Unchecked unchecked;
+  const auto value = dot(a, b).item<double>();
+  return std::isnormal(value) ? value : dot(a.astype(DType::f64), b.astype(DType::f64)).item<double>();
+}
+
 double largest_magnitude(const Tensor& x) { return x.size() == 0 ? 0 : max(abs(x)).item<double>(); }
 
 void assign_number(const Variable& variable, Scalar number) {
@@ -60,7 +68,7 @@ class LBFGS::Descent {
     for (int64_t move = 1; !(largest_magnitude(here.gradient) <= options_.tolerance_grad); ++move) {
       turn(here.gradient);
       distance_ = moves_ == 1 ? rate * std::min(1.0, 1 / sum(abs(here.gradient)).item<double>()) : rate;
-      const Probe origin{0, here.loss, dot(here.gradient, direction_).item<double>(), here.gradient};
+      const Probe origin{0, here.loss, dot_value(here.gradient, direction_), here.gradient};
       if (origin.slope > -options_.tolerance_change) break;
 
       const double reach = largest_magnitude(direction_);
@@ -69,7 +77,7 @@ class LBFGS::Descent {
           const inspection::Unchecked unchecked;  // The search backs away from where the loss is not finite.
           place(position + distance * direction_);
           Probe there = evaluate();
-          return Probe{distance, there.loss, dot(there.gradient, direction_).item<double>(), there.gradient};
+          return Probe{distance, there.loss, dot_value(there.gradient, direction_), there.gradient};
         };
         here = search_strong_wolfe(probe, origin, distance_, {max_eval - evaluations_, 1e-9 / reach});
         distance_ = here.distance;
@@ -120,11 +128,11 @@ class LBFGS::Descent {
   }
 
   void learn(const Tensor& gradient_change, const Tensor& position_change) {
-    const auto curvature = dot(gradient_change, position_change).item<double>();
+    const double curvature = dot_value(gradient_change, position_change);
     if (!(curvature > 1e-10)) return;  // The inverse Hessian must stay positive definite.
     if (std::ssize(history_) == options_.history_size) history_.pop_front();
     history_.push_back({gradient_change, position_change, 1 / curvature});
-    scale_ = curvature / dot(gradient_change, gradient_change).item<double>();
+    scale_ = curvature / dot_value(gradient_change, gradient_change);
   }
 
   // One tensor for each parameter, as one vector, with zeros for the frozen ones; and back.

@@ -2,14 +2,18 @@
 
 #include <cmath>
 
+#include "reel/autograd/journal.h"
 #include "reel/core/fail.h"
 #include "reel/core/inspection.h"
 #include "reel/core/interceptor.h"
 #include "reel/graph/control_flow.h"
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/comparison.h"
+#include "reel/ops/conversion.h"
 #include "reel/ops/creation.h"
+#include "reel/ops/random.h"
 #include "reel/ops/reduction.h"
+#include "reel/optim/gradient_lists.h"
 
 namespace reel::optim {
 namespace {
@@ -19,12 +23,19 @@ namespace {
 Tensor unscale(Gradients& gradients, const Tensor& scale) {
   const inspection::Unchecked unchecked;
   Tensor spoilt = zeros_like(scale);
-  for (Tensor& gradient : gradients) {
-    if (!gradient.defined()) continue;
-    gradient = (gradient / scale).astype(gradient.dtype());
-    spoilt += sum(gradient * 0).astype(DType::f32);
-  }
+  change_each(gradients, [&](const Tensor& gradient) {
+    Tensor unscaled = in_compute_dtype(gradient) / scale;
+    spoilt += sum(unscaled * 0).astype(DType::f32);
+    return unscaled;
+  });
   return spoilt == 0;
+}
+
+// The random state goes on, or else a loss that draws its own examples would meet the same ones for ever.
+void undo(const std::vector<std::pair<Variable, Tensor>>& writes) {
+  for (const auto& [variable, old_value] : writes) {
+    if (variable.id() != random::state(variable.device()).id()) variable.assign(old_value);
+  }
 }
 
 }  // namespace
@@ -47,10 +58,17 @@ Tensor LossScaler::minimize(Optimizer& optimizer, const std::function<Tensor()>&
     for (const Variable& state : {scale_, good_steps_}) state.move_to(optimizer.parameters()[0].device());
   }
   const Tensor scale = scale_;
-  auto found = optimizer.loss_and_gradients(compute_loss, scale);
+  std::vector<std::pair<Variable, Tensor>> writes;  // Such as to a batch norm's running statistics.
+  const auto compute_and_note = [&] {
+    Journal journal;
+    Tensor loss = compute_loss();
+    writes = std::move(journal.before);
+    return loss;
+  };
+  auto found = optimizer.loss_and_gradients(compute_and_note, scale);
 
   const Tensor finite = unscale(found.gradients, scale);
-  cond(finite, [&] { optimizer.apply(found.gradients); }, [] {});
+  cond(finite, [&] { optimizer.apply(found.gradients); }, [&] { undo(writes); });
 
   const inspection::Unchecked unchecked;  // A scale that overflows is not taken.
   const Tensor good_steps = where(finite, good_steps_ + 1, 0);

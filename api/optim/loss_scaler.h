@@ -21,8 +21,10 @@ class LossScaler {
  public:
   explicit LossScaler(const LossScalerOptions& options = {});
 
-  /// Optimizer::minimize, with the gradient taken of the scaled loss and then scaled back. If any of it is not finite,
-  /// the optimizer and its parameters stay as they are, and the scale backs off. Returns the loss as it was computed.
+  /// Optimizer::minimize, with the gradient taken of the scaled loss and then scaled back. The gradient of an f16 or
+  /// bf16 parameter is f32 from then on. If any of it is not finite, the scale backs off, the optimizer and its
+  /// parameters stay as they are, and every Variable that the loss wrote gets its old value, except the random state.
+  /// Returns the loss as it was computed.
   Tensor minimize(Optimizer& optimizer, const std::function<Tensor()>& compute_loss) const;
 
   double scale() const;

@@ -14,34 +14,59 @@
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/comparison.h"
 #include "reel/ops/creation.h"
+#include "reel/ops/indexing.h"
+#include "reel/ops/slicing.h"
+#include "reel/optim/accumulator.h"
 #include "reel/optim/compiled_update.h"
+#include "reel/optim/gradient_lists.h"
 #include "reel/optim/replicas.h"
 
 namespace reel::optim {
 namespace {
 
-// Of a list with an entry for each parameter, those of the parameters that are not frozen; and the other way round.
-template <class T>
-std::vector<T> without_frozen(const std::vector<T>& entries, const std::vector<Variable>& parameters) {
-  std::vector<T> kept;
-  kept.reserve(entries.size() + 1);
-  for (size_t i = 0; i < parameters.size(); ++i) {
-    if (!parameters[i].is_frozen()) kept.push_back(entries[i]);
+// For each parameter, 1 if it takes part in the step, and otherwise 0.
+Tensor as_counts(const std::vector<Reach>& reaches, DType dtype, Device device) {
+  if (std::ranges::all_of(reaches, &Reach::is_certain)) return ones({std::ssize(reaches)}, dtype, device);
+  std::vector<uint8_t> certain(reaches.size());
+  std::ranges::transform(reaches, certain.begin(), &Reach::is_certain);
+  std::vector<int64_t> places;
+  std::vector<Tensor> flags;
+  for (size_t i = 0; i < reaches.size(); ++i) {
+    if (reaches[i].is_certain() || !reaches[i].is_possible()) continue;
+    places.push_back(static_cast<int64_t>(i));
+    flags.push_back(reaches[i].flag(device));
   }
-  return kept;
+  const Tensor counts = from_vector(certain, {-1}, device).astype(dtype);
+  return flags.empty() ? counts : at(counts, from_vector(places, {-1}, device)).set(stack(flags).astype(dtype));
 }
 
-Gradients with_frozen(Gradients kept, const std::vector<Variable>& parameters) {
-  Gradients all(parameters.size());
-  for (size_t i = 0, next = 0; i < parameters.size(); ++i) {
-    if (!parameters[i].is_frozen()) all[i] = std::move(kept[next++]);
+// The sums over the replicas of what `produce` delivers: tensors like `specs`, of which the first `gradient_count` are
+// gradients. A parameter is reached if it is in any replica.
+std::vector<Tensor> sum_gradients(const Replicas& replicas, std::vector<TensorSpec> specs, size_t gradient_count,
+                                  const std::function<void(const Replicas::Deliver&)>& produce) {
+  if (specs.empty()) return {};
+  const DType dtype = compute_dtype(specs[0].dtype);
+  const Device device = specs[0].device;
+  // The counts are known last, and so stand first.
+  specs.insert(specs.begin(), TensorSpec::row_major("minimize", {static_cast<int64_t>(gradient_count)}, dtype, device));
+  std::vector<Reach> reaches(gradient_count, Reach(true));
+  std::vector<Tensor> sums = replicas.sum(specs, [&](const Replicas::Deliver& deliver) {
+    produce([&](size_t i, Tensor share) {
+      if (i < gradient_count) reaches[i] = Reach::of(share);
+      deliver(i + 1, std::move(share));
+    });
+    deliver(0, as_counts(reaches, dtype, device));
+  });
+  for (size_t i = 0; i < gradient_count; ++i) {
+    if (!reaches[i].is_certain()) sums[i + 1] = Reach(sums[0][i] > 0).attach_to(std::move(sums[i + 1]));
   }
-  return all;
+  sums.erase(sums.begin());
+  return sums;
 }
 
 std::vector<TensorSpec> specs_of(const auto& values) {
   std::vector<TensorSpec> specs;
-  specs.reserve(values.size() + 1);
+  specs.reserve(values.size() + 2);
   for (const auto& value : values) specs.push_back(value.spec());
   return specs;
 }
@@ -52,10 +77,11 @@ std::vector<Tensor> mean_gradients(const Replicas& replicas, GradientTape& tape,
   const Tensor loss_share = loss.astype(compute_dtype(loss.dtype())).to(sources[0].device()) / replicas.count();
   std::vector<TensorSpec> specs = specs_of(sources);
   specs.push_back(loss_share.spec());
-  std::vector<Tensor> means = replicas.sum(specs, [&](const Replicas::Deliver& deliver) {
-    deliver(sources.size(), loss_share);
-    tape.stream_gradient(target / replicas.count(), sources, deliver);
-  });
+  std::vector<Tensor> means =
+      sum_gradients(replicas, std::move(specs), sources.size(), [&](const Replicas::Deliver& deliver) {
+        deliver(sources.size(), loss_share);
+        tape.stream_gradient(target / replicas.count(), sources, deliver);
+      });
   means.back() = means.back().astype(loss.dtype()).to(loss.device());
   return means;
 }
@@ -67,14 +93,9 @@ struct Optimizer::Shared {
     size_t begin, end;  // Among the parameters.
     Variable rate;
   };
-  struct Accumulation {
-    int64_t batches;
-    Variable count;
-    std::vector<Variable> sums;
-  };
   struct Settings {
     std::optional<Schedule> schedule;
-    std::optional<Accumulation> accumulation;
+    std::unique_ptr<Accumulator> accumulation;
     std::vector<GradientTransform> transforms;
     std::vector<std::function<void()>> hooks;
     std::shared_ptr<const Replicas> replicas;
@@ -101,12 +122,12 @@ struct Optimizer::Shared {
   std::string name;
   std::vector<Variable> parameters;
   Variable step;
-  Variable parameter_steps;  // They fall behind `step` while a parameter is frozen.
+  Variable parameter_steps;  // They fall behind `step` while a parameter is skipped.
   std::vector<GroupState> groups = {};
   NamedVariables state = {{"step", step}, {"parameter_steps", parameter_steps}};
   Settings settings = {};
   Mode version{"the optimizer's settings", 0};
-  CompiledUpdate stepping = {}, adding = {};
+  CompiledUpdate stepping = {};
 };
 
 Optimizer::Optimizer(std::string_view name, std::vector<Variable> parameters, double learning_rate)
@@ -150,7 +171,8 @@ Tensor Optimizer::minimize(const std::function<Tensor()>& compute_loss) {
 
 Optimizer::LossAndGradients Optimizer::loss_and_gradients(const std::function<Tensor()>& compute_loss,
                                                           const Tensor& factor) const {
-  const std::vector<Variable> sources = without_frozen(parameters(), parameters());
+  const std::vector<Reach> wanted = unfrozen(parameters());
+  const std::vector<Variable> sources = only_reached(parameters(), wanted);
   if (sources.empty()) {
     fail("minimize: the loss depends on none of the optimizer's Variables, since all are frozen; unfreeze some");
   }
@@ -168,29 +190,31 @@ Optimizer::LossAndGradients Optimizer::loss_and_gradients(const std::function<Te
   std::optional<inspection::Unchecked> unchecked;
   if (factor.defined()) unchecked.emplace();  // A scaled loss is meant to overflow now and then.
   const Tensor target = factor.defined() ? loss * factor : loss;
-  if (!replicas) return {std::move(loss), with_frozen(tape.gradient(target, sources), parameters())};
+  if (!replicas) return {std::move(loss), with_unreached(tape.gradient(target, sources), wanted)};
   std::vector<Tensor> means = mean_gradients(*replicas, tape, target, sources, loss);
   loss = means.back();
-  return {std::move(loss), with_frozen(std::move(means), parameters())};
+  return {std::move(loss), with_unreached(std::move(means), wanted)};
 }
 
 void Optimizer::apply_gradients(const Gradients& gradients) {
   const Replicas* replicas = shared_->read_settings().replicas.get();
   if (!replicas) return apply(gradients);
   check("apply_gradients", gradients);
-  const Gradients own = without_frozen(gradients, parameters());
+  const std::vector<Reach> wanted = unfrozen(parameters());
+  const Gradients own = only_reached(gradients, wanted);
   const auto produce = [&](const Replicas::Deliver& deliver) {
-    for (size_t i = own.size(); i-- > 0;) deliver(i, own[i] / replicas->count());
+    for (size_t i = own.size(); i-- > 0;) deliver(i, Reach::of(own[i]).attach_to(own[i] / replicas->count()));
   };
-  apply(with_frozen(replicas->sum(specs_of(own), produce), parameters()));
+  apply(with_unreached(sum_gradients(*replicas, specs_of(own), own.size(), produce), wanted));
 }
 
 void Optimizer::apply(const Gradients& gradients) {
   check("apply_gradients", gradients);
   follow_parameters();
   // Even if the number of batches is back at 1, since earlier gradients may be waiting.
-  if (shared_->read_settings().accumulation) return accumulate(gradients);
-  descend(gradients);
+  const auto& accumulation = shared_->read_settings().accumulation;
+  if (!accumulation) return descend(gradients);
+  accumulation->take(gradients, parameters(), [&](const Gradients& means) { descend(means); });
 }
 
 void Optimizer::check(std::string_view caller, const Gradients& gradients) const {
@@ -203,7 +227,9 @@ void Optimizer::check(std::string_view caller, const Gradients& gradients) const
     const Tensor& gradient = gradients[i];
     if (parameter.is_frozen()) continue;
     if (!gradient.defined()) fail("{}: gradient {} is undefined, but its parameter is not frozen", caller, i);
-    if (gradient.shape() != parameter.shape() || gradient.dtype() != parameter.dtype()) {
+    const bool has_dtype =
+        gradient.dtype() == parameter.dtype() || gradient.dtype() == compute_dtype(parameter.dtype());
+    if (gradient.shape() != parameter.shape() || !has_dtype) {
       fail("{}: gradient {} is {}, but its parameter is {}", caller, i, gradient.spec(), parameter.spec());
     }
     if (gradient.device() != device || parameter.device() != device) {
@@ -218,42 +244,18 @@ bool Optimizer::accumulates() const {
   return accumulation && accumulation->batches > 1;
 }
 
-void Optimizer::accumulate(const Gradients& gradients) {
-  const Shared::Accumulation& so_far = *shared_->settings.accumulation;
-  const Tensor count = so_far.count + 1;
-  const auto finish = [&] {
-    Gradients means(gradients.size());
-    for (size_t i = 0; i < gradients.size(); ++i) {
-      if (parameters()[i].is_frozen()) continue;
-      means[i] = ((so_far.sums[i] + gradients[i].astype(so_far.sums[i].dtype())) / count).astype(gradients[i].dtype());
-    }
-    descend(means);
-  };
-  const auto add = [&](const std::vector<Tensor>& given) {
-    const Gradients all = with_frozen(given, parameters());
-    for (size_t i = 0; i < all.size(); ++i) {
-      if (all[i].defined()) so_far.sums[i].assign_add(all[i].astype(so_far.sums[i].dtype()));
-    }
-    so_far.count.assign(so_far.count + 1);
-    return std::vector<Tensor>();
-  };
-  cond(count >= so_far.batches, finish,
-       [&] { shared_->adding.run(std::cref(add), without_frozen(gradients, parameters())); });
-}
-
 void Optimizer::descend(const Gradients& gradients) {
+  // From before the transforms, whose results do not remember it.
+  const std::vector<Reach> reaches = reaches_of(gradients, parameters());
   const Gradients changed = shared_->read_settings().transforms.empty() ? gradients : transformed(gradients);
-  if (!update_is_pure()) return take_step([&](const Step& step) { update(changed, step); });
-
-  std::vector<Tensor> arguments = without_frozen(changed, parameters());
-  const Tensor factor = schedule_factor();
-  if (factor.defined()) arguments.push_back(factor);
-  const auto step_with = [&](const std::vector<Tensor>& given) {
-    const Gradients all = with_frozen(given, parameters());
-    advance(factor.defined() ? given.back() : Tensor(), [&](const Step& step) { update(all, step); });
-    return std::vector<Tensor>();
+  const auto step_with = [&](const Gradients& given, const Tensor& factor) {
+    advance(factor, reaches, [&](const Step& step) { update(given, step); });
   };
-  shared_->stepping.run(std::cref(step_with), arguments);
+  if (update_is_pure()) {
+    shared_->stepping.run(std::cref(step_with), changed, reaches, schedule_factor());
+  } else {
+    step_with(changed, schedule_factor());
+  }
   run_hooks();
 }
 
@@ -271,7 +273,7 @@ Gradients Optimizer::transformed(Gradients gradients) const {
 
 void Optimizer::take_step(const std::function<void(const Step&)>& move) {
   follow_parameters();
-  advance(schedule_factor(), move);
+  advance(schedule_factor(), unfrozen(parameters()), move);
   run_hooks();
 }
 
@@ -280,32 +282,36 @@ Tensor Optimizer::schedule_factor() const {
   return schedule ? (*schedule)(shared_->step) : Tensor();
 }
 
-void Optimizer::advance(const Tensor& factor, const std::function<void(const Step&)>& move) {
+void Optimizer::advance(const Tensor& factor, const std::vector<Reach>& reaches,
+                        const std::function<void(const Step&)>& move) {
   const Shared& shared = *shared_;
-  std::vector<uint8_t> moved(parameters().size());
   Step step{.counts = shared.parameter_steps + 1};
   step.positions.reserve(parameters().size());
+  const auto move_listed = [&] {
+    if (!step.positions.empty()) move(step);
+    step.positions.clear();
+  };
   for (step.group = 0; step.group < group_count(); ++step.group) {
     const auto& [begin, end, rate] = shared.groups[step.group];
-    step.positions.clear();
-    for (size_t i = begin; i < end; ++i) {
-      moved[i] = !parameters()[i].is_frozen();
-      if (moved[i]) step.positions.push_back(i);
-    }
-    if (step.positions.empty()) continue;
     step.rate = factor.defined() ? rate * factor : rate.value();
-    move(step);
+    for (size_t i = begin; i < end; ++i) {
+      if (reaches[i].is_certain()) {
+        step.positions.push_back(i);
+      } else if (reaches[i].is_possible()) {
+        move_listed();  // In order, so that any random numbers are those of eager code.
+        step.positions.push_back(i);
+        cond(reaches[i].flag(shared.device()), move_listed, [] {});
+        step.positions.clear();
+      }
+    }
+    move_listed();
   }
 
-  const bool all_moved = std::ranges::find(moved, 0) == moved.end();
+  const bool all_moved = std::ranges::all_of(reaches, &Reach::is_certain);
   shared.parameter_steps.assign(all_moved ? step.counts
-                                          : shared.parameter_steps + from_vector(moved, {-1}, shared.device()));
+                                          : shared.parameter_steps + as_counts(reaches, DType::f64, shared.device()));
   shared.step.assign(shared.step + 1);
-  if (!shared.read_settings().accumulation) return;
-  // A frozen parameter's sum too, which may have been frozen since the last step.
-  const Shared::Accumulation& so_far = *shared_->settings.accumulation;
-  for (const Variable& total : so_far.sums) total.assign(zeros(total.shape(), total.dtype(), total.device()));
-  so_far.count.assign(zeros({}, DType::i64, so_far.count.device()));
+  if (const auto& accumulation = shared.read_settings().accumulation) accumulation->clear();
 }
 
 void Optimizer::run_hooks() const {
@@ -328,8 +334,8 @@ void Optimizer::set_accumulation(int64_t batches) {
   if (accumulation) {
     accumulation->batches = batches;
   } else if (batches > 1) {
-    accumulation = {batches, make_state("accumulated_batches", tensor(0, DType::i64, shared_->step.device())),
-                    make_slots("accumulated_grad")};
+    const Variable count = make_state("accumulated_batches", tensor(0, DType::i64, shared_->step.device()));
+    accumulation = std::make_unique<Accumulator>(batches, count, make_slots("accumulated_grad"));
   }
 }
 

@@ -12,6 +12,10 @@
 #include "reel/core/variable.h"
 #include "reel/optim/schedule.h"
 
+namespace reel {
+class Reach;
+}  // namespace reel
+
 namespace reel::optim {
 
 /// Parameters that have options of their own:
@@ -22,12 +26,14 @@ struct Group {
   Options options = {};
 };
 
-/// One gradient for each parameter of an optimizer. That of a frozen parameter is undefined.
+/// One gradient for each parameter of an optimizer. That of a frozen parameter is undefined. That of an f16 or bf16
+/// parameter may be f32, as it is after a LossScaler.
 using Gradients = std::vector<Tensor>;
 using GradientTransform = std::function<Gradients(Gradients)>;
 
-/// Updates a fixed list of Variables, which are on one device, and passes over those that are frozen. Its own state is
-/// in Variables, and moves to that device as a step begins. It is a handle: a copy shares the state and the settings.
+/// Updates a fixed list of Variables, which are on one device, and skips those that are frozen or that the loss does
+/// not depend on. Its own state is in Variables, and moves to that device as a step begins. It is a handle: a copy
+/// shares the state and the settings.
 ///
 /// Gradients are accumulated, then transformed, then applied at the scheduled rate, and then the step hooks run.
 class Optimizer {
@@ -48,7 +54,7 @@ class Optimizer {
   LossAndGradients loss_and_gradients(const std::function<Tensor()>& compute_loss, const Tensor& factor = {}) const;
 
   /// The second half. Each gradient has its parameter's shape and dtype; if not, nothing changes. That of a frozen
-  /// parameter is ignored.
+  /// parameter is ignored. A parameter is skipped if its gradient is the zeros that a tape gives for an unused source.
   void apply_gradients(const Gradients& gradients);
 
   // A traced step follows each of the next four settings with a new graph. A checkpoint does not hold them, so make
@@ -96,12 +102,13 @@ class Optimizer {
   /// One group's part in a step.
   struct Step {
     size_t group;
-    std::vector<size_t> positions;  ///< Where its parameters that are not frozen stand in `parameters()`.
+    std::vector<size_t> positions;  ///< Where the parameters to update stand in `parameters()`.
     Tensor rate;                    ///< 0-d f64, with the schedule's factor.
     Tensor counts;                  ///< f64. `counts[i]` is the number of steps of parameter `i`, this one included.
   };
 
-  /// Applies the checked `gradients[i]` to `parameters()[i]`, for each `i` in `step.positions`.
+  /// Applies the checked `gradients[i]` to `parameters()[i]`, for each `i` in `step.positions`. In a graph, a
+  /// parameter that only some runs use gets a call of its own, in a branch.
   virtual void update(const Gradients& gradients, const Step& step) = 0;
 
   /// Whether all that `update` changes, and all that it reads and that can change, is in Variables. Eager code then
@@ -142,10 +149,9 @@ class Optimizer {
 
   void check(std::string_view caller, const Gradients& gradients) const;
   void apply(const Gradients& gradients);  // They are the same in all replicas.
-  void accumulate(const Gradients& gradients);
   void descend(const Gradients& gradients);
   Tensor schedule_factor() const;
-  void advance(const Tensor& factor, const std::function<void(const Step&)>& move);
+  void advance(const Tensor& factor, const std::vector<Reach>& reaches, const std::function<void(const Step&)>& move);
   void run_hooks() const;
   void follow_parameters() const;
 

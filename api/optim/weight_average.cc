@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "reel/core/fail.h"
+#include "reel/core/inspection.h"
 #include "reel/core/interceptor.h"
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/comparison.h"
@@ -32,10 +33,12 @@ void WeightAverage::update() const {
   const Tensor is_first = count == 1;
   const Tensor share =
       options_.decay ? tensor(1 - *options_.decay, DType::f64, count.device()) : 1 / count.astype(DType::f64);
+  const inspection::Unchecked unchecked;  // An infinity that stays, as in a mask, has no difference from its average.
   for (size_t i = 0; i < weights_.size(); ++i) {
     const Variable& average = averages_[i];
     const Tensor weight = weights_[i].value().astype(average.dtype());
-    average.assign(where(is_first, weight, (weight - average) * share.astype(average.dtype()) + average));
+    const Tensor takes_weight = logical_or(is_first, weight == average);
+    average.assign(where(takes_weight, weight, (weight - average) * share.astype(average.dtype()) + average));
   }
   count_.assign(count);
 }

@@ -20,7 +20,6 @@ struct WeightAverageOptions {
 };
 
 /// PyTorch's AveragedModel, for floating-point Variables on one device. The averages of f16 and bf16 ones are f32.
-/// As there, an infinite weight makes its average NaN, so leave out a Variable that holds a mask.
 class WeightAverage {
  public:
   explicit WeightAverage(std::vector<Variable> weights, const WeightAverageOptions& options = {});

@@ -82,6 +82,22 @@ TEST_CASE("gradients that the caller supplies are averaged, in any mixture of dt
   expect_equal(weights[2], tensor(-3 * (world_size() + 1), DType::f64));
 }
 
+TEST_CASE("a parameter is skipped only if no rank's loss depends on it") {
+  const Variable all(tensor(1.0)), first(tensor(1.0)), none(tensor(1.0));
+  auto optimizer =
+      data_parallel(optim::SGD({all, first, none}, {.learning_rate = 0.5, .weight_decay = 1}), small_buckets);
+  const auto loss = [&] { return rank() == 0 ? all + first * (2 * world_size()) : all * 1; };
+  const bool by_tape = GENERATE(false, true);
+  std::function step = [&] {
+    if (!by_tape) return static_cast<void>(optimizer.minimize(loss));
+    GradientTape tape;
+    optimizer.apply_gradients(tape.gradient(loss(), optimizer.parameters()));
+  };
+  if (GENERATE(false, true)) step = trace(step);
+  step();
+  expect_close(stack({all, first, none}), tensor({0.0, -0.5, 1.0}));
+}
+
 TEST_CASE("L-BFGS finds the least of the mean of the ranks' losses") {
   const Variable x(zeros({2}, DType::f64));
   auto optimizer = data_parallel(optim::LBFGS({x}), small_buckets);

@@ -207,13 +207,13 @@ TEST_CASE("the average of a half-precision weight is f32, and survives being swa
   expect_equal(average.state()[1].second, tensor(1 + 0x1p-12));
 }
 
-TEST_CASE("an infinite average becomes NaN at the next update, as in torch.lerp") {
+TEST_CASE("the average of a weight that stays infinite, as in a mask, is that infinity") {
   const Variable w(tensor({-INFINITY, 1.0F}));
   const optim::WeightAverage average({w}, {.decay = 0.75});
   average.update();
   expect_equal(average.state()[1].second, w);
   average.update();
-  expect_equal(average.state()[1].second, tensor({NAN, 1.0F}));
+  expect_equal(average.state()[1].second, tensor({-INFINITY, 1.0F}));
 }
 
 TEST_CASE("a gradient that waits when accumulation is switched off joins the next step") {

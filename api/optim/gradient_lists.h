@@ -1,0 +1,33 @@
+// Lists that have a gradient for each of an optimizer's parameters.
+#pragma once
+
+#include <vector>
+
+#include "reel/autograd/reach.h"
+#include "reel/optim/optimizer.h"
+
+namespace reel::optim {
+
+/// Whether each parameter takes part in a step: it is not frozen, and the loss depends on it. Eagerly each answer is a
+/// plain yes or no.
+std::vector<Reach> reaches_of(const Gradients& gradients, const std::vector<Variable>& parameters);
+
+/// The same for any loss: whether each is not frozen.
+std::vector<Reach> unfrozen(const std::vector<Variable>& parameters);
+
+/// The entries of the parameters that may take part; and such gradients put back, with undefined ones between them.
+template <class T>
+std::vector<T> only_reached(const std::vector<T>& entries, const std::vector<Reach>& reaches) {
+  std::vector<T> kept;
+  kept.reserve(entries.size() + 1);
+  for (size_t i = 0; i < reaches.size(); ++i) {
+    if (reaches[i].is_possible()) kept.push_back(entries[i]);
+  }
+  return kept;
+}
+Gradients with_unreached(Gradients kept, const std::vector<Reach>& reaches);
+
+/// Replaces each gradient that is defined by `change(gradient)`, which keeps its Reach.
+void change_each(Gradients& gradients, const std::function<Tensor(Tensor)>& change);
+
+}  // namespace reel::optim
