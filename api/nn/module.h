@@ -21,6 +21,13 @@ namespace reel::nn {
 
 class Module;
 
+namespace detail {
+class Cloning;
+
+/// Gives `copy`, which is a copy of `original`, Variables and modes of its own.
+void unshare(Module& copy, const Module& original);
+}  // namespace detail
+
 /// A name, and the member that it stands for: a Variable, a Module, or an optional or a vector of those.
 /// The elements of a vector are called "name.0", "name.1" and so on.
 class Part {
@@ -32,8 +39,9 @@ class Part {
 
  private:
   friend class Module;
+  friend class detail::Cloning;
 
-  void add(const std::string& name, const Variable& variable) { variables_.emplace_back(name, variable); }
+  void add(const std::string& name, const Variable& variable);
   void add(const std::string& name, const Module& module) { modules_.emplace_back(name, &module); }
   template <class T>
   void add(const std::string& name, const std::optional<T>& member) {
@@ -51,6 +59,7 @@ class Part {
 using Parts = std::vector<Part>;
 
 /// The base of layers and models. Like a Variable it is a handle: a copy shares the original's Variables and mode.
+/// `clone` gives a module with weights of its own.
 class Module {
  public:
   Module() = default;
@@ -90,10 +99,25 @@ class Module {
   bool is_training() const { return training_.get() != 0; }
 
  private:
+  friend class detail::Cloning;
+
+  /// For a module that shares the objects of its submodules with its copies: replaces them by copies.
+  virtual void copy_submodules() {}
+
   void collect(const std::string& prefix, NamedVariables& found) const;
   NamedVariables distinct_variables(bool trainable) const;
 
   Mode training_{"training", 1};
 };
+
+/// A copy that shares no Variable and no mode with `module`, as from Python's `copy.deepcopy`. It starts with the same
+/// values, frozen parameters and modes, and Variables that are tied in `module` are tied in the copy. It covers what
+/// `parts()` names, which must be members, and not be held by pointer or reference.
+template <std::derived_from<Module> Model>
+Model clone(const Model& module) {
+  Model copy = module;
+  detail::unshare(copy, module);
+  return copy;
+}
 
 }  // namespace reel::nn

@@ -15,4 +15,10 @@ Parts Sequential::parts() const {
   return named;
 }
 
+void Sequential::copy_submodules() {
+  for (Step& layer : layers_) {
+    if (layer.copy) layer = layer.copy(*layer.module);
+  }
+}
+
 }  // namespace reel::nn

@@ -23,10 +23,7 @@ class Sequential : public Module {
 
   template <std::invocable<Tensor> Layer>
   void append(Layer layer) {
-    auto shared = std::make_shared<Layer>(std::move(layer));
-    const Module* module = nullptr;
-    if constexpr (std::is_base_of_v<Module, Layer>) module = shared.get();
-    layers_.push_back({[shared](Tensor&& x) -> Tensor { return (*shared)(std::move(x)); }, module});
+    layers_.push_back(step_for(std::move(layer)));
   }
 
   size_t size() const { return layers_.size(); }
@@ -37,8 +34,25 @@ class Sequential : public Module {
  private:
   struct Step {
     std::function<Tensor(Tensor&&)> apply;
-    const Module* module;  // Owned by `apply`; null for a plain callable.
+    const Module* module = nullptr;         // Owned by `apply`; null for a plain callable.
+    Step (*copy)(const Module&) = nullptr;  // Null unless it is a module that can be copied.
   };
+
+  template <class Layer>
+  static Step step_for(Layer layer) {
+    auto shared = std::make_shared<Layer>(std::move(layer));
+    Step step{[shared](Tensor&& x) -> Tensor { return (*shared)(std::move(x)); }};
+    if constexpr (std::is_base_of_v<Module, Layer>) {
+      step.module = shared.get();
+      if constexpr (std::is_copy_constructible_v<Layer>) {
+        step.copy = [](const Module& module) { return step_for(dynamic_cast<const Layer&>(module)); };
+      }
+    }
+    return step;
+  }
+
+  void copy_submodules() override;
+
   std::vector<Step> layers_;
 };
 

@@ -31,8 +31,6 @@ TransformerLayer::TransformerLayer(int64_t d_model, int64_t nhead, const Transfo
       norm1(d_model, for_norm(options)),
       norm2(d_model, for_norm(options)),
       dropout(options.dropout),
-      width_(d_model),
-      heads_(nhead),
       options_(options) {
   if (!options.activation) fail("TransformerLayer: the activation is an empty function");
 }
@@ -94,15 +92,7 @@ TransformerStack<Layer>::TransformerStack(const Layer& layer, int64_t num_layers
                                           const std::optional<LayerNorm>& last_norm)
     : norm(last_norm) {
   if (num_layers < 1) fail("TransformerStack: num_layers is {}, but must be at least 1", num_layers);
-  for (int64_t i = 0; i < num_layers; ++i) {
-    const Layer& copy = layers.emplace_back(layer.width_, layer.heads_, layer.options_);
-    copy.to(layer.linear1.weight.device());
-    copy.load_state_dict(layer.state_dict());
-    copy.train(layer.is_training());
-    const NamedVariables originals = layer.state(), copies = copy.state();
-    for (size_t j = 0; j < std::min(copies.size(), originals.size()); ++j)
-      copies[j].second.freeze(originals[j].second.is_frozen());
-  }
+  for (int64_t i = 0; i < num_layers; ++i) layers.push_back(clone(layer));
 }
 
 template <class Layer>

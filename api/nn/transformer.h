@@ -42,10 +42,6 @@ class TransformerLayer : public Module {
   Tensor feed_forward(const Tensor& x, const LayerNorm& norm) const;
 
  private:
-  template <class Layer>
-  friend class TransformerStack;
-
-  int64_t width_, heads_;
   TransformerLayerOptions options_;
 };
 
@@ -93,8 +89,7 @@ class TransformerDecoderLayer : public TransformerLayer {
   Tensor after_self_attention(const Tensor& x, const ProjectedMemory& memory, const DecoderMasks& masks) const;
 };
 
-/// Layers in a row, and perhaps a last norm. As in PyTorch, each starts with its own copy of the given one's weights.
-/// They are built from its options, so a member that was replaced in it is not copied.
+/// Layers in a row, and perhaps a last norm. As in PyTorch, each is a clone of the given one.
 template <class Layer>
 class TransformerStack : public Module {
  public:
