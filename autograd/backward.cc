@@ -91,6 +91,11 @@ class CallDerivative final : public Vjp {
 
   Tensor fitted(Tensor gradient, const TensorSpec& input) const {
     if (gradient.dtype() == input.dtype && gradient.shape() == input.shape) return gradient;
+    return summed_and_rounded(gradient, input);
+  }
+
+  // A rule may give the output's broadcast shape, and f32 for an input of f16 or bf16.
+  [[gnu::noinline]] Tensor summed_and_rounded(const Tensor& gradient, const TensorSpec& input) const {
     const bool has_dtype = gradient.dtype() == input.dtype || gradient.dtype() == compute_dtype(input.dtype);
     if (!has_dtype || !broadcasts_to(input.shape, gradient.shape())) {
       fail("gradient: the rule of {} gave {} for an input of {}", call_.op->name, gradient.spec(), input);

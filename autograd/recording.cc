@@ -41,8 +41,16 @@ Tensors Recording::pass_on(const Call& call) const {
 
 void Recording::record(const Call& call, const InlineVector<ValueId, 4>& ids, Positions saved, const Tensors& outputs) {
   const Keep& keep = call.op.keep;
-  // The call joins the history only when it is complete, so an exception leaves at most unused values behind.
-  RecordedCall recorded(call, std::ssize(history_.values));
+  // The call is built in its place, since moving one is slow. It stays only if it is complete and has a gradient, so an
+  // exception leaves at most unused values behind.
+  RecordedCall& recorded = history_.calls.emplace_back(call, std::ssize(history_.values));
+  struct Withdrawal {
+    ~Withdrawal() {
+      if (calls) calls->pop_back();
+    }
+    std::deque<RecordedCall>* calls;
+  } withdrawal{&history_.calls};
+
   bool differentiable = false;
   for (size_t i = 0; i < outputs.size(); ++i) {
     const bool auxiliary = i + call.op.auxiliary_outputs >= outputs.size();
@@ -58,7 +66,7 @@ void Recording::record(const Call& call, const InlineVector<ValueId, 4>& ids, Po
     recorded.inputs.push_back({id, saved.has(i) ? call[i] : Tensor()});
   }
   recorded.origin = inspection::current_origin();
-  history_.calls.push_back(std::move(recorded));
+  withdrawal.calls = nullptr;
 }
 
 Tensor Recording::read(const Variable& variable) {
