@@ -7,6 +7,7 @@
 #include "reel/ops/autocasting.h"
 #include "reel/ops/checks.h"
 #include "reel/ops/comparison.h"
+#include "reel/ops/conversion.h"
 #include "reel/ops/primitives.h"
 #include "reel/ops/real_functions.h"
 #include "reel/ops/reduction.h"
@@ -17,10 +18,21 @@ namespace {
 
 Tensor total(const Tensor& x, const Call& call) { return sum(x, call.attrs.as<AxisAttrs>().axis, true); }
 
+// These work in f32 for f16 and bf16, which lose the small probabilities of many classes.
+Tensors log_softmax_tangent(const Jvp& j) {
+  const Tensor tangent = in_compute_dtype(j.tangent());
+  return {(tangent - total(exp(in_compute_dtype(j.output())) * tangent, j.call)).astype(j.output().dtype())};
+}
+
+Tensors softmax_gradient(const Call& call) {
+  const Tensor grad = in_compute_dtype(call[0]), output = in_compute_dtype(call[1]);
+  return {(output * (grad - total(grad * output, call))).astype(call[0].dtype())};
+}
+
 // Where the gradients add up to 0, as in a row that a loss ignores, the probabilities have no part and may be NaN.
-Tensors decompose_log_backward(const Call& call) {
-  const Tensor all = total(call[0], call);
-  return {call[0] - exp(where(logical_and(all == 0, isnan(call[1])), 0, call[1])) * all};
+Tensors log_softmax_gradient(const Call& call) {
+  const Tensor grad = in_compute_dtype(call[0]), output = in_compute_dtype(call[1]), all = total(grad, call);
+  return {(grad - exp(where(logical_and(all == 0, isnan(output)), 0, output)) * all).astype(call[0].dtype())};
 }
 
 Tensor along(const Op& op, const Tensor& x, int64_t axis) {
@@ -41,7 +53,7 @@ constinit const Op prim::softmax{
 constinit const Op prim::softmax_backward{
     .name = "softmax_backward",
     .infer = like_floating_input,
-    .decompose = [](const Call& call) -> Tensors { return {call[1] * (call[0] - total(call[0] * call[1], call))}; },
+    .decompose = softmax_gradient,
     .batch = batching::along_axis,
 };
 
@@ -50,14 +62,14 @@ constinit const Op prim::log_softmax{
     .infer = like_floating_input,
     .keep = keep::outputs,
     .vjp = {[](Vjp& v) { return dispatch_one(prim::log_softmax_backward, {&v.grad(), &v.output()}, v.attrs()); }},
-    .jvp = [](const Jvp& j) -> Tensors { return {j.tangent() - total(reel::exp(j.output()) * j.tangent(), j.call)}; },
+    .jvp = log_softmax_tangent,
     .batch = batching::along_axis,
 };
 
 constinit const Op prim::log_softmax_backward{
     .name = "log_softmax_backward",
     .infer = like_floating_input,
-    .decompose = decompose_log_backward,
+    .decompose = log_softmax_gradient,
     .batch = batching::along_axis,
 };
 
