@@ -1,15 +1,43 @@
 #include "reel/device/cpu/parallel.h"
 
 #include <omp.h>
+#include <pthread.h>
+#include <sys/stat.h>
 
 #include <algorithm>
+#include <atomic>
 
+#include "reel/core/plan_cache.h"
 #include "reel/device/cpu/threads.h"
 
 namespace reel::cpu {
+namespace {
+
+// A child inherits libgomp's records of the parent's threads, but not the threads, and would wait for them for ever.
+// They may be the host's own, so this has to watch from the start, and cannot wait for Reel's first op.
+constinit std::atomic<bool> forks_with_threads = false, lost_threads = false;
+
+void before_fork() {
+  struct stat threads{};
+  // The folder has two links, and one for each thread.
+  forks_with_threads = stat("/proc/self/task", &threads) != 0 || threads.st_nlink != 3;
+}
+
+void in_child() {
+  if (!forks_with_threads) return;
+  lost_threads = true;
+  invalidate_plans();
+}
+
+[[gnu::constructor]] void watch_for_forks() { pthread_atfork(before_fork, nullptr, in_child); }
+
+}  // namespace
 
 // A region of one thread counts too: a data loader's workers open one to keep their ops to themselves.
-int usable_threads() { return omp_get_level() > 0 ? 1 : thread_count(); }
+int usable_threads() {
+  if (omp_get_level() > 0 || omp_get_max_active_levels() == 0 || lost_threads) return 1;
+  return std::min(thread_count(), omp_get_thread_limit());
+}
 
 void run_in_parallel(int64_t count, int64_t grain, void (*run)(const void*, int64_t, int64_t), const void* body) {
   const int threads = usable_threads();
@@ -24,8 +52,15 @@ void run_in_parallel(int64_t count, int64_t grain, void (*run)(const void*, int6
   }
 }
 
-ThreadScope::ThreadScope() : host_threads_(omp_get_max_threads()) { omp_set_num_threads(usable_threads()); }
+// Both settings belong to the calling thread, so no other sees them change.
+ThreadScope::ThreadScope() : host_threads_(omp_get_max_threads()), host_dynamic_(omp_get_dynamic()) {
+  omp_set_num_threads(usable_threads());
+  if (host_dynamic_) omp_set_dynamic(0);
+}
 
-ThreadScope::~ThreadScope() { omp_set_num_threads(host_threads_); }
+ThreadScope::~ThreadScope() {
+  omp_set_num_threads(host_threads_);
+  if (host_dynamic_) omp_set_dynamic(host_dynamic_);
+}
 
 }  // namespace reel::cpu

@@ -13,7 +13,8 @@ constexpr int64_t grain_for(int64_t elements) {
   return elements > 0 ? (element_grain + elements - 1) / elements : element_grain;
 }
 
-/// thread_count(), or 1 inside a parallel region of the host program.
+/// thread_count(), as far as OpenMP will grant it. It is 1 inside a parallel region of the host program, and in a child
+/// that was forked from a process with threads.
 int usable_threads();
 
 void run_in_parallel(int64_t count, int64_t grain, void (*run)(const void* body, int64_t begin, int64_t end),
@@ -30,7 +31,7 @@ void parallel_for(int64_t count, int64_t grain, const Body& body) {
   run_in_parallel(count, grain, run, &body);
 }
 
-/// While it lives, OpenMP regions that the calling thread opens have usable_threads() threads.
+/// While it lives, OpenMP regions that the calling thread opens have exactly usable_threads() threads.
 class ThreadScope {
  public:
   ThreadScope();
@@ -39,7 +40,7 @@ class ThreadScope {
   ~ThreadScope();
 
  private:
-  int host_threads_;
+  int host_threads_, host_dynamic_;
 };
 
 }  // namespace reel::cpu

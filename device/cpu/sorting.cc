@@ -8,7 +8,6 @@
 
 #include "reel/device/cpu/kernels.h"
 #include "reel/device/cpu/parallel.h"
-#include "reel/device/cpu/threads.h"
 #include "reel/device/layout.h"
 
 namespace reel::cpu {
@@ -48,8 +47,8 @@ class Sorter {
         count_(attrs.count),
         flip_(attrs.descending ? ~Key{0} : 0),
         bits_(length < 4096 ? 8 : widest_digit),
-        parts_(rows < thread_count() && !selects() ? std::clamp<int64_t>(length / 32768, 1, thread_count()) : 1),
-        workers_(parts_ > 1 ? 1 : std::clamp<int64_t>(rows / grain_for(8 * length), 1, thread_count())) {}
+        parts_(rows < usable_threads() && !selects() ? std::clamp<int64_t>(length / 32768, 1, usable_threads()) : 1),
+        workers_(parts_ > 1 ? 1 : std::clamp<int64_t>(rows / grain_for(8 * length), 1, usable_threads())) {}
 
   size_t scratch_bytes() const { return workers_ * worker_bytes(); }
 

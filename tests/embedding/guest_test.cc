@@ -109,6 +109,8 @@ TEST_CASE("the CPU quota is the least of the process's control groups") {
 
   SECTION("version 2") {
     root.write("proc/self/cgroup", "0::/pods/web\n");
+    root.write("proc/self/mountinfo",
+               "35 24 0:30 / /sys/fs/cgroup rw,nosuid shared:9 - cgroup2 cgroup2 rw,nsdelegate\n");
     root.write("sys/fs/cgroup/pods/web/cpu.max", "max 100000\n");
     CHECK(cpu::cpu_quota(root.path()) == std::nullopt);
     root.write("sys/fs/cgroup/pods/cpu.max", "250000 100000\n");
@@ -117,11 +119,26 @@ TEST_CASE("the CPU quota is the least of the process's control groups") {
   }
   SECTION("version 1, in a container that sees only its own group") {
     root.write("proc/self/cgroup", "5:cpuset:/other\n4:cpu,cpuacct:/docker/1f\n");
-    root.write("sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
-    root.write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n");
+    root.write("proc/self/mountinfo",
+               "40 30 0:35 /other /sys/fs/cgroup/cpuset ro - cgroup cgroup rw,cpuset\n"
+               "41 30 0:36 /docker/1f /sys/fs/cgroup/cpu,cpuacct ro master:17 - cgroup cgroup rw,cpu,cpuacct\n");
+    root.write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n");
+    root.write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "-1\n");
     CHECK(cpu::cpu_quota(root.path()) == std::nullopt);
-    root.write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "50000\n");
+    root.write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "50000\n");
     CHECK(cpu::cpu_quota(root.path()) == 0.5);
+  }
+  SECTION("version 1 at a place of its own, beside version 2 and a mount of other groups") {
+    root.write("proc/self/cgroup", "4:cpuacct,cpu:/jobs/7/step\n0::/jobs\n");
+    root.write("proc/self/mountinfo",
+               "40 30 0:35 / /sys/fs/cgroup/unified rw - cgroup2 cgroup2 rw\n"
+               "41 30 0:36 /jobs /mnt/our\\040groups rw - cgroup none rw,cpuacct,cpu\n"
+               "42 30 0:36 /daemons /mnt/others rw - cgroup none rw,cpuacct,cpu\n");
+    for (const auto& [group, quota] : {std::pair{"mnt/our groups/7/", "300000\n"}, {"mnt/others/", "100000\n"}}) {
+      root.write(group + std::string("cpu.cfs_period_us"), "100000\n");
+      root.write(group + std::string("cpu.cfs_quota_us"), quota);
+    }
+    CHECK(cpu::cpu_quota(root.path()) == 3);
   }
 }
 
