@@ -102,7 +102,7 @@ Tensor adaptive_average(std::string_view caller, const Tensor& x, const Shape& o
   const bool all_even = std::ranges::all_of(all_bins, &Bins::is_even);
   Tensor windows = all_even ? x : in_compute_dtype(x);
   Sweeps sweeps;
-  std::vector<Tensor> corrections;
+  Tensor corrections;  // In f64, so that their product is rounded once.
   for (const Bins& bins : all_bins) {
     sweeps.push_back(bins.sweep());
     if (bins.is_even()) continue;
@@ -114,10 +114,11 @@ Tensor adaptive_average(std::string_view caller, const Tensor& x, const Shape& o
     };
     windows = where(along(tabulate(caller, bins.sweep().size, x.device(), is_own), bins.axis),
                     bins.laid_end_to_end(caller, windows), 0);
-    corrections.push_back(along(tabulate(caller, bins.count, x.device(), correction), bins.axis));
+    const Tensor factors = along(tabulate(caller, bins.count, x.device(), correction), bins.axis);
+    corrections = corrections.defined() ? corrections * factors : factors;
   }
   Tensor y = pool(prim::avg_pool2d, windows, sweeps);
-  for (const Tensor& correction : corrections) y *= correction.astype(y.dtype());
+  if (corrections.defined()) y *= corrections.astype(y.dtype());
   return y.astype(x.dtype());
 }
 

@@ -87,10 +87,6 @@ Tensor average(const Tensor& x, AxisSet axes, bool keepdims, double correction =
   return reduce(prim::sum, x, axes, keepdims) / std::max(divisor, 0.0);
 }
 
-Tensor count_true(std::string_view caller, const Tensor& flags, const Axes& axes, bool keepdims) {
-  return reduce(prim::sum, flags, resolve_axes(caller, axes, flags.spec()), keepdims);
-}
-
 }  // namespace
 
 constinit const Op prim::sum{
@@ -148,11 +144,12 @@ Tensor var(const Tensor& x, const Axes& axes, bool keepdims, double correction) 
 }
 
 Tensor all(const Tensor& x, const Axes& axes, bool keepdims) {
-  return count_true("all", logical_not(x), axes, keepdims) == 0;
+  const AxisSet set = resolve_axes("all", axes, x.spec());
+  return reduce(prim::sum, x.astype(DType::boolean), set, keepdims) == reduced_count(x.shape(), set);
 }
 
 Tensor any(const Tensor& x, const Axes& axes, bool keepdims) {
-  return count_true("any", x.astype(DType::boolean), axes, keepdims) != 0;
+  return reduce(prim::sum, x.astype(DType::boolean), resolve_axes("any", axes, x.spec()), keepdims) != 0;
 }
 
 Tensor sum_to(const Tensor& x, const Shape& shape) {

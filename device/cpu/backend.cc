@@ -59,25 +59,25 @@ constexpr KernelEntry kernel_table[] = {
      .first_choice = prepare_simd_matmul,
      .onednn = prepare_matmul,
      .general = prepare_eigen_matmul},
-    {.op = &prim::conv2d, .first_choice = prepare_winograd, .onednn = prepare_convolution},
-    {.op = &prim::conv2d_backward_input, .first_choice = prepare_winograd, .onednn = prepare_convolution},
-    {.op = &prim::conv2d_backward_weight, .first_choice = prepare_winograd, .onednn = prepare_convolution},
+    {.op = &prim::conv2d, .first_choice = prepare_simd_convolution, .onednn = prepare_convolution},
+    {.op = &prim::conv2d_backward_input, .first_choice = prepare_simd_convolution, .onednn = prepare_convolution},
+    {.op = &prim::conv2d_backward_weight, .first_choice = prepare_simd_convolution, .onednn = prepare_convolution},
     {.op = &prim::max_pool2d, .onednn = prepare_max_pool, .general = prepare_simd_max_pool},
     {.op = &prim::max_pool2d_backward, .general = prepare_simd_max_pool},
     {.op = &prim::avg_pool2d, .onednn = prepare_avg_pool},
     {.op = &prim::avg_pool2d_backward, .onednn = prepare_avg_pool},
-    {.op = &prim::batch_norm, .onednn = prepare_norm},
-    {.op = &prim::batch_norm_backward, .onednn = prepare_norm_backward},
-    {.op = &prim::batch_norm_inference, .onednn = prepare_batch_norm_inference},
-    {.op = &prim::layer_norm, .onednn = prepare_norm},
-    {.op = &prim::layer_norm_backward, .onednn = prepare_norm_backward},
+    {.op = &prim::batch_norm, .first_choice = prepare_batch_norm},
+    {.op = &prim::batch_norm_backward, .first_choice = prepare_batch_norm},
+    {.op = &prim::batch_norm_inference, .first_choice = prepare_batch_norm},
+    {.op = &prim::layer_norm, .first_choice = prepare_layer_norm},
+    {.op = &prim::layer_norm_backward, .first_choice = prepare_layer_norm},
     {.op = &prim::attention, .first_choice = prepare_attention},
     {.op = &prim::attention_backward, .first_choice = prepare_attention},
     {.op = &prim::rnn, .first_choice = prepare_simd_rnn, .onednn = prepare_rnn},
     {.op = &prim::rnn_backward, .first_choice = prepare_simd_rnn, .onednn = prepare_rnn},
     {.op = &fused::loop, .general = prepare_fused_loop},
     {.op = &fused::matmul_add, .first_choice = prepare_simd_matmul, .onednn = prepare_matmul},
-    {.op = &fused::conv2d_add, .first_choice = prepare_winograd, .onednn = prepare_convolution},
+    {.op = &fused::conv2d_add, .first_choice = prepare_simd_convolution, .onednn = prepare_convolution},
 };
 
 KernelEntry find_entry(const Op& op) {
@@ -99,6 +99,9 @@ class CpuBackend final : public Backend {
 
   Kernel prepare(KernelRequest& request) override {
     const KernelEntry entry = find_entry(request.op);
+    if (entry.general == prepare_reduction || entry.general == prepare_arg_reduction) {
+      if (Kernel kernel = prepare_repeated_reduction(*this, request); kernel.run) return kernel;
+    }
     if (!entry.only_moves) {
       for (Specs* specs : {&request.inputs, &request.outputs}) {
         for (TensorSpec& spec : *specs) convert_to(spec, compute_dtype(spec.dtype));

@@ -20,6 +20,9 @@ Kernel prepare_slice_backward(KernelRequest& request);
 Kernel prepare_gather(KernelRequest& request);
 Kernel prepare_scatter(KernelRequest& request);
 
+/// For any reduction, in any dtype. It gives nothing unless the input is large and has broadcast axes.
+Kernel prepare_repeated_reduction(Backend& backend, const KernelRequest& request);
+
 Kernel prepare_elementwise(KernelRequest& request);
 Kernel prepare_fused_loop(KernelRequest& request);
 Kernel prepare_adamw_update(KernelRequest& request);
@@ -37,11 +40,14 @@ Kernel prepare_eigen_matmul(KernelRequest& request);
 Kernel prepare_simd_max_pool(KernelRequest& request);
 Kernel prepare_linalg(KernelRequest& request);  ///< For every op of ops/linalg/.
 
-// These take f32 inputs that are not empty. The first three give nothing where oneDNN is faster.
+// These take f32 inputs that are not empty. The first four give nothing where oneDNN is the better choice.
 Kernel prepare_simd_matmul(KernelRequest& request);
 Kernel prepare_simd_rnn(KernelRequest& request);
+Kernel prepare_simd_convolution(KernelRequest& request);
 Kernel prepare_winograd(KernelRequest& request);
 Kernel prepare_attention(KernelRequest& request);
+Kernel prepare_batch_norm(KernelRequest& request);
+Kernel prepare_layer_norm(KernelRequest& request);
 
 // These run on oneDNN, and take f32 inputs that are not empty.
 Kernel prepare_matmul(KernelRequest& request);
@@ -49,9 +55,6 @@ Kernel prepare_convolution(KernelRequest& request);
 Kernel prepare_max_pool(KernelRequest& request);
 Kernel prepare_avg_pool(KernelRequest& request);
 Kernel prepare_rnn(KernelRequest& request);
-Kernel prepare_norm(KernelRequest& request);
-Kernel prepare_norm_backward(KernelRequest& request);
-Kernel prepare_batch_norm_inference(KernelRequest& request);
 
 /// What prepare_fused_loop can run; see Backend::can_fuse.
 bool can_fuse(const Op& op, DType operand, DType result);

@@ -1,4 +1,5 @@
-// f32 LSTM and GRU layers in which each thread takes some sequences through all their steps, and so waits for no other.
+// f32 LSTM and GRU layers on Reel's own product. Where it can, each thread takes some sequences through all their
+// steps, and so waits for no other.
 
 #include "reel/device/cpu/rnn.h"
 
@@ -9,6 +10,7 @@
 #include "reel/device/cpu/parallel.h"
 #include "reel/device/cpu/simd/matmul_loop.h"
 #include "reel/device/cpu/simd/rnn_cells.h"
+#include "reel/device/cpu/simd_matmul.h"
 
 namespace reel::cpu {
 namespace {
@@ -60,26 +62,46 @@ class Cells {
   int64_t first_, count_, hidden_, gates_width_, state_width_;
 };
 
+// The sizes and the strides of a step's product, whose `b` is the weight as it is stored.
+Product step_of(const RnnSteps& rnn) {
+  const Matrix states{nullptr, {rnn.state_width, 1}}, gates{nullptr, {rnn.gates_width, 1}},
+      weight{nullptr, {rnn.hidden, 1}};
+  if (rnn.backward) return {rnn.batch, rnn.hidden, rnn.gates_width, gates, weight, states, states};
+  return {rnn.batch, rnn.gates_width, rnn.hidden, states, weight.transposed(), gates};
+}
+
 // The product of a step, for some rows. The packed weight is the scratch memory.
-Kernel step_product(const RnnSteps& rnn, const MatmulLoop& loop, int64_t first, int64_t count) {
-  const int64_t from = rnn.backward ? rnn.gates_width : rnn.state_width,
-                to = rnn.backward ? rnn.state_width : rnn.gates_width;
-  const Product sizes{count, rnn.backward ? rnn.hidden : rnn.gates_width, rnn.backward ? rnn.gates_width : rnn.hidden};
-  return {.run = [=, backward = rnn.backward](const Buffers& buffers) {
-    Product product = sizes;
-    product.a = Matrix::over(buffers.inputs[0], from).from(first);
-    product.b = Matrix::over(buffers.scratch, 0);
-    product.c = Matrix::over(buffers.outputs[0], to).from(first);
-    product.addend = backward ? product.c : Matrix::over(buffers.inputs[2], 0);
-    loop.run_packed(product);
+Kernel packed_product(const RnnSteps& rnn, const MatmulLoop& loop, int64_t first, int64_t count) {
+  return {.run = [=, step = step_of(rnn), backward = rnn.backward](const Buffers& buffers) {
+    const int64_t panel = loop.tile_columns;
+    parallel_for(parts_of(step.columns, panel), grain_for((count + 2) * panel * step.depth / 8),
+                 [&](int64_t begin, int64_t end) {
+                   const int64_t column = begin * panel;
+                   const Matrix c = Matrix::over(buffers.outputs[0], step.c.strides.row).from(first, column);
+                   loop.run_packed({count, std::min(end * panel, step.columns) - column, step.depth,
+                                    Matrix::over(buffers.inputs[0], step.a.strides.row).from(first),
+                                    Matrix::over(static_cast<float*>(buffers.scratch) + column * step.depth, panel), c,
+                                    backward ? c : Matrix::over(buffers.inputs[2], 0).from(0, column)});
+                 });
   }};
 }
 
-Kernel some_sequences(RnnSteps rnn, const MatmulLoop& loop, int64_t first, int64_t count) {
+// The same for all rows and the weight as it is stored.
+Kernel plain_product(const RnnSteps& rnn, const MatmulLoop& loop) {
+  Kernel kernel = product_kernel(step_of(rnn), loop);
+  if (!rnn.backward) return kernel;
+  kernel.run = [run = std::move(kernel.run)](const Buffers& buffers) {
+    const std::array<const void*, 3> inputs{buffers.inputs[0], buffers.inputs[1], buffers.outputs[0]};
+    run({inputs.data(), buffers.outputs, buffers.scratch});
+  };
+  return kernel;
+}
+
+Kernel some_sequences(RnnSteps rnn, Kernel product, int64_t first, int64_t count) {
   rnn.start.run = [=, width = rnn.state_width, backward = rnn.backward](const Buffers& buffers) {
     if (backward) std::fill_n(buffers.output<float>(0) + first * width, count * width, 0.0F);
   };
-  rnn.product = step_product(rnn, loop, first, count);
+  rnn.product = std::move(product);
   rnn.cell = rnn_cells(rnn, first, count);
   return std::move(rnn).unrolled();
 }
@@ -91,30 +113,32 @@ Kernel rnn_cells(const RnnSteps& rnn, int64_t first, int64_t count) { return {.r
 Kernel prepare_simd_rnn(KernelRequest& request) {
   const RnnSteps rnn(request);
   const MatmulLoop loop = matmul_loop();
-  // Every thread reads the whole weight at each step, which takes a few rows to repay; and packing takes a few steps.
-  const int64_t threads = usable_threads();
-  if (!loop.beats_library || rnn.batch < 8 * threads || rnn.steps < 2) return {};
-  std::vector<Kernel> parts(threads);
-  for (int64_t i = 0; i < threads; ++i) {
-    const int64_t first = rnn.batch * i / threads;
-    parts[i] = some_sequences(rnn, loop, first, rnn.batch * (i + 1) / threads - first);
-  }
+  const Product step = step_of(rnn);
+  // Every thread then reads the whole weight at each step, which takes a few rows to repay.
+  const bool divides =
+      rnn.batch >= 8 * usable_threads() && (loop.beats_library || step.depth * step.columns <= 2 * loop.block_floats);
+  if (!(loop.beats_library && divides && rnn.steps > 1) && !needs_short_chains(loop, step.depth)) return {};
+  // Packing takes a few steps to repay.
+  if (rnn.steps == 1) return some_sequences(rnn, plain_product(rnn, loop), 0, rnn.batch);
 
-  const int64_t depth = rnn.backward ? rnn.gates_width : rnn.hidden,
-                columns = rnn.backward ? rnn.hidden : rnn.gates_width;
-  const int64_t panel = loop.tile_columns, panels = (columns + panel - 1) / panel;
-  auto run = [=, parts = std::move(parts), backward = rnn.backward, hidden = rnn.hidden](const Buffers& buffers) {
-    const Matrix stored = Matrix::over(buffers.inputs[backward ? 2 : 1], hidden),
-                 weight = backward ? stored : stored.transposed();
-    parallel_for(panels, grain_for(panel * depth), [&](int64_t begin, int64_t end) {
-      loop.pack(weight.from(0, begin * panel), depth, std::min(end * panel, columns) - begin * panel,
-                static_cast<float*>(buffers.scratch) + begin * panel * depth);
+  std::vector<Kernel> parts(divides ? usable_threads() : 1);
+  for (int64_t i = 0; i < std::ssize(parts); ++i) {
+    const int64_t first = rnn.batch * i / std::ssize(parts), count = rnn.batch * (i + 1) / std::ssize(parts) - first;
+    parts[i] = some_sequences(rnn, packed_product(rnn, loop, first, count), first, count);
+  }
+  const int64_t panel = loop.tile_columns, panels = parts_of(step.columns, panel);
+  auto run = [=, parts = std::move(parts), position = rnn.backward ? 2 : 1](const Buffers& buffers) {
+    const Matrix weight{const_cast<float*>(buffers.input<float>(position)), step.b.strides};
+    parallel_for(panels, grain_for(panel * step.depth), [&](int64_t begin, int64_t end) {
+      loop.pack(weight.from(0, begin * panel), step.depth, std::min(end * panel, step.columns) - begin * panel,
+                static_cast<float*>(buffers.scratch) + begin * panel * step.depth);
     });
-    parallel_for(threads, 1, [&](int64_t begin, int64_t end) {
+    parallel_for(std::ssize(parts), 1, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) parts[i].run(buffers);
     });
   };
-  return {.run = std::move(run), .scratch_bytes = panels * panel * depth * sizeof(float), .implementation = "Highway"};
+  return {
+      .run = std::move(run), .scratch_bytes = panels * panel * step.depth * sizeof(float), .implementation = "Highway"};
 }
 
 }  // namespace reel::cpu

@@ -1,10 +1,15 @@
-// The f32 product of two matrices, divided between threads as a grid. Its bits do not depend on their number.
+// f32 matrix products, each divided between threads by its rows, its columns and its depth.
+
+#include "reel/device/cpu/simd_matmul.h"
 
 #include <algorithm>
+#include <numeric>
+#include <utility>
 
+#include "reel/device/cpu/add_to.h"
+#include "reel/device/cpu/broadcast_layout.h"
 #include "reel/device/cpu/kernels.h"
 #include "reel/device/cpu/parallel.h"
-#include "reel/device/cpu/simd/matmul_loop.h"
 
 namespace reel::cpu {
 namespace {
@@ -12,91 +17,158 @@ namespace {
 // The multiplications that repay waking a thread.
 constexpr int64_t grain = 1 << 17;
 
-int64_t share_of(int64_t size, int64_t parts, int64_t unit) {
-  return ((size + unit - 1) / unit + parts - 1) / parts * unit;
+// The sizes of one thread's part of a product.
+struct Share {
+  int64_t rows, columns, depth;
+};
+
+Share cheapest_share(const Product& whole, int64_t threads, const MatmulLoop& loop, bool may_divide_depth) {
+  const auto part = [](int64_t size, int64_t parts, int64_t unit) {
+    return std::min(parts_of(parts_of(size, unit), parts) * unit, size);
+  };
+  // A thread packs its columns of `b`, which costs as much as a few more rows; and likewise its rows of `a`. The
+  // results for several shares of the depth are added up by one thread.
+  const auto cost = [&](Share share) {
+    const int64_t layers = parts_of(whole.depth, share.depth);
+    return (share.rows + 8) * (share.columns + 8) * share.depth + (layers - 1) * 64 * whole.rows * whole.columns;
+  };
+  Share best{whole.rows, whole.columns, whole.depth};
+  for (int64_t layers = 1; layers <= (may_divide_depth ? threads : 1); ++layers) {
+    for (int64_t across = 1; across * layers <= threads; ++across) {
+      const Share share{part(whole.rows, threads / layers / across, loop.tile_rows),
+                        part(whole.columns, across, loop.tile_columns), part(whole.depth, layers, 16)};
+      if (cost(share) < cost(best)) best = share;
+    }
+  }
+  return best;
 }
 
-// It is asked for by rows, unless it lies by columns.
-Matrix describe(TensorSpec& operand) {
-  if (operand.strides[-2] != 1 && operand.strides[-1] != 1) operand.lay_out_row_major();
-  return {nullptr, {operand.strides[-2], operand.strides[-1]}};
-}
+// The tensors of which a batch's matrices are parts: a, b and c.
+using Batch = std::array<TensorSpec, 3>;
 
 class MatmulKernel {
  public:
-  MatmulKernel(KernelRequest& request, const MatmulLoop& loop)
-      : run_(loop.run), has_addend_(request.inputs.size() == 3) {
-    const Shape& shape = request.outputs[0].shape;
-    whole_ = {shape[-2],
-              shape[-1],
-              request.inputs[0].shape[-1],
-              describe(request.inputs[0]),
-              describe(request.inputs[1]),
-              describe(request.outputs[0])};
-    if (has_addend_) {
-      request.inputs[2].lay_out_row_major();
-      whole_.addend.strides.row = request.inputs[2].shape == shape ? shape[-1] : 0;
-    }
-
-    // A thread packs its columns of `b`, which costs as much as a few more rows; and likewise its rows of `a`.
-    const auto cost = [](int64_t rows, int64_t columns) { return (rows + 8) * (columns + 8); };
-    const int64_t threads =
-        std::clamp<int64_t>(whole_.rows * whole_.columns * whole_.depth / grain, 1, usable_threads());
-    for (int64_t across = 1; across <= threads; ++across) {
-      const int64_t rows = share_of(whole_.rows, threads / across, loop.tile_rows);
-      const int64_t columns = share_of(whole_.columns, across, loop.tile_columns);
-      if (across > 1 && cost(rows, columns) >= cost(rows_, columns_)) continue;
-      rows_ = rows;
-      columns_ = columns;
-    }
-    across_ = (whole_.columns + columns_ - 1) / columns_;
-    parts_ = (whole_.rows + rows_ - 1) / rows_ * across_;
-    scratch_floats_ = loop.scratch_floats({rows_, columns_, whole_.depth, whole_.a});
+  MatmulKernel(const Product& whole, const MatmulLoop& loop, bool has_addend, bool swapped = false, Batch batch = {})
+      : run_(loop.run), whole_(whole), has_addend_(has_addend), swapped_(swapped), batch_(std::move(batch)) {
+    count_ = std::max<int64_t>(batch_[2].size() / (whole.rows * whole.columns), 1);
+    const int64_t work = count_ * (whole.rows + 2) * (whole.columns + 2) * whole.depth;
+    const int64_t threads = std::clamp<int64_t>(work / grain, 1, usable_threads());
+    share_ = cheapest_share(whole, threads / std::gcd(threads, count_), loop, count_ == 1);
+    across_ = parts_of(whole.columns, share_.columns);
+    down_ = parts_of(whole.rows, share_.rows);
+    layers_ = parts_of(whole.depth, share_.depth);
+    workers_ = std::min(threads, tasks());
+    scratch_floats_ = loop.scratch_floats({share_.rows, share_.columns, share_.depth, whole.a});
   }
 
-  size_t scratch_bytes() const { return parts_ * scratch_floats_ * sizeof(float); }
+  Kernel finish() && {
+    const size_t floats = workers_ * scratch_floats_ + (layers_ - 1) * whole_.rows * whole_.columns;
+    Kernel kernel{.run = std::move(*this), .implementation = "Highway"};
+    reserve_scratch(kernel.scratch_bytes, floats * sizeof(float));
+    return kernel;
+  }
 
   void operator()(const Buffers& buffers) const {
-    parallel_for(parts_, 1, [&](int64_t begin, int64_t end) {
-      for (int64_t part = begin; part < end; ++part) run_part(buffers, part);
+    parallel_for(workers_, 1, [&](int64_t begin, int64_t end) {
+      float* scratch = static_cast<float*>(buffers.scratch) + begin * scratch_floats_;
+      for (int64_t task = tasks() * begin / workers_, last = tasks() * end / workers_; task < last; ++task) {
+        run_(part(buffers, task), scratch);
+      }
     });
+    const Matrix c{buffers.output<float>(0), whole_.c.strides};
+    for (int64_t layer = 1; layer < layers_; ++layer) {
+      for (int64_t i = 0; i < whole_.rows; ++i) add_to(c.at(i), partial_result(buffers, layer).at(i), whole_.columns);
+    }
   }
 
  private:
-  void run_part(const Buffers& buffers, int64_t part) const {
-    const int64_t row = part / across_ * rows_, column = part % across_ * columns_;
-    const auto place = [](Matrix& matrix, const void* data, int64_t i, int64_t j) {
-      matrix.first = Matrix{static_cast<float*>(const_cast<void*>(data)), matrix.strides}.at(i, j);
+  int64_t tasks() const { return count_ * layers_ * down_ * across_; }
+
+  Matrix partial_result(const Buffers& buffers, int64_t layer) const {
+    const int64_t start = workers_ * scratch_floats_ + (layer - 1) * whole_.rows * whole_.columns;
+    return Matrix::over(static_cast<float*>(buffers.scratch) + start, whole_.columns);
+  }
+
+  Product part(const Buffers& buffers, int64_t task) const {
+    const int64_t column = task % across_ * share_.columns, row = task / across_ % down_ * share_.rows;
+    const int64_t layer = task / across_ / down_ % layers_, k = layer * share_.depth;
+    const auto matrix = [&](Matrix like, const void* data, size_t tensor) {
+      const int64_t start = count_ > 1 ? matrix_offset(batch_[tensor], batch_[2].shape, task / across_ / down_) : 0;
+      return Matrix{static_cast<float*>(const_cast<void*>(data)) + start, like.strides};
     };
-    Product product = whole_;
-    product.rows = std::min(rows_, whole_.rows - row);
-    product.columns = std::min(columns_, whole_.columns - column);
-    place(product.a, buffers.inputs[0], row, 0);
-    place(product.b, buffers.inputs[1], 0, column);
-    place(product.c, buffers.outputs[0], row, column);
-    if (has_addend_) place(product.addend, buffers.inputs[2], row, column);
-    run_(product, static_cast<float*>(buffers.scratch) + part * scratch_floats_);
+    const Matrix c = layer > 0 ? partial_result(buffers, layer) : matrix(whole_.c, buffers.outputs[0], 2);
+    Product product{std::min(share_.rows, whole_.rows - row),
+                    std::min(share_.columns, whole_.columns - column),
+                    std::min(share_.depth, whole_.depth - k),
+                    matrix(whole_.a, buffers.inputs[swapped_ ? 1 : 0], 0).from(row, k),
+                    matrix(whole_.b, buffers.inputs[swapped_ ? 0 : 1], 1).from(k, column),
+                    c.from(row, column)};
+    if (has_addend_ && layer == 0) {
+      const bool is_bias = whole_.addend.strides.row == 0;
+      product.addend =
+          (is_bias ? Matrix::over(buffers.inputs[2], 0) : matrix(whole_.c, buffers.inputs[2], 2)).from(row, column);
+    }
+    return product;
   }
 
   decltype(MatmulLoop::run) run_;
-  bool has_addend_;
   Product whole_;
-  int64_t rows_ = 0, columns_ = 0;  // Of a part.
-  int64_t across_, parts_, scratch_floats_;
+  bool has_addend_;
+  bool swapped_;  // `whole_` is the transposed product, whose `a` is the second input.
+  Batch batch_;
+  Share share_;
+  int64_t count_, across_, down_, layers_, workers_, scratch_floats_;
 };
+
+void lay_out_by_columns(TensorSpec& matrices) {
+  Shape order;
+  for (int64_t axis = 0; axis < matrices.ndim(); ++axis) order.push_back(axis);
+  std::swap(order[-2], order[-1]);
+  matrices.lay_out(order);
+}
+
+// It is asked for by rows, unless it lies by columns. A single row or column without gaps lies both ways.
+Matrix describe(TensorSpec& operand) {
+  const int64_t rows = operand.shape[-2], columns = operand.shape[-1];
+  if ((rows == 1 || operand.strides[-2] != 1) && (columns == 1 || operand.strides[-1] != 1))
+    operand.lay_out_row_major();
+  return {nullptr, {rows == 1 ? 1 : operand.strides[-2], columns == 1 ? 1 : operand.strides[-1]}};
+}
 
 }  // namespace
 
+Kernel product_kernel(const Product& product, const MatmulLoop& loop) {
+  return MatmulKernel(product, loop, true).finish();
+}
+
 Kernel prepare_simd_matmul(KernelRequest& request) {
   const MatmulLoop loop = matmul_loop();
-  const TensorSpec& result = request.outputs[0];
-  const int64_t rows = result.shape[-2], columns = result.shape[-1];
+  TensorSpec &a = request.inputs[0], &b = request.inputs[1], &c = request.outputs[0];
+  const int64_t rows = c.shape[-2], columns = c.shape[-1], depth = a.shape[-1];
   // Packing does not pay for a thin product, unless that is so small that oneDNN's own overhead is more.
-  const bool is_thin =
-      (rows < 16 || columns < 8) && (rows + 16) * (columns + 16) * request.inputs[0].shape[-1] > grain / 2;
-  if (!loop.beats_library || result.size() != rows * columns || is_thin) return {};
-  const MatmulKernel kernel(request, loop);
-  return {.run = kernel, .scratch_bytes = kernel.scratch_bytes(), .implementation = "Highway"};
+  const bool is_thin = (rows < 16 || columns < 8) && (rows + 16) * (columns + 16) * depth > grain / 2;
+  const bool is_faster = loop.beats_library && c.size() == rows * columns && !is_thin;
+  if (!is_faster && !needs_short_chains(loop, depth)) return {};
+
+  const bool has_addend = request.inputs.size() == 3, has_bias = has_addend && request.inputs[2].shape != c.shape;
+  Product product{rows, columns, depth, describe(a), describe(b)};
+  // A few columns fill no vector. They become dot products, or else the rows of the transposed product.
+  const bool is_narrow = columns <= 8 && rows >= 16 && product.suits_dots();
+  const bool swapped = is_narrow && product.a.strides.column != 1 && !has_bias;
+  if (is_narrow && product.a.strides.column == 1 && product.b.strides.row != 1) {
+    lay_out_by_columns(b);
+    product.b = describe(b);
+  }
+  if (swapped) {
+    lay_out_by_columns(c);
+    product = product.transposed();
+  }
+  product.c.strides = {product.columns, 1};
+  if (has_addend) {
+    request.inputs[2].strides = has_bias ? Strides{1} : c.strides;
+    product.addend.strides = {has_bias ? 0 : product.columns, 1};
+  }
+  return MatmulKernel(product, loop, has_addend, swapped, swapped ? Batch{b, a, c} : Batch{a, b, c}).finish();
 }
 
 }  // namespace reel::cpu

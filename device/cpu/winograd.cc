@@ -1,9 +1,15 @@
 // 3x3 convolutions with a stride of 1, and their gradients, by Winograd's F(2x2, 3x3). The result is cut into tiles of
 // 2x2 pixels. A block of tiles is transformed, goes through 16 matrix products, and is transformed back, all in the L2
 // cache.
+//
+// The transforms take differences, which turn an infinity into NaN, and sums, which can overflow where the result does
+// not. Either leaves a result that is not finite, and the convolution is then done again by its definition.
 
 #include <algorithm>
+#include <atomic>
 
+#include "reel/device/cpu/add_to.h"
+#include "reel/device/cpu/direct_convolution.h"
 #include "reel/device/cpu/kernels.h"
 #include "reel/device/cpu/parallel.h"
 #include "reel/device/cpu/simd/matmul_loop.h"
@@ -17,12 +23,10 @@ namespace {
 
 constexpr int64_t planes = 16;
 
-float* floats(const void* data) { return static_cast<float*>(const_cast<void*>(data)); }
+// The transforms magnify the products' rounding errors, so their sums have shorter chains than a plain product's.
+constexpr int64_t chain = 64;
 
-void add_to(float* __restrict totals, const float* __restrict terms, int64_t count) {
-#pragma omp simd
-  for (int64_t i = 0; i < count; ++i) totals[i] += terms[i];
-}
+float* floats(const void* data) { return static_cast<float*>(const_cast<void*>(data)); }
 
 // Matrices that follow each other. A gap between them keeps them out of each other's places in the cache.
 struct Planes {
@@ -39,7 +43,7 @@ Square spaced(float* first, int64_t stride) {
   return places;
 }
 
-struct Tile {
+struct Patch {
   int64_t image, row, column;
 };
 
@@ -47,15 +51,19 @@ struct Tile {
 struct Images {
   explicit Images(const TensorSpec& spec) : channels(spec.shape[1]), height(spec.shape[2]), width(spec.shape[3]) {}
 
+  // A row for each pixel, from this one on.
+  Matrix pixels(const void* data, int64_t image, int64_t row, int64_t column) const {
+    return Matrix::over(data, channels).from((image * height + row) * width + column);
+  }
+
   // The pixels that start `margin` before a tile's. Those that the image does not have are at `outside`.
   template <int64_t Side>
-  Square square(const void* data, Tile tile, Size2d margin, float* outside) const {
+  Square square(const void* data, Patch tile, Size2d margin, float* outside) const {
     Square places{};
     for (int64_t i = 0, row = tile.row - margin.height; i < Side; ++i, ++row) {
       for (int64_t j = 0, column = tile.column - margin.width; j < Side; ++j, ++column) {
         const bool inside = row >= 0 && row < height && column >= 0 && column < width;
-        places[Side * i + j] =
-            inside ? floats(data) + ((tile.image * height + row) * width + column) * channels : outside;
+        places[Side * i + j] = inside ? pixels(data, tile.image, row, column).first : outside;
       }
     }
     return places;
@@ -67,7 +75,7 @@ struct Images {
 // What both kernels share: a convolution from `x` to `y`, and its division between threads.
 class Tiling {
  public:
-  Tiling(const TensorSpec& from, const TensorSpec& to, Size2d margin)
+  Tiling(const TensorSpec& from, const TensorSpec& to, Size2d margin, bool for_weight)
       : x(from),
         y(to),
         padding(margin),
@@ -75,7 +83,8 @@ class Tiling {
         per_image_((y.height + 1) / 2 * across_),
         tiles_(to.shape[0] * per_image_) {
     // With many channels the weights do not stay in the cache, and more tiles have to share each pass over them.
-    const int64_t block = x.channels * y.channels <= 4096 ? 30 : 96;
+    // In the weight's gradient, the tiles are the depth of the products.
+    const int64_t block = x.channels * y.channels > 4096 ? 96 : for_weight ? 60 : 30;
     of_x = {block, x.channels};
     of_y = {block, y.channels};
     packed_floats_ = matmul.scratch_floats({block, widest(), std::max(block, x.channels), Matrix().transposed()});
@@ -110,7 +119,7 @@ class Tiling {
         std::fill_n(block.zeros, widest(), 0.0F);
         for (const int64_t last = tiles_ * (part + 1) / parts; block.first < last; block.first += block.count) {
           block.count = std::min(of_x.rows, last - block.first);
-          for_each_tile(block, [&](int64_t i, Tile tile) {
+          for_each_tile(block, [&](int64_t i, Patch tile) {
             loops.from_image(x.square<4>(image, tile, padding, block.zeros),
                              spaced(block.x + i * x.channels, of_x.stride()), x.channels);
           });
@@ -121,12 +130,12 @@ class Tiling {
   }
 
   void for_each_tile(const Block& block, const auto& work) const {
-    Tile tile{block.first / per_image_, block.first % per_image_ / across_ * 2, block.first % across_ * 2};
+    Patch tile{block.first / per_image_, block.first % per_image_ / across_ * 2, block.first % across_ * 2};
     for (int64_t i = 0; i < block.count; ++i) {
       work(i, tile);
       tile.column += 2;
       if (tile.column < y.width) continue;
-      tile = tile.row + 2 < y.height ? Tile{tile.image, tile.row + 2, 0} : Tile{tile.image + 1, 0, 0};
+      tile = tile.row + 2 < y.height ? Patch{tile.image, tile.row + 2, 0} : Patch{tile.image + 1, 0, 0};
     }
   }
 
@@ -146,11 +155,9 @@ class Tiling {
 // The gradient of the input is a convolution too, with the kernel turned round.
 Kernel prepare_forward(KernelRequest& request, const Tiling& t, bool turned) {
   const bool has_addend = &request.op == &fused::conv2d_add, has_bias = request.inputs.size() == (has_addend ? 4 : 3);
-  lay_out_channels_last(request.inputs[0]);
-  lay_out_channels_last(request.outputs[0]);
+  lay_out_convolution(request);
   request.inputs[1].lay_out(turned ? Shape{2, 3, 0, 1} : Shape{2, 3, 1, 0});
-  if (has_bias) request.inputs[2].lay_out_row_major();
-  if (has_addend) lay_out_channels_last(request.inputs.back());
+  const Kernel direct = direct_convolution(request);
 
   const Planes weights{t.x.channels, t.y.channels};
   auto run = [=, addend = request.inputs.size() - 1](const Buffers& buffers) {
@@ -161,24 +168,46 @@ Kernel prepare_forward(KernelRequest& request, const Tiling& t, bool turned) {
       for (int64_t i = 0; i < 9; ++i) given[turned ? 8 - i : i] = floats(buffers.inputs[1]) + i * pairs + begin;
       t.loops.from_kernel(given, spaced(kernels + begin, weights.stride()), end - begin);
     });
+    std::atomic<bool> finite = true;
     t.for_each_block(buffers.inputs[0], kernels + weights.size(), [&](const Tiling::Block& block) {
       for (int64_t i = 0; i < planes; ++i) {
         constexpr int64_t central = 5;  // This product is added once to each of the four pixels.
         const Matrix bias{has_bias && i == central ? floats(buffers.inputs[2]) : nullptr};
         t.matmul.run({block.count, t.y.channels, t.x.channels, t.of_x.matrix(block.x, i), weights.matrix(kernels, i),
-                      t.of_y.matrix(block.y, i), bias},
+                      t.of_y.matrix(block.y, i), bias, 1, chain},
                      block.packed);
       }
-      t.for_each_tile(block, [&](int64_t i, Tile tile) {
+      t.for_each_tile(block, [&](int64_t i, Patch tile) {
         const Square pixels = t.y.square<2>(buffers.outputs[0], tile, 0, block.waste);
-        t.loops.to_image(spaced(block.y + i * t.y.channels, t.of_y.stride()), pixels, t.y.channels);
+        if (!t.loops.to_image(spaced(block.y + i * t.y.channels, t.of_y.stride()), pixels, t.y.channels))
+          finite = false;
         if (!has_addend) return;
         const Square terms = t.y.square<2>(buffers.inputs[addend], tile, 0, block.zeros);
         for (int64_t j = 0; j < 4; ++j) add_to(pixels[j], terms[j], t.y.channels);
       });
     });
+    if (!finite) direct.run(buffers);
   };
-  return {.run = run, .scratch_bytes = (weights.size() + t.parts * t.floats_per_part()) * sizeof(float)};
+  const size_t bytes = (weights.size() + t.parts * t.floats_per_part()) * sizeof(float);
+  return {.run = run, .scratch_bytes = std::max(bytes, direct.scratch_bytes)};
+}
+
+// For each tap, a sum of products over the rows of the images.
+void weight_gradient_by_definition(const Buffers& buffers, const Tiling& t, int64_t images) {
+  const int64_t pairs = t.y.channels * t.x.channels;
+  std::fill_n(buffers.output<float>(0), 9 * pairs, 0.0F);
+  for (int64_t tap = 0; tap < 9; ++tap) {
+    const Matrix sum = Matrix::over(buffers.output<float>(0) + tap * pairs, t.x.channels);
+    const int64_t down = tap / 3 - t.padding.height, right = tap % 3 - t.padding.width;
+    const int64_t left = std::max<int64_t>(-right, 0), width = std::min(t.y.width, t.x.width - right) - left;
+    for (int64_t image = 0; image < images && width > 0; ++image) {
+      for (int64_t row = std::max<int64_t>(-down, 0); row < std::min(t.y.height, t.x.height - down); ++row) {
+        t.matmul.run({t.y.channels, t.x.channels, width, t.y.pixels(buffers.inputs[0], image, row, left).transposed(),
+                      t.x.pixels(buffers.inputs[1], image, row + down, left + right), sum, sum},
+                     floats(buffers.scratch));
+      }
+    }
+  }
 }
 
 // Each thread adds up the products of its own tiles.
@@ -186,12 +215,12 @@ Kernel prepare_weight_gradient(KernelRequest& request, const Tiling& t) {
   for (TensorSpec& input : request.inputs) lay_out_channels_last(input);
   request.outputs[0].lay_out({2, 3, 0, 1});
   const Planes sums{t.y.channels, t.x.channels};
-  auto run = [=](const Buffers& buffers) {
+  auto run = [=, images = request.inputs[0].shape[0]](const Buffers& buffers) {
     float* totals = floats(buffers.scratch);
     parallel_for(t.parts * sums.size(), element_grain,
                  [&](int64_t begin, int64_t end) { std::fill(totals + begin, totals + end, 0.0F); });
     t.for_each_block(buffers.inputs[1], totals + t.parts * sums.size(), [&](const Tiling::Block& block) {
-      t.for_each_tile(block, [&](int64_t i, Tile tile) {
+      t.for_each_tile(block, [&](int64_t i, Patch tile) {
         t.loops.from_gradient(t.y.square<2>(buffers.inputs[0], tile, 0, block.zeros),
                               spaced(block.y + i * t.y.channels, t.of_y.stride()), t.y.channels);
       });
@@ -203,6 +232,7 @@ Kernel prepare_weight_gradient(KernelRequest& request, const Tiling& t) {
       }
     });
     const int64_t pairs = sums.rows * sums.columns;
+    std::atomic<bool> finite = true;
     parallel_for(pairs, grain_for(planes * t.parts), [&](int64_t begin, int64_t end) {
       const Square first = spaced(totals + begin, sums.stride());
       for (int64_t part = 1; part < t.parts; ++part) {
@@ -210,10 +240,13 @@ Kernel prepare_weight_gradient(KernelRequest& request, const Tiling& t) {
       }
       Square written{};
       for (int64_t i = 0; i < 9; ++i) written[i] = buffers.output<float>(0) + i * pairs + begin;
-      t.loops.to_kernel(first, written, end - begin);
+      if (!t.loops.to_kernel(first, written, end - begin)) finite = false;
     });
+    if (!finite) weight_gradient_by_definition(buffers, t, images);
   };
-  return {.run = run, .scratch_bytes = t.parts * (sums.size() + t.floats_per_part()) * sizeof(float)};
+  const int64_t by_definition = t.matmul.scratch_floats({sums.rows, sums.columns, t.y.width, Matrix().transposed()});
+  return {.run = run,
+          .scratch_bytes = std::max(t.parts * (sums.size() + t.floats_per_part()), by_definition) * sizeof(float)};
 }
 
 }  // namespace
@@ -230,8 +263,8 @@ Kernel prepare_winograd(KernelRequest& request) {
   const bool for_weight = &request.op == &prim::conv2d_backward_weight,
              turned = &request.op == &prim::conv2d_backward_input;
   const Size2d padding = turned ? Size2d(2 - window.padding.height, 2 - window.padding.width) : window.padding;
-  const Tiling tiling = for_weight ? Tiling(request.inputs[1], request.inputs[0], padding)
-                                   : Tiling(request.inputs[0], request.outputs[0], padding);
+  const Tiling tiling = for_weight ? Tiling(request.inputs[1], request.inputs[0], padding, true)
+                                   : Tiling(request.inputs[0], request.outputs[0], padding, false);
   if (!tiling.matmul.rivals_library || !tiling.pays()) return {};
   Kernel kernel = for_weight ? prepare_weight_gradient(request, tiling) : prepare_forward(request, tiling, turned);
   kernel.implementation = "Winograd";

@@ -1,101 +1,31 @@
-// A tile of the result stays in registers while a strip of `a`, from the L1 cache, meets a panel of `b`, from L2. The
-// panels of one block of `b` are packed side by side, and each strip passes over all of them.
+// A tile of the result stays in registers while a strip of `a`, from the L1 cache, meets a panel of `b`, from L2. Each
+// strip passes over all the panels of one block of `b`.
 
 #include "reel/device/cpu/simd/matmul_loop.h"
 
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <utility>
 
 #include "reel/device/cpu/simd/targets.h"
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "device/cpu/simd/matmul_loop.cc"
 #include <hwy/foreach_target.h>
 
-#include "reel/device/cpu/simd/lanes-inl.h"
-
-#include <hwy/cache_control.h>
+#include "reel/device/cpu/simd/tiles-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace reel::cpu::HWY_NAMESPACE {
 namespace {
 
-using Tag = hn::ScalableTag<float>;
-constexpr Tag d;
-constexpr int64_t lanes = hn::MaxLanes(d), line = 16;  // The floats of a vector, and of a cache line.
-
-// A tile's sums, one row of its panel and an element of `a` fit the registers, of which there are 16 or 32.
-constexpr int panel_vectors = HWY_TARGET == HWY_AVX3 ? 4 : 2;
-constexpr int64_t strip = 6, panel = panel_vectors * lanes;
-
-constexpr int64_t most_depth = 320;
-
-// The size of a block of `b`. One that only a single strip reads had better stay in L1.
-int64_t block_floats(const Product& p) { return p.rows > strip ? 64 << 10 : panel * most_depth; }
+// The most that a block of `b` has. Processors with AVX-512 have larger caches.
+constexpr int64_t block_floats = (HWY_TARGET == HWY_AVX3 ? 96 : 64) << 10;
+constexpr int64_t usual_depth = HWY_TARGET == HWY_AVX3 ? 768 : 384, most_depth = 2 * usual_depth;
 
 // The strips that are packed together, which use up whole cache lines of an `a` that lies by columns.
-constexpr int64_t band = 8 * strip;
+constexpr int64_t band = 8 * strip, band_depth = 384;
 
-// Up to this size, operands are near enough together to be read as they lie.
-constexpr int64_t small = 128;
-
-constexpr int64_t parts_of(int64_t size, int64_t part) { return (size + part - 1) / part; }
-
-// A product of at most one strip and one panel. `b` has whole vectors.
-template <int Rows, int Vectors>
-HWY_NOINLINE void multiply_tile(const Product& p) {
-  hn::Vec<Tag> sums[Rows][Vectors];
-  HWY_UNROLL(6)
-  for (int i = 0; i < Rows; ++i) {
-    for (int64_t j = 0; j < Vectors * lanes; j += line) hwy::Prefetch(p.c.first + i * p.c.strides.row + j);
-    hwy::Prefetch(p.c.first + i * p.c.strides.row + p.columns - 1);
-    HWY_UNROLL(4)
-    for (int j = 0; j < Vectors; ++j) sums[i][j] = hn::Zero(d);
-  }
-  const auto [a_row, a_step] = p.a.strides;
-  const float *a = p.a.first, *b = p.b.first;
-  HWY_UNROLL(4)
-  for (int64_t k = p.depth, b_step = p.b.strides.row; k > 0; --k, a += a_step, b += b_step) {
-    hn::Vec<Tag> row[Vectors];
-    HWY_UNROLL(4)
-    for (int j = 0; j < Vectors; ++j) {
-      if (j * lanes % line == 0) hwy::Prefetch(b + 8 * b_step + j * lanes);
-      row[j] = hn::LoadU(d, b + j * lanes);
-    }
-    HWY_UNROLL(6)
-    for (int i = 0; i < Rows; ++i) {
-      const auto factor = hn::Set(d, a[i * a_row]);
-      HWY_UNROLL(4)
-      for (int j = 0; j < Vectors; ++j) sums[i][j] = hn::MulAdd(factor, row[j], sums[i][j]);
-    }
-  }
-
-  const auto scale = hn::Set(d, p.scale);
-  const auto finish = [&, c = p.c, addend = p.addend](int j, auto part) HWY_ATTR {
-    HWY_UNROLL(6)
-    for (int i = 0; i < Rows; ++i) {
-      const auto base = addend.first ? part.load(addend.first + i * addend.strides.row) : hn::Zero(d);
-      part.store(hn::MulAdd(scale, sums[i][j], base), c.first + i * c.strides.row);
-    }
-  };
-  HWY_UNROLL(4)
-  for (int j = 0; j < Vectors; ++j) {
-    const int64_t start = j * lanes, count = p.columns - start;
-    count >= lanes ? finish(j, Lanes<Tag, true>{start})
-                   : finish(j, Lanes<Tag, false>{start, static_cast<size_t>(count)});
-  }
-}
-
-template <int... I>
-constexpr auto tile_table(std::integer_sequence<int, I...> /*tiles*/) {
-  return std::array{&multiply_tile<I / panel_vectors + 1, I % panel_vectors + 1>...};
-}
-constexpr auto tiles = tile_table(std::make_integer_sequence<int, strip * panel_vectors>());
-
-void run_tile(const Product& tile) { tiles[(tile.rows - 1) * panel_vectors + (tile.columns - 1) / lanes](tile); }
-
-// Each panel lies by rows, and the last is filled up with zeros.
+// Each panel lies by rows, and the last is filled up to whole vectors with zeros.
 void pack_panels(Matrix b, int64_t depth, int64_t columns, float* packed) {
   const int64_t whole = b.strides.column == 1 ? columns / panel * panel : 0;
   for (int64_t k = 0; k < depth && whole > 0; ++k) {
@@ -109,9 +39,21 @@ void pack_panels(Matrix b, int64_t depth, int64_t columns, float* packed) {
     }
   }
   static const MoveLoop move = move_loop(DType::f32);
-  for (int64_t j = whole; j < columns; j += panel) {
-    if (columns - j < panel) std::fill_n(packed + j * depth, panel * depth, 0.0F);
-    move(b.at(0, j), b.strides, packed + j * depth, {panel, 1}, depth, std::min(panel, columns - j));
+  for (int64_t j = whole; j < columns; j += lanes) {
+    float* to = packed + j / panel * panel * depth + j % panel;
+    const int64_t count = std::min(lanes, columns - j);
+    if (b.strides.column == 1) {
+      for (int64_t k = 0; k < depth; ++k) hn::StoreU(hn::LoadN(d, b.at(k, j), count), d, to + k * panel);
+    } else {
+      for (int64_t k = 0; k < depth && count < lanes; ++k) hn::StoreU(hn::Zero(d), d, to + k * panel);
+      // The processor's own prefetcher does not follow so many columns at once.
+      for (int64_t k = 0, run = 4 * line; k < depth; k += run) {
+        for (int64_t next = j + lanes; next < std::min(j + 2 * lanes, columns); ++next) {
+          for (int64_t i = k; i < std::min(k + run, depth); i += line) hwy::Prefetch(b.at(i, next));
+        }
+        move(b.at(k, j), b.strides, to + k * panel, {panel, 1}, std::min(run, depth - k), count);
+      }
+    }
   }
 }
 
@@ -126,70 +68,155 @@ void pack_band(Matrix a, int64_t rows, int64_t depth, float* packed) {
   }
 }
 
-void multiply_block(const Product& block, bool is_small, float* scratch) {
-  const bool packs_a = block.a.strides.column != 1 && !is_small;
-  const bool packs_b = block.b.strides.column != 1 || block.columns % lanes != 0 || !is_small;
-  float* panels = scratch + (packs_a ? band * block.depth : 0);
-  if (packs_b) pack_panels(block.b, block.depth, block.columns, panels);
+// How a product is cut into blocks, and how their operands are read.
+struct Method {
+  int64_t chain, depth, columns;
+  bool packs_a, packs_b;
+  int64_t b_ahead;
+  bool b_is_padded = false;
+};
 
-  Product tile = block;
-  for (int64_t i = 0; i < block.rows; i += strip) {
-    if (packs_a && i % band == 0) pack_band(block.a.from(i), std::min(band, block.rows - i), block.depth, scratch);
-    tile.a = packs_a ? Matrix{scratch + i % band * block.depth, {1, strip}} : block.a.from(i);
-    tile.rows = std::min(strip, block.rows - i);
+// An operand is packed if its elements are far apart, and are read often enough to repay the copy.
+Method method_for(const Product& p) {
+  const bool packs_a = p.a.strides.column > 192;
+  const bool b_by_rows = p.b.strides.column == 1, b_is_wide = p.b.strides.row > 8 * panel;
+  // One row is as fast as memory gives `b`, which is fastest along a few of its rows at a time.
+  if (p.rows == 1 && b_by_rows && b_is_wide) return {32, 32, p.columns, packs_a, false, panel};
+
+  const int64_t chain = even_part(p.depth, p.chain);
+  // Deeper blocks pass over `c` less often, but are narrower, which pays only while `a` stays in the cache too.
+  const int64_t deepest = packs_a ? band_depth : std::clamp(block_floats * 4 / 3 / p.rows, usual_depth, most_depth);
+  const int64_t depth = chain * even_part(parts_of(p.depth, chain), deepest / chain);
+  const int64_t panels = p.rows > strip ? even_part(parts_of(p.columns, panel), block_floats / depth / panel) : 1;
+  return {chain, depth, panels * panel, packs_a, !b_by_rows || (b_is_wide && p.rows > band), 8 * p.b.strides.row};
+}
+
+// The terms of a block's sums.
+class Chains {
+ public:
+  Chains(int64_t depth, int64_t chain, int64_t a_step, int64_t b_step) {
+    for (int64_t k = 0; k < depth; k += chain) {
+      terms_[count_++] = {k * a_step, k * b_step, std::min(chain, depth - k), true};
+    }
+  }
+  std::span<const Terms> terms() const { return {terms_.data(), count_}; }
+
+ private:
+  std::array<Terms, most_depth / 32> terms_;
+  size_t count_ = 0;
+};
+
+Addend addend_at(Matrix matrix, int64_t row, int64_t column) {
+  return {matrix.first ? matrix.at(row, column) : nullptr, matrix.strides.row == 0};
+}
+
+// Also adds `earlier`, the sum of the blocks before it.
+void multiply_block(const Product& block, Matrix earlier, const Method& method, float* scratch) {
+  // Of a `b` that is read as it lies, a last panel that ends in a partial vector is packed all the same.
+  const bool has_whole_vectors = method.b_is_padded || block.columns % lanes == 0;
+  const int64_t unpacked = method.packs_b ? 0 : has_whole_vectors ? block.columns : block.columns / panel * panel;
+  float* panels = method.packs_a ? scratch + band * block.depth : scratch;
+  if (unpacked < block.columns) pack_panels(block.b.from(0, unpacked), block.depth, block.columns - unpacked, panels);
+
+  const auto [a_stride, a_step] = method.packs_a ? MatrixStrides{1, strip} : block.a.strides;
+  const Chains as_it_lies(block.depth, method.chain, a_step, block.b.strides.row);
+  const Chains as_packed(block.depth, method.chain, a_step, panel);
+  Strip rows;
+  for (int64_t i = 0; i < strip; ++i) {
+    rows.a[i] = i * a_stride;
+    rows.c[i] = i * block.c.strides.row;
+  }
+  Tile tile{.strip = &rows, .a_step = a_step, .scale = block.scale};
+  for (int64_t i = 0, height = method.packs_a ? strip : even_part(block.rows, strip); i < block.rows; i += height) {
+    if (method.packs_a && i % band == 0) {
+      pack_band(block.a.from(i), std::min(band, block.rows - i), block.depth, scratch);
+    }
+    tile.a = method.packs_a ? scratch + i % band * block.depth : block.a.at(i);
+    rows.rows = std::min(height, block.rows - i);
     for (int64_t j = 0; j < block.columns; j += panel) {
+      const bool is_packed = j >= unpacked;
       tile.columns = std::min(panel, block.columns - j);
-      tile.b = packs_b ? Matrix{panels + j * block.depth, {panel, 1}} : block.b.from(0, j);
-      tile.c.first = block.c.at(i, j);
-      if (block.addend.first) tile.addend.first = block.addend.at(i, j);
-      run_tile(tile);
+      tile.terms = (is_packed ? as_packed : as_it_lies).terms();
+      tile.b = is_packed ? panels + (j - unpacked) * block.depth : block.b.at(0, j);
+      tile.b_step = is_packed ? panel : block.b.strides.row;
+      tile.b_ahead = is_packed ? 8 * panel : method.b_ahead;
+      tile.c = block.c.at(i, j);
+      tile.before = addend_at(earlier, i, j);
+      tile.after = addend_at(block.addend, i, j);
+      multiply_tile(tile);
+    }
+  }
+}
+
+// An addend comes last if it can, so that a large one is rounded only once.
+void multiply_blocks(const Product& p, const Method& method, float* scratch) {
+  const bool accumulates = p.addend.first == p.c.first;
+  for (int64_t j = 0; j < p.columns; j += method.columns) {
+    const Matrix c = p.c.from(0, j);
+    for (int64_t k = 0; k < p.depth; k += method.depth) {
+      const bool adds = p.addend.first && !accumulates && k + method.depth >= p.depth;
+      const Product block{p.rows,
+                          std::min(method.columns, p.columns - j),
+                          std::min(method.depth, p.depth - k),
+                          p.a.from(0, k),
+                          p.b.from(k, j),
+                          c,
+                          adds ? p.addend.from(0, j) : Matrix{},
+                          p.scale};
+      multiply_block(block, k > 0 || accumulates ? c : Matrix{}, method, scratch);
+    }
+  }
+}
+
+// For a few rows, and operands that both have their terms side by side. Nothing is packed.
+void multiply_by_dots(const Product& p) {
+  for (int64_t j = 0; j < p.columns; j += dot_columns) {
+    for (int64_t i = 0; i < p.rows; i += dot_rows) {
+      const int64_t rows = std::min(dot_rows, p.rows - i), columns = std::min(dot_columns, p.columns - j);
+      const Dots dots = dot_products({rows, columns, p.depth, p.a.from(i), p.b.from(0, j)});
+      for (int64_t row = 0; row < rows; ++row) {
+        for (int64_t column = 0; column < columns; ++column) {
+          const float addend = p.addend.first ? *p.addend.at(i + row, j + column) : 0;
+          *p.c.at(i + row, j + column) = p.scale * dots[row][column] + addend;
+        }
+      }
     }
   }
 }
 
 void multiply(const Product& p, float* scratch) {
-  const int64_t depth = parts_of(p.depth, parts_of(p.depth, most_depth));
-  const int64_t panels = parts_of(p.columns, panel);
-  const int64_t columns = panel * parts_of(panels, parts_of(panels, block_floats(p) / depth / panel));
-  const bool is_small = p.rows <= small && p.depth <= small && p.columns <= small;
-  for (int64_t j = 0; j < p.columns; j += columns) {
-    const Matrix c = p.c.from(0, j);
-    Matrix addend = p.addend.first ? p.addend.from(0, j) : Matrix{};
-    for (int64_t k = 0; k < p.depth; k += depth, addend = c) {
-      multiply_block({p.rows, std::min(columns, p.columns - j), std::min(depth, p.depth - k), p.a.from(0, k),
-                      p.b.from(k, j), c, addend, p.scale},
-                     is_small, scratch);
-    }
+  if (p.a.strides.column != 1 || p.b.strides.row != 1 || !p.suits_dots()) {
+    return multiply_blocks(p, method_for(p), scratch);
   }
+  multiply_by_dots(p.rows <= p.columns ? p : p.transposed());
 }
 
 // Here the panel stays near, while the few strips pass over it.
 void multiply_packed(const Product& p) {
-  Product tile = p;
+  Product part = p;
+  part.b.strides = {panel, 1};
+  part.columns = panel;
+  Method method = method_for(part);
+  method.b_is_padded = true;
   for (int64_t j = 0; j < p.columns; j += panel) {
-    tile.columns = std::min(panel, p.columns - j);
-    tile.b = {p.b.first + j * p.depth, {panel, 1}};
-    for (int64_t i = 0; i < p.rows; i += strip) {
-      tile.rows = std::min(strip, p.rows - i);
-      tile.a.first = p.a.at(i);
-      tile.c.first = p.c.at(i, j);
-      if (p.addend.first) tile.addend.first = p.addend.at(i, j);
-      run_tile(tile);
-    }
+    part.columns = std::min(panel, p.columns - j);
+    part.b.first = p.b.first + j * p.depth;
+    part.c = p.c.from(0, j);
+    if (p.addend.first) part.addend = p.addend.from(0, j);
+    multiply_blocks(part, method, nullptr);
   }
 }
 
 int64_t scratch_floats(const Product& p) {
-  const int64_t depth = std::min(p.depth, most_depth);
-  return (p.a.strides.column != 1 ? band * depth : 0) +
-         std::min(block_floats(p), parts_of(p.columns, panel) * panel * depth);
+  return (p.a.strides.column != 1 ? band * std::min(p.depth, band_depth) : 0) +
+         std::min(block_floats, parts_of(p.columns, panel) * panel * std::min(p.depth, most_depth));
 }
 
 }  // namespace
 
 MatmulLoop find_matmul_loop() {
-  return {multiply,      pack_panels, multiply_packed, strip, panel, HWY_TARGET == HWY_AVX2, HWY_TARGET != HWY_SSE2,
-          scratch_floats};
+  return {multiply, pack_panels,  multiply_packed,        multiply_tile,          strip,
+          panel,    block_floats, HWY_TARGET == HWY_AVX2, HWY_TARGET != HWY_SSE2, scratch_floats};
 }
 
 }  // namespace reel::cpu::HWY_NAMESPACE

@@ -34,8 +34,11 @@ HWY_INLINE Line from_gradient(const Vector* x) { return {x[0], x[0] + x[1], x[0]
 
 // Changes each row, and then each column.
 template <Line (*Change)(const Vector*), int From, int To>
-HWY_FLATTEN void transform(const Square& from, const Square& to, int64_t channels) {
-  for_each_vector(hn::ScalableTag<float>(), 0, channels, [&](auto lanes) HWY_ATTR {
+HWY_FLATTEN auto transform(const Square& from, const Square& to, int64_t channels) {
+  constexpr bool leads_back = To < 4;
+  const hn::ScalableTag<float> d;
+  Vector zeros = hn::Zero(d);  // Until it meets an infinity or a NaN.
+  for_each_vector(d, 0, channels, [&](auto lanes) HWY_ATTR {
     Line rows[From], given{};
     HWY_UNROLL(4)
     for (int i = 0; i < From; ++i) {
@@ -49,9 +52,13 @@ HWY_FLATTEN void transform(const Square& from, const Square& to, int64_t channel
       for (int i = 0; i < From; ++i) given.at[i] = rows[i].at[j];
       const Line column = Change(given.at);
       HWY_UNROLL(4)
-      for (int i = 0; i < To; ++i) lanes.store(column.at[i], to[To * i + j]);
+      for (int i = 0; i < To; ++i) {
+        lanes.store(column.at[i], to[To * i + j]);
+        if constexpr (leads_back) zeros = hn::Or(zeros, column.at[i] * hn::Zero(d));
+      }
     }
   });
+  if constexpr (leads_back) return hn::AllFalse(d, hn::IsNaN(zeros));
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 """Runs the gpt2 and resnet examples on published models, and compares them with transformers and timm.
 
-It downloads the models that are not cached, prints each difference, and fails if one is over its limit. PyTorch runs
-in f32 and in f64, which shows how much of a difference is its own rounding.
+It downloads the models that are not cached. The libraries run in f64, which is taken as exact, and in f32, which shows
+how far from that rounding takes a right program. It prints each distance, and fails if one is over its limit.
 """
 
 import argparse
@@ -23,7 +23,13 @@ MODELS = ["openai-community/gpt2", "timm/resnet18.a1_in1k", "timm/resnet50.a1_in
 MODES = {"traced": [], "eager": ["--eager"]}
 PROMPT = "The keeper of the lighthouse wound the clock at six, and then"
 PRECISIONS = [torch.float32, torch.float64]
-LIMIT = 1e-3
+
+# The limits, as multiples of the library's own distance in f32. A median over many logits is steady. The largest
+# distance comes from the few places where a model magnifies rounding, so it varies severalfold between right programs.
+MEDIAN_RATIO = 1.5
+LARGEST_RATIO = 4
+# A few numbers are too small a sample for a ratio alone. A ReLU that rounding tips over can move a loss this much.
+TOLERANCE_OF_FEW = 1e-3
 
 # What was compared, the difference, and its limit.
 Finding = tuple[str, float, float]
@@ -34,18 +40,33 @@ def run(example: object, *arguments: object) -> str:
     return subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.decode()
 
 
-def distance(actual: np.ndarray, expected: torch.Tensor) -> float:
-    return float(np.abs(actual - expected.numpy()).max()) if actual.shape == expected.shape else float("inf")
+def distances(actual: np.ndarray, expected: torch.Tensor) -> np.ndarray:
+    return np.abs(actual - expected.numpy()) if actual.shape == expected.shape else np.array(np.inf)
 
 
-def beside_both(subject: str, actual: np.ndarray, single: torch.Tensor, double: torch.Tensor) -> Iterator[Finding]:
-    yield f"{subject}, from f64", distance(actual, double), LIMIT
-    own = distance(single.numpy(), double)
-    yield f"{subject}, from f32 (itself {own:.1e} from f64)", distance(actual, single), LIMIT
+def judge_many(subject: str, actual: np.ndarray, single: torch.Tensor, double: torch.Tensor) -> Iterator[Finding]:
+    ours, theirs = distances(actual, double), distances(single.numpy(), double)
+    for name, quantile, ratio in [("median", 0.5, MEDIAN_RATIO), ("largest", 1, LARGEST_RATIO)]:
+        distance, own = (float(np.quantile(each, quantile, method="higher")) for each in (ours, theirs))
+        yield f"{subject}, {name} distance from f64 (the library's is {own:.1e})", distance, ratio * own
+
+
+def judge_few(subject: str, actual: np.ndarray, single: torch.Tensor, double: torch.Tensor) -> Finding:
+    distance, own = (float(distances(each, double).max()) for each in (actual, single.numpy()))
+    limit = max(LARGEST_RATIO * own, TOLERANCE_OF_FEW)
+    return f"{subject}, largest distance from f64 (the library's is {own:.1e})", distance, limit
 
 
 def printed_losses(output: str) -> np.ndarray:
     return np.array(re.findall(r"^step \d+/\d+: loss (\S+)", output, re.MULTILINE), dtype=float)
+
+
+def gpt2_logits(name: str, model: Path | str, prompt: str, scratch: Path) -> Iterator[Finding]:
+    file = scratch / "logits.npy"
+    run("gpt2", "generate", "--model", model, "--prompt", prompt, "--tokens", 0, "--save-logits", file)
+    references = (gpt2_reference.Reference(model, dtype) for dtype in PRECISIONS)
+    both = [reference.logits(reference.tokens(prompt)) for reference in references]
+    yield from judge_many(f"logits at {len(both[0])} positions of {name}", np.load(file), *both)
 
 
 def compare_gpt2(model: str, scratch: Path) -> Iterator[Finding]:
@@ -60,15 +81,12 @@ def compare_gpt2(model: str, scratch: Path) -> Iterator[Finding]:
         (scratch / "text").write_text(content)
         expected = reference.tokens((scratch / "text").read_text())  # With its line ends made plain.
         tokens = np.array(run("gpt2", "tokenize", scratch / "text", "--model", model).split(), dtype=np.int64)
-        yield f"{len(expected)} tokens of {name}", distance(tokens, expected), 0
+        yield f"{len(expected)} tokens of {name}", float(distances(tokens, expected).max()), 0
 
+    prompts = {"prose": " ".join(prose.split())[:1500], "indented text": prose[:1000]}
+    for name, prompt in prompts.items():
+        yield from gpt2_logits(name, model, prompt, scratch)
     generate = ["gpt2", "generate", "--model", model]
-    logits = scratch / "logits.npy"
-    for name, prompt in {"prose": " ".join(prose.split())[:1500], "indented text": prose[:1000]}.items():
-        run(*generate, "--prompt", prompt, "--tokens", 0, "--save-logits", logits)
-        positions = reference.tokens(prompt)
-        both = [gpt2_reference.Reference(model, dtype).logits(positions) for dtype in PRECISIONS]
-        yield from beside_both(f"logits at {len(positions)} positions of {name}", np.load(logits), *both)
     text = reference.greedy_text(PROMPT, 50) + "\n"
     for mode, flags in MODES.items():
         yield f"greedy text of 50 tokens, {mode}", run(*generate, "--prompt", PROMPT, *flags) != text, 0
@@ -82,33 +100,29 @@ def compare_gpt2(model: str, scratch: Path) -> Iterator[Finding]:
     options = ["--steps=10", "--batch-size=2", "--length=32", "--in-order", "--dropout=0", "--print-every=1"]
     for mode, flags in MODES.items():
         printed = printed_losses(run(*finetune, *options, *flags))
-        yield from beside_both(f"losses of 10 steps, {mode}", printed, *losses)
+        yield judge_few(f"losses of 10 steps, {mode}", printed, *losses)
 
-    run("gpt2", "generate", "--model", scratch / "tuned", "--prompt", PROMPT, "--tokens", 0, "--save-logits", logits)
-    reference = gpt2_reference.Reference(scratch / "tuned")
-    expected = reference.logits(reference.tokens(PROMPT))
-    yield "logits of the saved folder in transformers", distance(np.load(logits), expected), LIMIT
+    yield from gpt2_logits("prose, from the saved folder", scratch / "tuned", prompts["prose"], scratch)
 
 
 def compare_resnet(model: str, scratch: Path) -> Iterator[Finding]:
-    reference = resnet_reference.Reference(model)
     files = resnet_reference.write_pictures(scratch / "pictures", [(640, 480), (333, 500), (150, 120), (1024, 683)])
     logits = scratch / "logits.npy"
-    expected = reference.logits(files)
+    both = [resnet_reference.Reference(model, dtype).logits(files) for dtype in PRECISIONS]
     for mode, flags in MODES.items():
         run("resnet", "classify", *files, "--model", model, "--save-logits", logits, *flags)
-        yield f"logits of {len(files)} pictures, {mode}", distance(np.load(logits), expected), LIMIT
+        yield from judge_many(f"logits of {len(files)} pictures, {mode}", np.load(logits), *both)
 
     losses = [resnet_reference.Reference(model, dtype).finetune(files, steps=5, rate=0.01) for dtype in PRECISIONS]
     finetune = ["resnet", "finetune", scratch / "pictures", "--model", model, "--output", scratch / "tuned"]
     options = ["--overwrite", "--epochs", "5", "--no-augmentation", "--print-every", "1"]
     for mode, flags in MODES.items():
         printed = printed_losses(run(*finetune, *options, *flags))
-        yield from beside_both(f"losses of 5 steps, {mode}", printed, *losses)
+        yield judge_few(f"losses of 5 steps, {mode}", printed, *losses)
 
     run("resnet", "classify", *files, "--model", scratch / "tuned", "--save-logits", logits)
-    expected = resnet_reference.Reference(scratch / "tuned").logits(files)
-    yield "logits of the saved folder in timm", distance(np.load(logits), expected), LIMIT
+    both = [resnet_reference.Reference(scratch / "tuned", dtype).logits(files) for dtype in PRECISIONS]
+    yield judge_few("logits of the saved folder", np.load(logits), *both)
 
 
 def main() -> int:

@@ -1,0 +1,76 @@
+// The loops of f32 batch norm and layer norm. A group is the values that have one mean.
+//
+// Statistics are summed in one pass over the values' distances from a pivot, so a mean that dwarfs the spread costs no
+// digits. Going forward, the pivot is one of the values, and the sums are in f64. Going backward, it is the rounded
+// mean, so nothing cancels, and a few terms at a time can be added in f32.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+namespace reel::cpu {
+
+inline float pivot_from(float first) { return std::isfinite(first) ? first : 0; }
+
+/// Whether f32 has room for the squares of the distances, and for their sums.
+inline bool squares_fit(float variance, double eps) { return variance + eps > 1e-24 && variance < 1e24; }
+
+/// Sums of the distances, of their squares, of the gradients, and of the gradients times the distances.
+template <class T>
+struct Moments {
+  T distances, squares, gradients, products;
+};
+
+/// With line = (x - centre) * slope + offset, a result is the line, and a gradient is (grad - line) * factor.
+template <class T>
+struct NormLine {
+  T centre, slope, offset, factor;
+};
+
+struct GroupStatistics {
+  /// `share` is 1 over the number of values.
+  GroupStatistics(const Moments<double>& sums, float pivot, double share, double eps) {
+    const double distance = sums.distances * share, spread = sums.squares * share - distance * distance;
+    mean = static_cast<float>(pivot + distance);
+    residual = (pivot - static_cast<double>(mean)) + distance;
+    variance = spread < 0 ? 0 : spread;
+    scale = 1 / std::sqrt(variance + eps);
+    along_values = (sums.products - distance * sums.gradients) * scale;
+  }
+
+  NormLine<float> line(double slope, double offset, double factor = 0) const {
+    return {mean, static_cast<float>(slope), static_cast<float>(offset - residual * slope), static_cast<float>(factor)};
+  }
+
+  float mean;
+  double residual;  ///< What rounding took from the mean.
+  double variance, scale;
+  double along_values;  ///< The sum of the gradients times the standardized values.
+};
+
+/// Some rows of row-major matrices. Going forward, `grad` is null.
+struct NormRows {
+  const float *x, *grad;
+  float* result;
+  int64_t rows, columns;
+  bool sums_in_f32 = false;
+};
+
+struct NormLoops {
+  /// For batch norm where each row belongs to one group. They take one row.
+  Moments<double> (*row_moments)(const NormRows& row, float pivot);
+  void (*apply_to_row)(const NormRows& row, NormLine<float> line);
+
+  /// For batch norm where each column is a group. The first adds to the sums.
+  void (*column_moments)(const NormRows& rows, const float* pivots, Moments<double*> sums);
+  void (*apply_to_columns)(const NormRows& rows, NormLine<const float*> lines);
+
+  /// The second adds to the gradients of the weight and the bias.
+  void (*layer_norm)(const NormRows& rows, double eps, const float* weight, const float* bias, float* mean,
+                     float* variance);
+  void (*layer_norm_backward)(const NormRows& rows, double eps, const float* weight, const float* mean,
+                              const float* variance, double* of_weight, double* of_bias);
+};
+NormLoops norm_loops();
+
+}  // namespace reel::cpu

@@ -1,0 +1,160 @@
+// The innermost loops of f32 products and convolutions. Each keeps a tile of the result in registers.
+
+#if defined(REEL_TILES_INL_H) == defined(HWY_TARGET_TOGGLE)  // Highway includes this once for each instruction set.
+#ifdef REEL_TILES_INL_H
+#undef REEL_TILES_INL_H
+#else
+#define REEL_TILES_INL_H
+#endif
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "reel/device/cpu/simd/lanes-inl.h"
+#include "reel/device/cpu/simd/matmul_loop.h"
+
+#include <hwy/cache_control.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace reel::cpu::HWY_NAMESPACE {
+
+using Tag = hn::ScalableTag<float>;
+using Vector = hn::Vec<Tag>;
+constexpr Tag d;
+constexpr int64_t lanes = hn::MaxLanes(d), line = 16;  // The floats of a vector, and of a cache line.
+
+// A tile's sums, one row of its panel and an element of `a` fit the registers, of which there are 16 or 32.
+constexpr int panel_vectors = HWY_TARGET == HWY_AVX3 ? 4 : 2;
+constexpr int64_t strip = Strip::most_rows, panel = panel_vectors * lanes;
+constexpr int64_t dot_rows = 4, dot_columns = HWY_TARGET == HWY_AVX3 ? 4 : 3;
+
+// Calls `body(i, j)` for each place of a tile, with no loop left, so that the tile can stay in registers.
+template <int Rows, int Columns>
+HWY_INLINE void for_each_place(const auto& body) {
+  HWY_UNROLL(6)
+  for (int i = 0; i < Rows; ++i) {
+    HWY_UNROLL(4)
+    for (int j = 0; j < Columns; ++j) body(i, j);
+  }
+}
+
+template <int Rows, int Vectors>
+HWY_INLINE void add_terms(const Tile& tile, const Terms& terms, Vector (&sums)[Rows][Vectors]) {
+  const float* a[Rows];
+  HWY_UNROLL(6)
+  for (int i = 0; i < Rows; ++i) a[i] = tile.a + tile.strip->a[i] + terms.a;
+  const float* b = tile.b + terms.b;
+  const int64_t a_step = tile.a_step, b_step = tile.b_step, ahead = tile.b_ahead;
+  HWY_UNROLL(2)
+  for (int64_t left = terms.depth, k = 0; left > 0; --left, k += a_step, b += b_step) {
+    Vector row[Vectors];
+    HWY_UNROLL(4)
+    for (int j = 0; j < Vectors; ++j) {
+      if (j * lanes % line == 0) hwy::Prefetch(b + ahead + j * lanes);
+      row[j] = hn::LoadU(d, b + j * lanes);
+    }
+    for_each_place<Rows, Vectors>([&](int i, int j)
+                                      HWY_ATTR { sums[i][j] = hn::MulAdd(hn::Set(d, a[i][k]), row[j], sums[i][j]); });
+  }
+}
+
+// Calls `body(i, j, lanes)`. Only the last vector of a row can be partial.
+template <int Rows, int Vectors>
+HWY_INLINE void for_each_vector_of(const Tile& tile, const auto& body) {
+  constexpr int last = Vectors - 1;
+  const auto rest = static_cast<size_t>(tile.columns - last * lanes);
+  for_each_place<Rows, last>([&](int i, int j) HWY_ATTR { body(i, j, Lanes<Tag, true>{j * lanes}); });
+  if (rest == lanes) {
+    for_each_place<Rows, 1>([&](int i, int) HWY_ATTR { body(i, last, Lanes<Tag, true>{last * lanes}); });
+  } else {
+    for_each_place<Rows, 1>([&](int i, int) HWY_ATTR { body(i, last, Lanes<Tag, false>{last * lanes, rest}); });
+  }
+}
+
+template <int Rows, int Vectors>
+HWY_FLATTEN void sized_tile(const Tile& tile) {
+  const int64_t* starts = tile.strip->c.data();
+  Vector sums[Rows][Vectors];
+  for_each_place<Rows, Vectors>([&](int i, int j) HWY_ATTR {
+    if (j * lanes % line == 0) hwy::Prefetch(tile.c + starts[i] + j * lanes);
+    if (j == 0) hwy::Prefetch(tile.c + starts[i] + tile.columns - 1);
+    sums[i][j] = hn::Zero(d);
+  });
+
+  HWY_ALIGN float earlier[Rows * Vectors * lanes];  // The total of the chains that have ended.
+  bool has_earlier = false;
+  for (const Terms *terms = tile.terms.data(), *end = terms + tile.terms.size();;) {
+    do add_terms(tile, *terms, sums);
+    while (++terms != end && !terms->starts_chain);
+    if (has_earlier) {
+      for_each_place<Rows, Vectors>([&](int i, int j)
+                                        HWY_ATTR { sums[i][j] += hn::Load(d, earlier + (i * Vectors + j) * lanes); });
+    }
+    if (terms == end) break;
+    for_each_place<Rows, Vectors>([&](int i, int j) HWY_ATTR {
+      hn::Store(sums[i][j], d, earlier + (i * Vectors + j) * lanes);
+      sums[i][j] = hn::Zero(d);
+    });
+    has_earlier = true;
+  }
+
+  if (tile.scale != 1) {
+    for_each_place<Rows, Vectors>([&](int i, int j) HWY_ATTR { sums[i][j] *= hn::Set(d, tile.scale); });
+  }
+  HWY_UNROLL(1)
+  for (const Addend* addend : {&tile.before, &tile.after}) {
+    if (!addend->first) continue;
+    const int64_t moves = addend->repeats ? 0 : 1;
+    for_each_vector_of<Rows, Vectors>(
+        tile, [&](int i, int j, auto part) HWY_ATTR { sums[i][j] += part.load(addend->first + moves * starts[i]); });
+  }
+  float* c[Rows];
+  HWY_UNROLL(6)
+  for (int i = 0; i < Rows; ++i) c[i] = tile.c + starts[i];
+  for_each_vector_of<Rows, Vectors>(tile, [&](int i, int j, auto part) HWY_ATTR { part.store(sums[i][j], c[i]); });
+}
+
+template <int... I>
+constexpr auto tile_table(std::integer_sequence<int, I...> /*tiles*/) {
+  return std::array{&sized_tile<I / panel_vectors + 1, I % panel_vectors + 1>...};
+}
+
+inline void multiply_tile(const Tile& tile) {
+  static constexpr auto table = tile_table(std::make_integer_sequence<int, strip * panel_vectors>());
+  table[(tile.strip->rows - 1) * panel_vectors + (tile.columns - 1) / lanes](tile);
+}
+
+using Dots = std::array<std::array<float, dot_columns>, dot_rows>;
+
+// Each lane has a chain of its own. Columns past the last repeat it.
+template <int Rows>
+HWY_FLATTEN Dots sized_dots(const Product& p) {
+  const float *a[Rows], *b[dot_columns];
+  for_each_place<Rows, dot_columns>([&](int i, int j) HWY_ATTR {
+    a[i] = p.a.at(i);
+    b[j] = p.b.at(0, std::min<int64_t>(j, p.columns - 1));
+  });
+  Dots dots{};
+  for (int64_t k = 0; k < p.depth; k += longest_chain * lanes) {
+    Vector sums[Rows][dot_columns];
+    for_each_place<Rows, dot_columns>([&](int i, int j) HWY_ATTR { sums[i][j] = hn::Zero(d); });
+    for_each_vector(d, k, std::min(k + longest_chain * lanes, p.depth), [&](auto part) HWY_ATTR {
+      for_each_place<Rows, dot_columns>(
+          [&](int i, int j) HWY_ATTR { sums[i][j] = hn::MulAdd(part.load(a[i]), part.load(b[j]), sums[i][j]); });
+    });
+    for_each_place<Rows, dot_columns>([&](int i, int j) HWY_ATTR { dots[i][j] += hn::ReduceSum(d, sums[i][j]); });
+  }
+  return dots;
+}
+
+/// a * b, for an `a` that lies by rows and a `b` that lies by columns.
+inline Dots dot_products(const Product& p) {
+  static constexpr std::array table{&sized_dots<1>, &sized_dots<2>, &sized_dots<3>, &sized_dots<4>};
+  return table[p.rows - 1](p);
+}
+
+}  // namespace reel::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
