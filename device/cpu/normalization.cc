@@ -1,7 +1,6 @@
 // f32 batch norm and layer norm. ops/normalization.cc lists their inputs and outputs.
 //
-// A backward op takes the statistics again, in the pass that it needs for the gradient's sums. The saved ones have been
-// rounded.
+// The saved statistics have been rounded, so a backward op takes them again, in the pass that sums the gradient.
 
 #include <algorithm>
 #include <cmath>

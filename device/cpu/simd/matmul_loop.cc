@@ -18,12 +18,12 @@ HWY_BEFORE_NAMESPACE();
 namespace reel::cpu::HWY_NAMESPACE {
 namespace {
 
-// The most that a block of `b` has. Processors with AVX-512 have larger caches.
-constexpr int64_t block_floats = (HWY_TARGET == HWY_AVX3 ? 96 : 64) << 10;
+// The size of a block of `b`. Processors with AVX-512 have larger caches.
+constexpr int64_t block_floats = (HWY_TARGET == HWY_AVX3 ? 96 : 64) << 10, largest_block = block_floats * 7 / 6;
 constexpr int64_t usual_depth = HWY_TARGET == HWY_AVX3 ? 768 : 384, most_depth = 2 * usual_depth;
 
 // The strips that are packed together, which use up whole cache lines of an `a` that lies by columns.
-constexpr int64_t band = 8 * strip, band_depth = 384;
+constexpr int64_t band = 8 * strip, band_depth = 448;
 
 // Each panel lies by rows, and the last is filled up to whole vectors with zeros.
 void pack_panels(Matrix b, int64_t depth, int64_t columns, float* packed) {
@@ -39,20 +39,16 @@ void pack_panels(Matrix b, int64_t depth, int64_t columns, float* packed) {
     }
   }
   static const MoveLoop move = move_loop(DType::f32);
-  for (int64_t j = whole; j < columns; j += lanes) {
+  // Long columns are read a few at a time, which the processor's own prefetcher can follow.
+  const int64_t width = b.strides.column == 1 || depth > 64 ? lanes : panel;
+  for (int64_t j = whole; j < columns; j += width) {
     float* to = packed + j / panel * panel * depth + j % panel;
-    const int64_t count = std::min(lanes, columns - j);
+    const int64_t count = std::min(width, columns - j), full = count / lanes * lanes;
     if (b.strides.column == 1) {
       for (int64_t k = 0; k < depth; ++k) hn::StoreU(hn::LoadN(d, b.at(k, j), count), d, to + k * panel);
     } else {
-      for (int64_t k = 0; k < depth && count < lanes; ++k) hn::StoreU(hn::Zero(d), d, to + k * panel);
-      // The processor's own prefetcher does not follow so many columns at once.
-      for (int64_t k = 0, run = 4 * line; k < depth; k += run) {
-        for (int64_t next = j + lanes; next < std::min(j + 2 * lanes, columns); ++next) {
-          for (int64_t i = k; i < std::min(k + run, depth); i += line) hwy::Prefetch(b.at(i, next));
-        }
-        move(b.at(k, j), b.strides, to + k * panel, {panel, 1}, std::min(run, depth - k), count);
-      }
+      for (int64_t k = 0; k < depth && full < count; ++k) hn::StoreU(hn::Zero(d), d, to + k * panel + full);
+      move(b.at(0, j), b.strides, to, {panel, 1}, depth, count);
     }
   }
 }
@@ -72,7 +68,6 @@ void pack_band(Matrix a, int64_t rows, int64_t depth, float* packed) {
 struct Method {
   int64_t chain, depth, columns;
   bool packs_a, packs_b;
-  int64_t b_ahead;
   bool b_is_padded = false;
 };
 
@@ -80,15 +75,14 @@ struct Method {
 Method method_for(const Product& p) {
   const bool packs_a = p.a.strides.column > 192;
   const bool b_by_rows = p.b.strides.column == 1, b_is_wide = p.b.strides.row > 8 * panel;
-  // One row is as fast as memory gives `b`, which is fastest along a few of its rows at a time.
-  if (p.rows == 1 && b_by_rows && b_is_wide) return {32, 32, p.columns, packs_a, false, panel};
-
   const int64_t chain = even_part(p.depth, p.chain);
   // Deeper blocks pass over `c` less often, but are narrower, which pays only while `a` stays in the cache too.
-  const int64_t deepest = packs_a ? band_depth : std::clamp(block_floats * 4 / 3 / p.rows, usual_depth, most_depth);
+  const int64_t deepest = packs_a ? band_depth : std::clamp(largest_block / p.rows, usual_depth, most_depth);
   const int64_t depth = chain * even_part(parts_of(p.depth, chain), deepest / chain);
-  const int64_t panels = p.rows > strip ? even_part(parts_of(p.columns, panel), block_floats / depth / panel) : 1;
-  return {chain, depth, panels * panel, packs_a, !b_by_rows || (b_is_wide && p.rows > band), 8 * p.b.strides.row};
+  // `a` is packed again for each block of columns, which makes a somewhat larger block worth its cost.
+  const int64_t most_panels = (packs_a ? largest_block : block_floats) / depth / panel;
+  const int64_t panels = p.rows > strip ? even_part(parts_of(p.columns, panel), most_panels) : 1;
+  return {chain, depth, panels * panel, packs_a, !b_by_rows || (b_is_wide && p.rows > band)};
 }
 
 // The terms of a block's sums.
@@ -139,7 +133,7 @@ void multiply_block(const Product& block, Matrix earlier, const Method& method, 
       tile.terms = (is_packed ? as_packed : as_it_lies).terms();
       tile.b = is_packed ? panels + (j - unpacked) * block.depth : block.b.at(0, j);
       tile.b_step = is_packed ? panel : block.b.strides.row;
-      tile.b_ahead = is_packed ? 8 * panel : method.b_ahead;
+      tile.b_ahead = 8 * tile.b_step;
       tile.c = block.c.at(i, j);
       tile.before = addend_at(earlier, i, j);
       tile.after = addend_at(block.addend, i, j);
@@ -184,7 +178,41 @@ void multiply_by_dots(const Product& p) {
   }
 }
 
+// Adds the `Count` terms from `k` on to the sums of a single row.
+template <int Count>
+HWY_INLINE void add_rows(const Product p, int64_t k, float* sums) {
+  Vector factors[Count];
+  for (int i = 0; i < Count; ++i) factors[i] = hn::Set(d, *p.a.at(0, k + i));
+  for_each_vector(d, 0, p.columns, [&](auto part) HWY_ATTR {
+    Vector sum = factors[0] * part.load(p.b.at(k));
+    HWY_UNROLL(8)
+    for (int i = 1; i < Count; ++i) sum = hn::MulAdd(factors[i], part.load(p.b.at(k + i)), sum);
+    part.store(part.load(sums) + sum, sums);
+  });
+}
+
+// One row is as fast as memory gives `b`, which is fastest along a few of its rows at a time.
+HWY_FLATTEN void multiply_one_row(const Product& p) {
+  constexpr int64_t together = 8, run = 64 * together, most_columns = 4096;
+  HWY_ALIGN float sums[most_columns];
+  for (int64_t j = 0; j < p.columns; j += most_columns) {
+    const Product part{1, std::min(most_columns, p.columns - j), p.depth, p.a, p.b.from(0, j)};
+    float* c = p.c.at(0, j);
+    const float* earlier = p.addend.first ? p.addend.at(0, j) : nullptr;
+    for (int64_t k = 0; k < p.depth; earlier = c) {
+      std::fill_n(sums, part.columns, 0.0F);
+      const int64_t end = std::min(k + run, p.depth);
+      for (; k + together <= end; k += together) add_rows<together>(part, k, sums);
+      for (; k < end; ++k) add_rows<1>(part, k, sums);
+      for_each_vector(d, 0, part.columns, [&](auto some) HWY_ATTR {
+        some.store(hn::MulAdd(some.load(sums), hn::Set(d, p.scale), earlier ? some.load(earlier) : hn::Zero(d)), c);
+      });
+    }
+  }
+}
+
 void multiply(const Product& p, float* scratch) {
+  if (p.rows == 1 && p.b.strides.column == 1 && p.columns > panel) return multiply_one_row(p);
   if (p.a.strides.column != 1 || p.b.strides.row != 1 || !p.suits_dots()) {
     return multiply_blocks(p, method_for(p), scratch);
   }
@@ -209,7 +237,8 @@ void multiply_packed(const Product& p) {
 
 int64_t scratch_floats(const Product& p) {
   return (p.a.strides.column != 1 ? band * std::min(p.depth, band_depth) : 0) +
-         std::min(block_floats, parts_of(p.columns, panel) * panel * std::min(p.depth, most_depth));
+         std::min(p.a.strides.column != 1 ? largest_block : block_floats,
+                  parts_of(p.columns, panel) * panel * std::min(p.depth, most_depth));
 }
 
 }  // namespace

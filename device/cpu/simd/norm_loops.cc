@@ -10,6 +10,8 @@
 
 #include "reel/device/cpu/simd/lanes-inl.h"
 
+#include <hwy/cache_control.h>
+
 HWY_BEFORE_NAMESPACE();
 namespace reel::cpu::HWY_NAMESPACE {
 namespace {
@@ -74,13 +76,19 @@ template <class D, bool Backward, bool Weighted = false>
 HWY_INLINE Moments<double> moments_of(const float* x, const float* grad, const float* weight, int64_t count,
                                       float pivot) {
   auto totals = Sums<Wide, Backward>::none();
-  const int64_t run = block * static_cast<int64_t>(hn::Lanes(D()));
+  constexpr int64_t width = hn::MaxLanes(D()), run = block * width;
   for (int64_t first = 0; first < count; first += run) {
     auto sums = Sums<D, Backward>::none();
-    for_each_vector(D(), first, std::min(first + run, count), [&](auto lanes) HWY_ATTR {
+    const auto add = [&](auto lanes) HWY_ATTR {
       sums.add(lanes.load(x, pivot) - hn::Set(D(), pivot),
                [&]() HWY_ATTR { return Weighted ? lanes.load(grad) * lanes.load(weight) : lanes.load(grad); });
-    });
+    };
+    if (first + run <= count) {
+      HWY_UNROLL(8)
+      for (int64_t i = 0; i < block; ++i) add(Lanes<D, true>{first + i * width});
+    } else {
+      for_each_vector(D(), first, count, add);
+    }
     sums.for_each(totals, [](auto sum, auto& total) HWY_ATTR { total += widened(sum); });
   }
   Moments<double> moments{};
@@ -96,12 +104,17 @@ HWY_FLATTEN Moments<double> row_moments(const NormRows& row, float pivot) {
 
 template <class D, bool Backward>
 HWY_INLINE void add_column_moments(NormRows m, const float* pivots, Moments<double*> totals) {
+  // Reading down the columns of a block misleads the processor's own prefetcher. Short rows fetch a later block's, and
+  // long ones their own next columns.
+  const int64_t ahead = m.columns <= 256 ? std::max<int64_t>(block * m.columns, 1024) : 64;
   for (int64_t first = 0; first < m.rows; first += block) {
     const int64_t end = std::min(first + block, m.rows) * m.columns;
     for_each_vector(D(), 0, m.columns, [&](auto lanes) HWY_ATTR {
       const auto pivot = lanes.load(pivots);
       auto sums = Sums<D, Backward>::none();
       for (int64_t at = first * m.columns; at < end; at += m.columns) {
+        hwy::Prefetch(m.x + at + lanes.start + ahead);
+        if constexpr (Backward) hwy::Prefetch(m.grad + at + lanes.start + ahead);
         sums.add(lanes.load(m.x + at) - pivot, [&]() HWY_ATTR { return lanes.load(m.grad + at); });
       }
       sums.for_each(totals, [&](auto sum, double* total) HWY_ATTR { add_widened(lanes, sum, total); });
@@ -124,15 +137,20 @@ HWY_INLINE hn::Vec<Narrow> line_at(auto lanes, const auto& line, const float* x)
                     coefficient(lanes, line.offset));
 }
 
-template <class T>
-HWY_FLATTEN void apply(const NormRows& rows, NormLine<T> line) {
-  const NormRows m = rows;  // A copy, which no store can change.
+template <bool Backward>
+HWY_INLINE void apply_line(const NormRows m, const auto line) {
   for (int64_t at = 0; at < m.rows * m.columns; at += m.columns) {
     for_each_vector(narrow, 0, m.columns, [&](auto lanes) HWY_ATTR {
       const auto value = line_at(lanes, line, m.x + at);
-      lanes.store(m.grad ? (lanes.load(m.grad + at) - value) * coefficient(lanes, line.factor) : value, m.result + at);
+      lanes.store(Backward ? (lanes.load(m.grad + at) - value) * coefficient(lanes, line.factor) : value,
+                  m.result + at);
     });
   }
+}
+
+template <class T>
+HWY_FLATTEN void apply(const NormRows& rows, NormLine<T> line) {
+  rows.grad ? apply_line<true>(rows, line) : apply_line<false>(rows, line);
 }
 
 // All the statistics of a block come first, so that their square roots overlap.
