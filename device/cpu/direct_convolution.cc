@@ -261,7 +261,6 @@ class DirectConvolution {
 // as PyTorch's way. With a stride, PyTorch takes the input's gradient as oneDNN does here.
 bool needs_short_chains(const KernelRequest& request) {
   const auto [window, groups] = request.attrs.as<ConvAttrs>();
-  if (&request.op == &prim::conv2d_backward_weight) return false;
   if (is_turned(request) && window.stride.height * window.stride.width > 1) return false;
   return request.inputs[0].shape[1] / groups > (window.kernel.height * window.kernel.width == 1 ? 256 : 32);
 }
@@ -284,6 +283,7 @@ void lay_out_convolution(KernelRequest& request) {
 
 Kernel prepare_simd_convolution(KernelRequest& request) {
   if (Kernel kernel = prepare_winograd(request); kernel.run) return kernel;
+  if (&request.op == &prim::conv2d_backward_weight) return prepare_depthwise_gradient(request);
   if (!matmul_loop().rivals_library || !needs_short_chains(request)) return {};
   lay_out_convolution(request);
   request.inputs[1].lay_out_row_major();

@@ -40,11 +40,12 @@ Kernel prepare_eigen_matmul(KernelRequest& request);
 Kernel prepare_simd_max_pool(KernelRequest& request);
 Kernel prepare_linalg(KernelRequest& request);  ///< For every op of ops/linalg/.
 
-// These take f32 inputs that are not empty. The first four give nothing where oneDNN is the better choice.
+// These take f32 inputs that are not empty. The first five give nothing where oneDNN is the better choice.
 Kernel prepare_simd_matmul(KernelRequest& request);
 Kernel prepare_simd_rnn(KernelRequest& request);
 Kernel prepare_simd_convolution(KernelRequest& request);
 Kernel prepare_winograd(KernelRequest& request);
+Kernel prepare_depthwise_gradient(KernelRequest& request);
 Kernel prepare_attention(KernelRequest& request);
 Kernel prepare_batch_norm(KernelRequest& request);
 Kernel prepare_layer_norm(KernelRequest& request);

@@ -1,5 +1,6 @@
 // The CPU's own products, convolutions, norms and reductions, at the sizes and layouts where they change their method.
 // In f64 these ops take other kernels, which the op table checks against PyTorch.
+#include <array>
 #include <catch2/catch_test_macros.hpp>
 #include <cfloat>
 #include <cmath>
@@ -100,8 +101,17 @@ TEST_CASE("convolutions of many channels are right for any window", "[cpu]") {
         [&](const Inputs& v) { return conv2d(v[0], v[1], v[2], options) + v[3]; },
         {x, weight, random::normal({weight.shape()[0]}), random::normal(conv2d(x, weight, options).shape())});
   }
-  expect_as_in_f64([](const Inputs& v) { return conv2d(v[0], v[1], {.padding = 1, .groups = 20}); },
-                   {random::normal({7, 20, 12, 5}), random::normal({20, 1, 3, 3})});
+}
+
+TEST_CASE("convolutions with a group for each channel are right for any window", "[cpu]") {
+  for (const Size2d kernel : {Size2d(3), Size2d(7, 4), Size2d(1, 5), Size2d(6)}) {
+    for (const auto& [stride, padding, dilation] : {std::array{1, 1, 1}, {2, 4, 1}, {3, 0, 2}}) {
+      CAPTURE(kernel.height, stride, padding, dilation);
+      const Conv2dOptions options{stride, padding, dilation, 21};
+      expect_as_in_f64([&](const Inputs& v) { return conv2d(v[0], v[1], options); },
+                       {random::normal({5, 21, 23, 12}), random::normal({21, 1, kernel.height, kernel.width})});
+    }
+  }
 }
 
 TEST_CASE("a 3x3 convolution of many channels keeps infinities, and overflows only if its result does", "[cpu]") {

@@ -1,10 +1,6 @@
 // f32 convolution and its backward ops. Images lie channels-last, which oneDNN reads as it is; only the weights, which
 // are small beside them, are reordered.
 
-#include <algorithm>
-#include <vector>
-
-#include "reel/device/cpu/add_to.h"
 #include "reel/device/cpu/kernels.h"
 #include "reel/device/cpu/onednn/program.h"
 #include "reel/ops/attributes.h"
@@ -121,42 +117,6 @@ Kernel prepare_on_sampled_pixels(KernelRequest& request) {
   return kernel;
 }
 
-// With a group for each channel, oneDNN adds the rows of all the images in one chain. So each quarter of the batch gets
-// a sum of its own.
-Kernel prepare_in_quarters(KernelRequest& request) {
-  for (TensorSpec& input : request.inputs) lay_out_channels_last(input);
-  const int64_t images = request.inputs[0].shape[0], quarter = (images + 3) / 4;
-  std::vector<Kernel> parts;
-  Kernel kernel;
-  for (int64_t first = 0; first < images; first += quarter) {
-    KernelRequest part = request;
-    for (TensorSpec& input : part.inputs) input.shape[0] = std::min(quarter, images - first);
-    Program program;
-    add_backward_weight(program, part);
-    parts.push_back(std::move(program).finish());
-    kernel.scratch_bytes = std::max(kernel.scratch_bytes, parts.back().scratch_bytes);
-  }
-  kernel.footprint = 2 * parts[0].footprint;  // All but the last share their code.
-  kernel.implementation = parts[0].implementation;
-  kernel.run = [parts = std::move(parts), grad_step = quarter * request.inputs[0].strides[0],
-                x_step = quarter * request.inputs[1].strides[0], size = request.outputs[0].size(),
-                offset = reserve_scratch(kernel.scratch_bytes, request.outputs[0].bytes())](const Buffers& buffers) {
-    void* partial = static_cast<std::byte*>(buffers.scratch) + offset;
-    for (int64_t i = 0; i < std::ssize(parts); ++i) {
-      const std::array<const void*, 2> inputs{buffers.input<float>(0) + i * grad_step,
-                                              buffers.input<float>(1) + i * x_step};
-      parts[i].run({inputs.data(), i == 0 ? buffers.outputs : &partial, buffers.scratch});
-      if (i > 0) add_to(buffers.output<float>(0), static_cast<const float*>(partial), size);
-    }
-  };
-  return kernel;
-}
-
-bool is_long_and_depthwise(const KernelRequest& request) {
-  const Shape& grad = request.inputs[0].shape;
-  return request.attrs.as<ConvAttrs>().groups > 1 && request.outputs[0].shape[1] == 1 && grad[0] * grad[2] > 64;
-}
-
 }  // namespace
 
 Kernel prepare_convolution(KernelRequest& request) {
@@ -167,8 +127,6 @@ Kernel prepare_convolution(KernelRequest& request) {
     add_backward_input(program, request);
   } else if (only_samples(request.attrs.as<ConvAttrs>().window)) {
     return prepare_on_sampled_pixels(request);
-  } else if (is_long_and_depthwise(request)) {
-    return prepare_in_quarters(request);
   } else {
     add_backward_weight(program, request);
   }
