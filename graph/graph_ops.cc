@@ -36,8 +36,8 @@ std::vector<bool> reachable_inputs(const Vjp& v, size_t first_carry, size_t carr
       if (!carried[i] && reached[body.inputs[first_carry + i]]) carried[i] = grows = true;
     }
   }
-  std::vector<bool> inputs;
-  for (const Value input : body.inputs) inputs.push_back(reached[input]);
+  std::vector<bool> inputs(body.inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = reached[body.inputs[i]];
   std::copy(carried.begin(), carried.end(), inputs.begin() + static_cast<ptrdiff_t>(first_carry));
   return inputs;
 }

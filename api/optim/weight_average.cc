@@ -28,6 +28,9 @@ WeightAverage::WeightAverage(std::vector<Variable> weights, const WeightAverageO
 }
 
 void WeightAverage::update() const {
+  if (swapped_.get() != 0) {
+    fail("WeightAverage: cannot update while the averages are swapped in; end the scope of swap_in() before training");
+  }
   follow_weights();
   const Tensor count = count_ + 1;
   const Tensor is_first = count == 1;
@@ -66,11 +69,16 @@ void WeightAverage::copy_to_weights() const {
 }
 
 WeightAverage::Swap::Swap(const WeightAverage& average)
-    : weights_(average.weights_), values_(weights_.begin(), weights_.end()) {
+    : weights_(average.weights_),
+      values_(weights_.begin(), weights_.end()),
+      swapped_(average.swapped_),
+      was_swapped_(swapped_.get()) {
   average.copy_to_weights();
+  swapped_.set(1);
 }
 
 WeightAverage::Swap::~Swap() {
+  swapped_.set(was_swapped_);
   for (size_t i = 0; i < weights_.size(); ++i) weights_[i].assign(values_[i].to(weights_[i].device()));
 }
 

@@ -10,6 +10,7 @@
 #include <optional>
 #include <vector>
 
+#include "reel/core/mode.h"
 #include "reel/core/variable.h"
 
 namespace reel::optim {
@@ -32,6 +33,7 @@ class WeightAverage {
   void copy_to_weights() const;
 
   /// While one of these lives, the weights have their averages. Then they have their own values again.
+  /// `update` is an error in that time, since it would average the averages.
   class [[nodiscard]] Swap {
    public:
     explicit Swap(const WeightAverage& average);
@@ -42,6 +44,8 @@ class WeightAverage {
    private:
     std::vector<Variable> weights_;
     std::vector<Tensor> values_;
+    Mode swapped_;
+    int64_t was_swapped_;
   };
   Swap swap_in() const { return Swap(*this); }
 
@@ -55,6 +59,7 @@ class WeightAverage {
   std::vector<Variable> weights_;
   std::vector<Variable> averages_;
   Variable count_;
+  Mode swapped_{"the average is swapped in", 0};
 };
 
 }  // namespace reel::optim

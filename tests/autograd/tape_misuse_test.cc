@@ -37,7 +37,8 @@ TEST_CASE("a target from before the tape began, or from another thread, is an er
 
 TEST_CASE("a constant that is made or chosen while the tape records has the gradient zero") {
   const Variable w(tensor(3.0)), buffer(tensor(1.0), {.trainable = false});
-  const Tensor x = exp(tensor(1.0)), zero = tensor(0.0);
+  const Tensor zero = tensor(0.0);
+  Tensor x = exp(tensor(1.0));
   const auto constant_function = trace([&] { return x; });
   constant_function();
   const std::function<Tensor()> targets[] = {

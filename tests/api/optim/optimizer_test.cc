@@ -207,6 +207,21 @@ TEST_CASE("the average of a half-precision weight is f32, and survives being swa
   expect_equal(average.state()[1].second, tensor(1 + 0x1p-12));
 }
 
+TEST_CASE("an average cannot be updated while it is swapped in") {
+  const Variable w(tensor(1.0));
+  const optim::WeightAverage average({w});
+  const auto traced_update = trace([&] { average.update(); });
+  traced_update();
+  w.assign(tensor(3.0));
+  {
+    const auto averaged = average.swap_in();
+    expect_error([&] { average.update(); }, {"WeightAverage", "swapped in"});
+    expect_error([&] { traced_update(); }, {"WeightAverage", "swapped in"});
+  }
+  traced_update();
+  expect_equal(average.state()[1].second, tensor(2.0));
+}
+
 TEST_CASE("the average of a weight that stays infinite, as in a mask, is that infinity") {
   const Variable w(tensor({-INFINITY, 1.0F}));
   const optim::WeightAverage average({w}, {.decay = 0.75});

@@ -79,7 +79,7 @@ TEST_CASE("every optimizer skips a parameter in the steps that do not use it") {
     const auto by_case = trace(step);
     const auto by_branch = trace([&](const Tensor& use) {
       step_by(route, *optimizer, scaler, [&] {
-        const Tensor term = a * b * (2 - use);
+        Tensor term = a * b * (2 - use);
         return a * a + cond(use > 0, [&] { return term; }, [] { return f64(0); });
       });
     });
