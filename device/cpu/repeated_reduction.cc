@@ -16,7 +16,7 @@ namespace {
 using Correction = std::function<void(void* results)>;
 
 template <class T>
-Correction for_each_of(int64_t count, auto correct) {
+Correction for_each_of(int64_t count, const auto& correct) {
   return [=](void* results) {
     for (T& result : std::span(static_cast<T*>(results), count)) result = static_cast<T>(correct(result));
   };

@@ -116,7 +116,7 @@ Kernel prepare_simd_rnn(KernelRequest& request) {
   const Product step = step_of(rnn);
   // Every thread then reads the whole weight at each step, which takes a few rows to repay.
   const bool divides =
-      rnn.batch >= 8 * usable_threads() && (loop.beats_library || step.depth * step.columns <= 2 * loop.block_floats);
+      rnn.batch >= 8L * usable_threads() && (loop.beats_library || step.depth * step.columns <= 2 * loop.block_floats);
   if (!(loop.beats_library && divides && rnn.steps > 1) && !needs_short_chains(loop, step.depth)) return {};
   // Packing takes a few steps to repay.
   if (rnn.steps == 1) return some_sequences(rnn, plain_product(rnn, loop), 0, rnn.batch);

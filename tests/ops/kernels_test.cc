@@ -66,7 +66,7 @@ int64_t count_of(const Tensor& flags) { return sum(flags).item<int64_t>(); }
 }  // namespace
 
 TEST_CASE("deep products are right in every shape and layout, with either addend", "[cpu]") {
-  const Shape sizes[] = {{1, 1, 5000},  {1, 4200, 523}, {7, 601, 203},  {53, 577, 200},
+  const Shape sizes[] = {{1, 1, 5000},  {1, 4200, 523}, {3, 601, 203},  {7, 601, 203}, {53, 577, 200},
                          {300, 3, 400}, {300, 1, 400},  {270, 70, 801}, {13, 17, 9001}};
   for (const Shape& size : sizes) {
     for (int layout = 0; layout < 4; ++layout) {

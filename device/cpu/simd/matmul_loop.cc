@@ -76,13 +76,16 @@ Method method_for(const Product& p) {
   const bool packs_a = p.a.strides.column > 192;
   const bool b_by_rows = p.b.strides.column == 1, b_is_wide = p.b.strides.row > 8 * panel;
   const int64_t chain = even_part(p.depth, p.chain);
+  const bool packs_b = !b_by_rows || (b_is_wide && p.rows > band);
+  // A block that only a single strip reads had better stay in the L1 cache.
+  if (p.rows <= strip) return {chain, chain, panel, packs_a, packs_b};
+
   // Deeper blocks pass over `c` less often, but are narrower, which pays only while `a` stays in the cache too.
   const int64_t deepest = packs_a ? band_depth : std::clamp(largest_block / p.rows, usual_depth, most_depth);
   const int64_t depth = chain * even_part(parts_of(p.depth, chain), deepest / chain);
   // `a` is packed again for each block of columns, which makes a somewhat larger block worth its cost.
   const int64_t most_panels = (packs_a ? largest_block : block_floats) / depth / panel;
-  const int64_t panels = p.rows > strip ? even_part(parts_of(p.columns, panel), most_panels) : 1;
-  return {chain, depth, panels * panel, packs_a, !b_by_rows || (b_is_wide && p.rows > band)};
+  return {chain, depth, panel * even_part(parts_of(p.columns, panel), most_panels), packs_a, packs_b};
 }
 
 // The terms of a block's sums.
@@ -212,7 +215,14 @@ HWY_FLATTEN void multiply_one_row(const Product& p) {
 }
 
 void multiply(const Product& p, float* scratch) {
-  if (p.rows == 1 && p.b.strides.column == 1 && p.columns > panel) return multiply_one_row(p);
+  // A panel of one cache line is so slow to fetch that a few rows are faster one by one.
+  if (p.rows <= (panel > line ? 1 : 3) && p.b.strides.column == 1 && p.columns > 4 * line) {
+    for (int64_t i = 0; i < p.rows; ++i) {
+      multiply_one_row({1, p.columns, p.depth, p.a.from(i), p.b, p.c.from(i),
+                        p.addend.first ? p.addend.from(i) : Matrix{}, p.scale});
+    }
+    return;
+  }
   if (p.a.strides.column != 1 || p.b.strides.row != 1 || !p.suits_dots()) {
     return multiply_blocks(p, method_for(p), scratch);
   }
@@ -236,9 +246,10 @@ void multiply_packed(const Product& p) {
 }
 
 int64_t scratch_floats(const Product& p) {
-  return (p.a.strides.column != 1 ? band * std::min(p.depth, band_depth) : 0) +
-         std::min(p.a.strides.column != 1 ? largest_block : block_floats,
-                  parts_of(p.columns, panel) * panel * std::min(p.depth, most_depth));
+  const bool may_pack_a = p.a.strides.column != 1;
+  const int64_t most = p.rows <= strip ? panel * longest_chain : may_pack_a ? largest_block : block_floats;
+  return (may_pack_a ? band * std::min(p.depth, band_depth) : 0) +
+         std::min(most, parts_of(p.columns, panel) * panel * std::min(p.depth, most_depth));
 }
 
 }  // namespace

@@ -82,11 +82,11 @@ HWY_FLATTEN void sized_tile(const Tile& tile) {
     sums[i][j] = hn::Zero(d);
   });
 
-  HWY_ALIGN float earlier[Rows * Vectors * lanes];  // The total of the chains that have ended.
+  HWY_ALIGN float earlier[lanes * Rows * Vectors];  // The total of the chains that have ended.
   bool has_earlier = false;
   for (const Terms *terms = tile.terms.data(), *end = terms + tile.terms.size();;) {
-    do add_terms(tile, *terms, sums);
-    while (++terms != end && !terms->starts_chain);
+    do add_terms(tile, *terms++, sums);
+    while (terms != end && !terms->starts_chain);
     if (has_earlier) {
       for_each_place<Rows, Vectors>([&](int i, int j)
                                         HWY_ATTR { sums[i][j] += hn::Load(d, earlier + (i * Vectors + j) * lanes); });
