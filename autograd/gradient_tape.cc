@@ -6,6 +6,7 @@
 #include "reel/autograd/reach.h"
 #include "reel/autograd/recording.h"
 #include "reel/core/fail.h"
+#include "reel/core/lineage.h"
 #include "reel/ops/creation.h"
 
 namespace reel {
@@ -70,6 +71,20 @@ std::vector<Seed> make_seeds(const Recording& recording, const std::vector<Tenso
   return seeds;
 }
 
+// For targets of which the tape has recorded nothing. Beside recorded terms, an older one may be meant as a constant.
+void require_no_missed_pass(const std::vector<Tensor>& targets, const std::vector<Source>& sources) {
+  for (const Tensor& target : targets) {
+    for (size_t i = 0; lineage_of(target) != 0 && i < sources.size(); ++i) {
+      const auto* variable = std::get_if<Variable>(&sources[i]);
+      if (!variable || lineage_of(*variable) != lineage_of(target)) continue;
+      fail(
+          "gradient: the target depends on source {} ({}) only through what was computed before the tape began or on "
+          "another thread; construct the tape before the forward pass, and run that on its thread",
+          i, variable->spec());
+    }
+  }
+}
+
 }  // namespace
 
 GradientTape::GradientTape(TapeOptions options)
@@ -105,6 +120,10 @@ void GradientTape::run_backward(const std::vector<Tensor>& targets, const std::v
   ids.reserve(sources.size());
   for (const Source& source : sources) ids.push_back(find_source(*recording_, source, ids.size()));
   std::vector<Seed> seeds = make_seeds(*recording_, targets, output_gradients);
+  if (recording_->watches_variables() &&
+      std::ranges::all_of(seeds, [](const Seed& seed) { return seed.id == no_value; })) {
+    require_no_missed_pass(targets, sources);
+  }
 
   if (persistent_) return pass(recording_->history(), std::move(seeds), ids, SavedValues::keep);
   spent_ = true;

@@ -5,6 +5,7 @@
 
 #include "reel/core/dispatch.h"
 #include "reel/core/inspection.h"
+#include "reel/core/lineage.h"
 
 namespace reel {
 namespace {
@@ -71,6 +72,7 @@ void Recording::record(const Call& call, const InlineVector<ValueId, 4>& ids, Po
 
 Tensor Recording::read(const Variable& variable) {
   Tensor value = variable.value();
+  set_lineage(value, 0);
   set_mark(value, pauses_ > 0 ? no_value : find(variable));
   return value;
 }

@@ -42,6 +42,7 @@ class Recording final : public Interceptor {
   /// Stops for good, lets go of all that it holds, and hands over the history.
   History finish();
 
+  bool watches_variables() const { return watch_variables_; }
   bool on_own_thread() const { return thread_ == std::this_thread::get_id(); }
 
  private:

@@ -8,6 +8,7 @@
 #include "reel/core/fail.h"
 #include "reel/core/inspection.h"
 #include "reel/core/interceptor.h"
+#include "reel/core/lineage.h"
 #include "reel/core/log.h"
 #include "reel/core/plan_cache.h"
 #include "reel/core/tensor_memory.h"
@@ -97,14 +98,17 @@ Tensors run_kernel(const Plan& plan, const Call& call) {
   return results;
 }
 
+[[gnu::always_inline]] inline Tensors run_beneath_interceptors(const Call& call) {
+  Tensors results = inspection::may_be_on.load(std::memory_order_relaxed) ? run_inspected(call) : run(call);
+  pass_lineage_on(call, results);
+  return results;
+}
+
 }  // namespace
 
 Tensors dispatch(const Call& call) {
   if (Interceptor::any_active()) return Interceptor::Turn()->intercept(call);
-  if (inspection::may_be_on.load(std::memory_order_relaxed)) [[unlikely]] {
-    return run_inspected(call);
-  }
-  return run(call);
+  return run_beneath_interceptors(call);
 }
 
 }  // namespace reel

@@ -61,9 +61,10 @@ struct TensorNode {
   TensorNode* base = nullptr;  // Never itself a view, so destruction does not recurse.
   Storage storage;
   bool borrowed = false;        // The storage is someone else's memory, which is never written.
-  InlineVector<Mark, 2> marks;  // These three are written only before the tensor is handed to the user.
+  InlineVector<Mark, 2> marks;  // These four are written only before the tensor is handed to the user.
   std::shared_ptr<Companion> companions;
   std::shared_ptr<const Recipe> recipe;
+  uint64_t lineage = 0;
   alignas(64) std::byte payload[payload_bytes];
 };
 

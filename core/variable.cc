@@ -8,11 +8,17 @@
 #include "reel/core/fail.h"
 #include "reel/core/holders.h"
 #include "reel/core/interceptor.h"
+#include "reel/core/lineage.h"
 #include "reel/core/mode.h"
 #include "reel/core/tensor_memory.h"
 #include "reel/core/variable_lock.h"
 
 namespace reel {
+namespace {
+
+constinit std::atomic<uint64_t> last_lineage = 0;
+
+}  // namespace
 
 struct Variable::Slot {
   Slot(const Tensor& initial, bool wants_training)
@@ -30,6 +36,7 @@ struct Variable::Slot {
 
   TensorSpec spec;  // Only its device ever changes.
   const bool trainable;
+  const uint64_t lineage = trainable ? ++last_lineage : 0;
   Mode frozen{"frozen", 0};
   std::atomic<uint64_t> departures = 0;  // Of handles that were assigned another slot.
   std::recursive_mutex mutex;
@@ -51,6 +58,8 @@ Variable& Variable::operator=(const Variable& other) noexcept {
 Holders::Holders(const Variable& variable)
     : count_(variable.slot_.use_count()), departures_(variable.slot_->departures.load(std::memory_order_relaxed)) {}
 
+uint64_t lineage_of(const Variable& variable) { return variable.slot_->lineage; }
+
 const TensorSpec& Variable::spec() const { return slot_->spec; }
 
 bool Variable::trainable() const { return slot_->trainable; }
@@ -62,7 +71,9 @@ bool Variable::is_frozen() const { return slot_->frozen.get() != 0; }
 Tensor Variable::value() const {
   if (Interceptor::any_active()) return Interceptor::Turn()->read(*this);
   const std::scoped_lock lock(slot_->mutex);
-  return make_alias(slot_->value);
+  Tensor value = make_alias(slot_->value);
+  set_lineage(value, slot_->lineage);
+  return value;
 }
 
 void Variable::assign(const Tensor& value) const {

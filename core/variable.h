@@ -69,6 +69,7 @@ class Variable {
  private:
   friend class Holders;
   friend class VariableLock;
+  friend uint64_t lineage_of(const Variable& variable);
   struct Slot;
   std::shared_ptr<Slot> slot_;
 };

@@ -8,6 +8,7 @@
 
 #include "reel/autograd/reach.h"
 #include "reel/core/interceptor.h"
+#include "reel/core/lineage.h"
 #include "reel/core/plan.h"
 #include "reel/core/tensor_memory.h"
 #include "reel/core/variable_lock.h"
@@ -109,10 +110,15 @@ class Tracer final : public Interceptor {
       results.push_back(placeholder(node.outputs.emplace_back(graph.add_value(spec))));
     }
     graph.nodes.push_back(std::move(node));
+    pass_lineage_on(call, results);
     return results;
   }
 
-  Tensor read(const Variable& variable) override { return placeholder(state_of(variable).current); }
+  Tensor read(const Variable& variable) override {
+    Tensor value = placeholder(state_of(variable).current);
+    set_lineage(value, lineage_of(variable));
+    return value;
+  }
 
   void write(const Variable& variable, const Tensor& value) override { overwrite(state_of(variable), value_of(value)); }
 

@@ -35,6 +35,21 @@ TEST_CASE("a target from before the tape began, or from another thread, is an er
   })();
 }
 
+TEST_CASE("a forward pass from before the tape is an error, unless the tape has seen a part of the loss") {
+  const nn::Linear model(2, 1), teacher(2, 1);
+  const Tensor x = ones({3, 2});
+  const auto check = [&] {
+    const Tensor early = tanh(model(x)), taught = teacher(x);
+    GradientTape tape({.persistent = true});
+    expect_error([&] { tape.gradient(nn::mse_loss(early, zeros({3, 1})), model.parameters()); }, {"before the tape"});
+    return std::vector{tape.gradient(sum(taught), model.weight), tape.gradient(sum(stop_gradient(early)), model.weight),
+                       tape.gradient(sum(model(x) - early), model.weight) - 3};
+  };
+  for (const auto& gradients : {check(), trace(check)()}) {
+    for (const Tensor& gradient : gradients) expect_equal(gradient, zeros({1, 2}));
+  }
+}
+
 TEST_CASE("a constant that is made or chosen while the tape records has the gradient zero") {
   const Variable w(tensor(3.0)), buffer(tensor(1.0), {.trainable = false});
   const Tensor zero = tensor(0.0);
