@@ -3,7 +3,6 @@
 #include "reel/core/dispatch.h"
 #include "reel/core/interceptor.h"
 #include "reel/graph/graph_ops.h"
-#include "reel/ops/primitives.h"
 
 namespace reel::graph {
 
@@ -32,11 +31,7 @@ std::optional<Device> device_of(const Graph& graph) {
 
 bool may_fail(const Graph& graph, const Node& node) {
   if (node.op->checks_values) return !(node.op->elementwise && is_floating(graph.values[node.outputs[0]].dtype));
-  // These allocate as they run: the first for its carries, and the norms when they have to centre their input.
-  for (const Op* op : {&while_backward_op, &prim::batch_norm, &prim::batch_norm_backward, &prim::layer_norm,
-                       &prim::layer_norm_backward}) {
-    if (node.op == op) return true;
-  }
+  if (node.op == &while_backward_op) return true;  // It allocates its carries as it runs.
   if (!is_control_flow(*node.op)) return false;
   for (const Graph& body : subgraphs_of(node.attrs)) {
     for (const Node& inner : body.nodes) {

@@ -101,7 +101,7 @@ TEST_CASE("threads with tapes lose no update and share no draw") {
   CHECK(eager_count.value().item<int>() == 2 * calls);
 }
 
-TEST_CASE("a norm that runs out of memory in a replay leaves the Variables as they were", "[cpu]") {
+TEST_CASE("a norm cannot run out of memory in a replay, even for a large mean", "[cpu]") {
   const Variable count(tensor(0));
   const auto step = trace([&](const Tensor& x) {
     count.assign_add(1);
@@ -110,9 +110,9 @@ TEST_CASE("a norm that runs out of memory in a replay leaves the Variables as th
   const Tensor x = reshape(arange(4096.0), {4, 1024}) + 1e6;
   step(x);
   const size_t limit = memory::set_limit(memory::stats().bytes_in_use);
-  CHECK_THROWS_AS(step(x), OutOfMemory);
+  CHECK_NOTHROW(step(x));
   memory::set_limit(limit);
-  CHECK(count.value().item<int>() == 1);
+  CHECK(count.value().item<int>() == 2);
 }
 
 TEST_CASE("batch norm's results are a tree") {

@@ -11,10 +11,12 @@ bool rules_out(cudnnBackendNumericalNote_t note, Numerics numerics) {
   switch (note) {
     case CUDNN_NUMERICAL_NOTE_TENSOR_CORE: return !numerics.tensor_cores;
     case CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC: return numerics.deterministic;
-    // Transforms of large tiles lose digits too, and spread a NaN over the tile.
+    // Transforms turn an infinity into NaN. Those of large tiles lose digits too, and spread a NaN over the tile.
     case CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS:
     case CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION:
     case CUDNN_NUMERICAL_NOTE_FFT:
+    case CUDNN_NUMERICAL_NOTE_WINOGRAD:
+    case CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4:
     case CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_6x6:
     case CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13: return true;
     default: return false;
