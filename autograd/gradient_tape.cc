@@ -71,16 +71,18 @@ std::vector<Seed> make_seeds(const Recording& recording, const std::vector<Tenso
   return seeds;
 }
 
-// For targets of which the tape has recorded nothing. Beside recorded terms, an older one may be meant as a constant.
+// For targets of which the tape has recorded nothing. Beside recorded terms, an older one may be meant as a constant,
+// and so it may in a partial derivative for tensors.
 void require_no_missed_pass(const std::vector<Tensor>& targets, const std::vector<Source>& sources) {
+  if (std::ranges::any_of(sources, [](const Source& source) { return std::holds_alternative<Tensor>(source); })) return;
   for (const Tensor& target : targets) {
     for (size_t i = 0; lineage_of(target) != 0 && i < sources.size(); ++i) {
-      const auto* variable = std::get_if<Variable>(&sources[i]);
-      if (!variable || lineage_of(*variable) != lineage_of(target)) continue;
+      const auto& variable = std::get<Variable>(sources[i]);
+      if (lineage_of(variable) != lineage_of(target)) continue;
       fail(
           "gradient: the target depends on source {} ({}) only through what was computed before the tape began or on "
           "another thread; construct the tape before the forward pass, and run that on its thread",
-          i, variable->spec());
+          i, variable.spec());
     }
   }
 }

@@ -3,6 +3,7 @@
 #include "reel/autograd/reach.h"
 #include "reel/core/allocator.h"
 #include "reel/core/fail.h"
+#include "reel/core/holders.h"
 #include "reel/core/interceptor.h"
 #include "reel/core/log.h"
 #include "reel/core/plan_cache.h"
@@ -108,6 +109,7 @@ std::vector<Tensor> Function::call(const std::vector<Tensor>& arguments) {
   }
   NewVariables created(closure_);
   const auto op_by_op = [&](const std::vector<Tensor>& inputs) { return interpret(closure_.graphs[0], inputs); };
+  const Holders::Uncounted uncounted;
   const bool shows_ops = inspection::op_checker() || Interceptor::any_active();
   std::unique_ptr<Instance> instance = shows_ops ? nullptr : borrow_instance();
   std::vector<Tensor> results = instance ? replay(std::move(instance), arguments) : closure_.apply(arguments, op_by_op);

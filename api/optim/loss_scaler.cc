@@ -41,7 +41,9 @@ void undo(const std::vector<std::pair<Variable, Tensor>>& writes) {
 }  // namespace
 
 LossScaler::LossScaler(const LossScalerOptions& options)
-    : options_(options), scale_(tensor(options.init_scale, DType::f32), {.trainable = false}), good_steps_(tensor(0)) {
+    : options_(options),
+      scale_(tensor(options.init_scale, DType::f64).astype(DType::f32), {.trainable = false}),
+      good_steps_(tensor(0)) {
   const auto require = [](bool holds, std::string_view option, double value, std::string_view range) {
     if (!holds) fail("LossScaler: {} is {}, but must be {}", option, value, range);
   };

@@ -142,7 +142,7 @@ Density TransformedDistribution::density_at(const Operand& value, bool factored)
   check_shape(value);
   if (value.number()) {
     const Placement place = transform_.parameters_.placed(Placement(base_->log_prob(0)));
-    return density_at(tensor(value.number()->real(), place.dtype(), place.device()), factored);
+    return density_at(as_tensor(value, place.dtype(), place.device()), factored);
   }
   const int64_t own_axes = transform_.event_ndim(), other_axes = event_shape_.ndim() - own_axes;
   const Tensor missed = transform_.misses(value);

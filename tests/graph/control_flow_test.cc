@@ -199,8 +199,9 @@ TEST_CASE("a scan of 1000 steps traces its body once") {
   const int64_t every = GENERATE(0, 32);
   int traces = 0;
   const Step step = [&](const Tensor& y, const List&) { return ++traces, std::pair{y * 1.001, List{}}; };
-  const Program f = traced(
-      derivative([&](const List& x) { return run_scan(step, x[0], {}, {.length = 1000, .checkpoint_every = every}); }));
+  const Program f = trace(
+      derivative([&](const List& x) { return run_scan(step, x[0], {}, {.length = 1000, .checkpoint_every = every}); }),
+      {.recheck = false});
   for (const double x : {1, 2}) expect_close(f({number(x)})[0], number(std::pow(1.001, 1000)));
   CHECK(traces == 1);
 }

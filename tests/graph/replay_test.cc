@@ -194,7 +194,7 @@ TEST_CASE("a graph owns what it captured, and gives it back when it is destroyed
       return List{*total};
     };
     Program first = traced(f);
-    const Program second = traced(f);
+    const Program second = trace(f, {.recheck = false});
     first({tensor(1.0)}), second({tensor(1.0)});
     first = nullptr, table = Tensor(), total.reset();
     const List dirt{full({500}, NAN), full({500}, NAN), full({500}, NAN)};

@@ -37,7 +37,7 @@ void expect_edge(const std::function<Tensor(In)>& function, const Literal& point
   const auto eager = [&](In x) { return value_and_grad(function)(x); };
   for (const DType dtype : {DType::f32, DType::f64}) {
     CAPTURE(dtype);
-    const Tensor x = tensor(point, dtype), slopes = tensor(gradient, dtype);
+    const Tensor x = tensor(point, DType::f64).astype(dtype), slopes = tensor(gradient, dtype);
     const auto [values, gradients] = vmap(eager)(stack({x, x}));
     for (const auto& [found, slope] : {eager(x), trace(eager)(x), std::pair{values[1], gradients[1]}}) {
       expect_close(found, tensor(value, dtype), {}, caller);
@@ -47,7 +47,7 @@ void expect_edge(const std::function<Tensor(In)>& function, const Literal& point
   }
 }
 
-Tensor constant(const Literal& values, In like) { return tensor(values, like.dtype()); }
+Tensor constant(const Literal& values, In like) { return tensor(values, DType::f64).astype(like.dtype()); }
 
 MixtureSameFamily evenly(AnyDistribution components, In like) {
   return {Categorical({.logits = constant({0, 0}, like)}), std::move(components)};

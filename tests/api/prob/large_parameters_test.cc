@@ -32,9 +32,10 @@ void expect_fact(const Fact& fact, const std::function<Tensor(const List&)>& fun
   const DType dtype = inputs[0].dtype();
   const double rounding = dtype == DType::f32 ? 1e-7 : 1e-11;
 
+  const auto rounded = [&](double number) { return tensor(number, DType::f64).astype(dtype); };
   const auto eager = [&](const List& all) { return value_and_grad(function)(all); };
   for (const auto& [value, gradients] : {eager(inputs), trace(eager)(inputs)}) {
-    expect_close(value, tensor(exact[0], dtype), Tolerance{rounding, 1e-12 + 8 * leeway[0]});
+    expect_close(value, rounded(exact[0]), Tolerance{rounding, 1e-12 + 8 * leeway[0]});
     for (size_t i = 0, at = 1; i < inputs.size(); ++i) {
       const std::vector<double> sizes = inputs[i].to_vector<double>(), slopes = gradients[i].to_vector<double>();
       for (size_t j = 0; j < slopes.size(); ++j, ++at) {
@@ -42,8 +43,7 @@ void expect_fact(const Fact& fact, const std::function<Tensor(const List&)>& fun
         CAPTURE(i, j);
         // A slope that is lost in the value's own rounding, even if the input were to double, does not count.
         const double negligible = 1e-12 / std::max(std::abs(sizes[j]), 1.0);
-        expect_close(tensor(slopes[j], dtype), tensor(exact[at], dtype),
-                     Tolerance{rounding, negligible + 8 * leeway[at]});
+        expect_close(rounded(slopes[j]), rounded(exact[at]), Tolerance{rounding, negligible + 8 * leeway[at]});
       }
     }
   }
