@@ -21,6 +21,7 @@ Tensors run_decomposition(const Call& call) {
   Tensors outputs = call.op.decompose(call);
   // Interceptors mark results, so one must never be an input or a constant that others can see.
   for (Tensor& output : outputs) output = make_alias(output);
+  pass_lineage_on(call, outputs);
   return outputs;
 }
 
@@ -32,6 +33,7 @@ Tensors run_decomposition(const Call& call) {
   spec.strides = std::move(view->strides);
   Tensors outputs;
   outputs.push_back(make_view(call[0], spec, view->offset));
+  pass_lineage_on(call, outputs);
   return outputs;
 }
 
@@ -57,7 +59,11 @@ Tensors run_kernel(const Plan& plan, const Call& call) {
   if (input_count + plan.outputs.size() > few.size()) many.resize(input_count + plan.outputs.size());
   void** const addresses = many.empty() ? few.data() : many.data();
   void** next = addresses;
-  for (const Tensor* input : call.inputs) *next++ = require_values(call.op.name, *input);
+  uint64_t any_lineage = 0;
+  for (const Tensor* input : call.inputs) {
+    *next++ = require_values(call.op.name, *input);
+    any_lineage |= lineage_of(*input);
+  }
 
   // Everything is allocated before the kernel starts, so a lack of memory leaves every input as it was.
   Tensors outputs;
@@ -65,6 +71,7 @@ Tensors run_kernel(const Plan& plan, const Call& call) {
   for (const Plan::Output& output : plan.outputs) {
     *next++ = outputs.emplace_back(make_output(output, call, donated)).node().data;
   }
+  if (any_lineage != 0) pass_lineage_on(call, outputs);
   Storage scratch;
   if (plan.kernel.scratch_bytes > 0) scratch = plan.backend->allocator().allocate(plan.kernel.scratch_bytes);
 
@@ -98,17 +105,14 @@ Tensors run_kernel(const Plan& plan, const Call& call) {
   return results;
 }
 
-[[gnu::always_inline]] inline Tensors run_beneath_interceptors(const Call& call) {
-  Tensors results = inspection::may_be_on.load(std::memory_order_relaxed) ? run_inspected(call) : run(call);
-  pass_lineage_on(call, results);
-  return results;
-}
-
 }  // namespace
 
 Tensors dispatch(const Call& call) {
   if (Interceptor::any_active()) return Interceptor::Turn()->intercept(call);
-  return run_beneath_interceptors(call);
+  if (inspection::may_be_on.load(std::memory_order_relaxed)) [[unlikely]] {
+    return run_inspected(call);
+  }
+  return run(call);
 }
 
 }  // namespace reel

@@ -102,6 +102,12 @@ Tensor multiply(Operand a, Operand b) { return compute(prim::multiply, result_dt
 
 Tensor divide(Operand a, Operand b) { return compute(prim::divide, floating(result_dtype(a, b)), a, b); }
 
+// These do not call the four above, since moving the operands would cost a small op a tenth of its time.
+Tensor operator+(Operand a, Operand b) { return compute(prim::add, result_dtype(a, b), a, b); }
+Tensor operator-(Operand a, Operand b) { return compute(prim::subtract, result_dtype(a, b), a, b); }
+Tensor operator*(Operand a, Operand b) { return compute(prim::multiply, result_dtype(a, b), a, b); }
+Tensor operator/(Operand a, Operand b) { return compute(prim::divide, floating(result_dtype(a, b)), a, b); }
+
 Tensor floor_divide(Operand a, Operand b) { return compute_unwrapped(prim::floor_divide, a, b); }
 
 Tensor remainder(Operand a, Operand b) { return compute_unwrapped(prim::remainder, a, b); }

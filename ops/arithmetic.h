@@ -37,10 +37,10 @@ Tensor abs(Operand x);
 /// -1, 0 or 1; NaN for NaN.
 Tensor sign(Operand x);
 
-inline Tensor operator+(Operand a, Operand b) { return add(std::move(a), std::move(b)); }
-inline Tensor operator-(Operand a, Operand b) { return subtract(std::move(a), std::move(b)); }
-inline Tensor operator*(Operand a, Operand b) { return multiply(std::move(a), std::move(b)); }
-inline Tensor operator/(Operand a, Operand b) { return divide(std::move(a), std::move(b)); }
+Tensor operator+(Operand a, Operand b);
+Tensor operator-(Operand a, Operand b);
+Tensor operator*(Operand a, Operand b);
+Tensor operator/(Operand a, Operand b);
 inline Tensor operator%(Operand a, Operand b) { return remainder(std::move(a), std::move(b)); }
 inline Tensor operator-(Operand x) { return negative(std::move(x)); }
 
