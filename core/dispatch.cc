@@ -51,7 +51,7 @@ Tensor make_output(const Plan::Output& output, const Call& call, Positions& dona
   return allocate(output.spec, output.spec_hash, output.bytes);
 }
 
-Tensors run_kernel(const Plan& plan, const Call& call) {
+[[gnu::flatten]] Tensors run_kernel(const Plan& plan, const Call& call) {
   // The addresses of the inputs, and then those of the outputs.
   const size_t input_count = call.inputs.size();
   std::array<void*, 12> few;

@@ -4,6 +4,7 @@ namespace reel {
 namespace {
 
 constinit thread_local int uncounted_scopes = 0;
+constinit std::atomic<uint64_t> any_departures = 0;
 
 }  // namespace
 
@@ -12,6 +13,12 @@ Holders::Holders(const Tensor& tensor)
       departures_(tensor.node().departures.load(std::memory_order_relaxed)) {
   if (departures_ == 0) departures_ = ++tensor.node().departures;
 }
+
+void Holders::note_departure_of_any() {
+  if (!Uncounted::is_active()) any_departures.fetch_add(1, std::memory_order_relaxed);
+}
+
+uint64_t Holders::departures_of_any() { return any_departures.load(std::memory_order_relaxed); }
 
 Holders::Uncounted::Uncounted() { ++uncounted_scopes; }
 

@@ -19,6 +19,9 @@ class Holders {
     return departures_ != earlier.departures_ || count_ < earlier.count_;
   }
 
+  /// A module or an optimizer has been assigned to. It may hold its Variables by pointer, so this counts for them all.
+  static void note_departure_of_any();
+
   /// While it lives, what this thread assigns and moves is the engine's own business, and is not counted.
   class Uncounted {
    public:
@@ -31,6 +34,8 @@ class Holders {
   };
 
  private:
+  static uint64_t departures_of_any();
+
   int64_t count_;
   uint64_t departures_;
 };

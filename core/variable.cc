@@ -56,7 +56,8 @@ Variable& Variable::operator=(const Variable& other) noexcept {
 }
 
 Holders::Holders(const Variable& variable)
-    : count_(variable.slot_.use_count()), departures_(variable.slot_->departures.load(std::memory_order_relaxed)) {}
+    : count_(variable.slot_.use_count()),
+      departures_(variable.slot_->departures.load(std::memory_order_relaxed) + departures_of_any()) {}
 
 uint64_t lineage_of(const Variable& variable) { return variable.slot_->lineage; }
 

@@ -100,4 +100,13 @@ Difference first_difference(const Closure& before, const Closure& now) {
   return std::nullopt;
 }
 
+Difference difference_beside_replacements(const Closure& before, const Closure& now) {
+  const Graph &old_graph = before.graphs[0], &graph = now.graphs[0];
+  const auto same_place = [](const Node& a, const Node& b) { return a.op == b.op && a.inputs == b.inputs; };
+  const bool same_form = old_graph.inputs == graph.inputs && old_graph.outputs == graph.outputs &&
+                         std::ranges::equal(old_graph.values, graph.values, same_kind) &&
+                         std::ranges::equal(old_graph.nodes, graph.nodes, same_place);
+  return same_form ? compare(Recorded(old_graph), Recorded(graph)) : std::nullopt;
+}
+
 }  // namespace reel::graph

@@ -12,4 +12,8 @@ namespace reel::graph {
 /// nothing. Tensors are compared by their bits, and Variables by identity. Each closure has one graph.
 std::optional<std::string> first_difference(const Closure& before, const Closure& now);
 
+/// For a recording in which captured tensors or Variables have been replaced: the same, but only among the constants
+/// and attributes, and only if the ops and their shapes are as before.
+std::optional<std::string> difference_beside_replacements(const Closure& before, const Closure& now);
+
 }  // namespace reel::graph

@@ -137,15 +137,16 @@ class GraphCache::State {
       Recording again = record(body, tensors);
       std::optional<std::string> why = entry->recheck.replaced(suspects, again.closure);
       if (!why && single_use(again.closure)) why = "it uses a new Variable, or a tensor of an enclosing trace";
-      if (why) {
-        entries.remove(entry);
-        return {add(std::move(key), std::move(again), std::move(*why))};
-      }
-      if (const auto difference = graph::first_difference(entry->function->closure(), again.closure)) {
-        entries.remove(entry);
+      const graph::Closure& before = entry->function->closure();
+      const int64_t unchecked_calls = entry->recheck.unchecked_calls();
+      const auto compare = why ? graph::difference_beside_replacements : graph::first_difference;
+      const auto difference = why && unchecked_calls == 0 ? std::nullopt : compare(before, again.closure);
+      if (why || difference) entries.remove(entry);
+      if (difference) {
         unkept_ = "a C++ value that it captures changed";
-        throw_changed(*difference, entry->recheck.unchecked_calls());
+        throw_changed(*difference, unchecked_calls);
       }
+      if (why) return {add(std::move(key), std::move(again), std::move(*why))};
     }
     entry->recheck.passed(graph::Recheck::Clock::now() - start);
     return {std::move(entry), true};

@@ -105,6 +105,10 @@ Tensor number_with_recipe(const Scalar& number, DType dtype, Device device) {
   return dtype == DType::i64 ? with_recipe(std::move(result), {}) : result;
 }
 
+Tensor mask_with_recipe(const Tensor& mask, DType dtype) {
+  return with_call(prim::astype, {&mask, 1}, DTypeAttr(dtype), convert);
+}
+
 Tensor detail::dispatch_with_recipes(const Call& call) {
   const auto ends_recipes = [](const Tensor* x) { return !has_recipe(*x) && x->dtype() != DType::boolean; };
   if (std::ranges::any_of(call.inputs, ends_recipes) || !passes_recipes_on(call.op)) return plainly(call);

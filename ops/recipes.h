@@ -15,4 +15,7 @@ inline bool has_recipe(const Tensor& tensor) { return tensor.node().recipe != nu
 /// A number as a 0-d tensor, with a recipe if the dtype is f32 or i64.
 Tensor number_with_recipe(const Scalar& number, DType dtype, Device device);
 
+/// `mask.astype(dtype)` for bools that are about to meet a number, as in `mask * 0.1`.
+Tensor mask_with_recipe(const Tensor& mask, DType dtype);
+
 }  // namespace reel

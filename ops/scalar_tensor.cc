@@ -68,6 +68,8 @@ void Operand::replace_with(DType dtype, const Tensor& partner) {
     const bool meets_tensor = partner.defined() && partner.dtype() == dtype && !has_recipe(partner);
     const Device device = partner.defined() ? partner.device() : default_device();
     owned_ = (meets_tensor ? scalar_tensor : number_with_recipe)(*number_, dtype, device);
+  } else if (tensor().dtype() == DType::boolean && (!partner.defined() || has_recipe(partner))) {
+    owned_ = mask_with_recipe(tensor(), dtype);
   } else {
     owned_ = tensor().astype(dtype);
   }

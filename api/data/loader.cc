@@ -139,9 +139,10 @@ class Feed {
       return make_(*order_, which, options_, token);
     };
     if (options_.workers == 0) return make(number, {});
-    if (!prefetcher_ || prefetcher_->position() != number) {
-      prefetcher_.emplace(make, number, wanted.layout.batch_count(), options_.workers,
-                          options_.workers * options_.prefetch);
+    if (!prefetcher_ || !prefetcher_->is_in_own_process() || prefetcher_->position() != number) {
+      stop();
+      prefetcher_.reset(new Prefetcher(make, number, wanted.layout.batch_count(), options_.workers,
+                                       options_.workers * options_.prefetch));
     }
     try {
       return prefetcher_->take();
@@ -156,7 +157,8 @@ class Feed {
   LoaderOptions options_;
   Pass pass_{};
   std::optional<Order> order_;
-  std::optional<Prefetcher> prefetcher_;  // Last, so that its threads end before all that they use.
+  std::unique_ptr<Prefetcher, DeleteInOwnProcess>
+      prefetcher_;  // Last, so that its threads end before all that they use.
 };
 
 LoaderBase::LoaderBase(std::vector<Tensor> tensors, const LoaderOptions& options) {

@@ -1,6 +1,8 @@
 // Threads that make numbered batches ahead of their use.
 #pragma once
 
+#include <unistd.h>
+
 #include <condition_variable>
 #include <cstdint>
 #include <exception>
@@ -28,6 +30,9 @@ class Prefetcher {
   /// The number of the batch that `take` gives next.
   int64_t position() const { return taken_; }
 
+  /// False in a child of `fork`, which has none of the threads. There it can be neither used nor destroyed.
+  bool is_in_own_process() const { return process_ == getpid(); }
+
   /// Waits for that batch, or throws what its making threw.
   std::vector<Tensor> take();
 
@@ -39,6 +44,7 @@ class Prefetcher {
 
   void work(const std::stop_token& stop);
 
+  pid_t process_ = getpid();
   Make make_;
   int64_t end_, ahead_;
   std::mutex mutex_;
@@ -46,6 +52,12 @@ class Prefetcher {
   int64_t taken_, begun_;
   std::map<int64_t, Outcome> done_;
   std::vector<std::jthread> workers_;  // Last, so that they end before all that they use.
+};
+
+struct DeleteInOwnProcess {
+  void operator()(const Prefetcher* prefetcher) const {
+    if (prefetcher->is_in_own_process()) delete prefetcher;
+  }
 };
 
 }  // namespace reel::data::detail

@@ -2,6 +2,8 @@
 
 #include <unordered_set>
 
+#include "reel/core/holders.h"
+
 namespace reel::nn {
 
 void Module::collect(const std::string& prefix, NamedVariables& found) const {
@@ -29,6 +31,13 @@ NamedVariables Module::distinct_variables(bool trainable) const {
 NamedVariables Module::named_parameters() const { return distinct_variables(true); }
 
 NamedVariables Module::named_buffers() const { return distinct_variables(false); }
+
+Module& Module::operator=(const Module& other) {
+  if (this == &other) return *this;
+  training_ = other.training_;
+  Holders::note_departure_of_any();
+  return *this;
+}
 
 std::vector<Variable> Module::parameters() const {
   std::vector<Variable> variables;

@@ -64,7 +64,7 @@ class Module {
  public:
   Module() = default;
   Module(const Module&) = default;
-  Module& operator=(const Module&) = default;
+  Module& operator=(const Module& other);
   virtual ~Module() = default;
 
   /// The module's own Variables and submodules.

@@ -11,7 +11,7 @@ namespace reel::optim {
 namespace {
 
 // One is needed for each set of parameters that take part.
-constexpr size_t most_functions = 8;
+constexpr size_t most_functions = 64;
 
 bool fits(const graph::Function& function, const std::vector<Tensor>& arguments) {
   const auto is_alike = [](const TensorSpec& spec, const Tensor& argument) {

@@ -77,7 +77,10 @@ Tensor LossScaler::minimize(Optimizer& optimizer, const std::function<Tensor()>&
   const Tensor due = good_steps == options_.growth_interval;
   const Tensor wanted =
       where(finite, where(due, scale * options_.growth_factor, scale), scale * options_.backoff_factor);
-  scale_.assign(where(logical_and(isfinite(wanted), wanted > 0), wanted, scale));
+  // A run of bad batches must not take the scale so low that the gradients of good ones vanish. Going under 1 can help
+  // only where the loss itself was finite.
+  const Tensor lowest = minimum(scale, where(all(isfinite(found.loss)).to(scale.device()), 0x1p-14, 1));
+  scale_.assign(where(isfinite(wanted), maximum(wanted, lowest).astype(scale.dtype()), scale));
   good_steps_.assign(where(due, 0, good_steps));
   return found.loss;
 }

@@ -7,6 +7,7 @@
 
 #include "reel/autograd/gradient_tape.h"
 #include "reel/core/fail.h"
+#include "reel/core/holders.h"
 #include "reel/core/inspection.h"
 #include "reel/core/interceptor.h"
 #include "reel/core/mode.h"
@@ -161,6 +162,13 @@ Optimizer::Optimizer(std::string_view name, const std::vector<Group<double>>& gr
     shared_->groups.push_back({begin, begin + members.size(), variable});
     begin += members.size();
   }
+}
+
+Optimizer& Optimizer::operator=(const Optimizer& other) {
+  if (this == &other) return *this;
+  shared_ = other.shared_;
+  Holders::note_departure_of_any();
+  return *this;
 }
 
 Tensor Optimizer::minimize(const std::function<Tensor()>& compute_loss) {

@@ -39,7 +39,7 @@ using GradientTransform = std::function<Gradients(Gradients)>;
 class Optimizer {
  public:
   Optimizer(const Optimizer&) = default;
-  Optimizer& operator=(const Optimizer&) = default;
+  Optimizer& operator=(const Optimizer& other);
   virtual ~Optimizer() = default;
 
   /// Computes the loss on a tape of its own, takes one step down its gradient, and returns the loss, which has one

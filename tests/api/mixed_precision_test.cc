@@ -119,6 +119,18 @@ TEST_CASE("loss scaling keeps the dtype of a 0-d f16 parameter") {
   expect_equal(w, tensor(0.5, DType::f16));
 }
 
+TEST_CASE("training goes on after a long run of bad batches") {
+  const Variable w(ones({1}));
+  optim::SGD optimizer({w}, {.learning_rate = 0.1});
+  const optim::LossScaler scaler;
+  for (int batch = 0; batch < 200; ++batch) scaler.minimize(optimizer, [&] { return sum(w) * NAN; });
+  CHECK(scaler.scale() == 1);
+  for (int batch = 0; batch < 200; ++batch) scaler.minimize(optimizer, [&] { return sum(sqrt(w - 1)); });
+  CHECK(scaler.scale() == 0x1p-14);
+  for (int batch = 0; batch < 10; ++batch) scaler.minimize(optimizer, [&] { return sum(w) * 0.3; });
+  expect_close(w, tensor({0.7}));
+}
+
 TEST_CASE("a loss scaler checks its options") {
   expect_error([] { optim::LossScaler({.init_scale = 1e60}); }, {"LossScaler", "init_scale"});
   expect_error([] { optim::LossScaler({.growth_factor = 1}); }, {"growth_factor"});

@@ -7,6 +7,7 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
 #include <functional>
+#include <memory>
 #include <vector>
 
 #include "reel/reel.h"
@@ -104,6 +105,24 @@ TEST_CASE_METHOD(ManyThreads, "a child and a grandchild run ops, and functions t
     return both_are_right() && holds_in_child(both_are_right);
   }));
   CHECK(both_are_right());
+}
+
+TEST_CASE("a child goes on with a loader whose workers it has lost, and can destroy one") {
+  const auto make = [] {
+    return std::make_unique<data::Loader>(
+        100, [](int64_t i) { return tensor(i); },
+        data::LoaderOptions{.batch_size = 10, .shuffle = false, .workers = 2});
+  };
+  auto used = make(), dropped = make();
+  used->next(), dropped->next();
+  const auto goes_on = [&] {
+    dropped.reset();
+    int64_t total = 0;
+    for (int batch = 1; batch < 10; ++batch) total += sum(used->next()[0]).item<int64_t>();
+    return total == 4950 - 45;
+  };
+  CHECK(holds_in_child(goes_on));
+  CHECK(goes_on());
 }
 
 }  // namespace reel::testing

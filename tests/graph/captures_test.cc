@@ -85,6 +85,40 @@ TEST_CASE("the very next call follows a captured Variable that was replaced") {
   CHECK(f.retrace_reason() == "a captured Variable of f64[1, 1] was replaced");
 }
 
+TEST_CASE("the very next call follows a module or an optimizer that holds its Variables by pointer") {
+  const auto net_of = [](double weight) {
+    const nn::Linear layer(1, 1, {.bias = false, .dtype = DType::f64});
+    layer.weight.assign(full({1, 1}, weight, DType::f64));
+    return nn::Sequential(layer);
+  };
+  const nn::Sequential first = net_of(2), second = net_of(7);
+  nn::Sequential net = first;
+  const Program f = traced([&](const List& x) { return List{net(reshape(x[0], {1, 1}))}; });
+  warm_up(f);
+  net = second;
+  CHECK(first_result(f) == 7);
+
+  const Variable w(number(0));
+  const optim::SGD slow({w}, {.learning_rate = 1}), fast({w}, {.learning_rate = 100});
+  optim::SGD optimizer = slow;
+  const Program step = traced([&](const List&) { return List{optimizer.minimize([&] { return w.value(); })}; });
+  warm_up(step);
+  optimizer = fast;
+  first_result(step);
+  expect_equal(w, number(-110));
+}
+
+TEST_CASE("a replacement does not hide a number that changed before it") {
+  double rate = 1;
+  Tensor batch = number(1);
+  const Program f = traced([&](const List& x) { return List{x[0] * batch * rate}; });
+  warm_up(f);
+  rate = 0.5;
+  batch = number(2);
+  expect_error([&] { first_result(f); }, {"now takes 0.5, where it took 1.0"});
+  CHECK(first_result(f) == 1);
+}
+
 TEST_CASE("handles that come and go cause no new graph") {
   Tensor scale = number(3), table;
   const Variable w(number(2));

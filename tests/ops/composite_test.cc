@@ -137,6 +137,10 @@ TEST_CASE("the standard deviation of equal values is 0, with a gradient of 0") {
   }
   expect_equal(stddev(tensor({-1000, 1000}, DType::f16)), tensor(1000, DType::f16));
   expect_equal(stddev(tensor({1, 5})), tensor(2.0));
+  for (const double size : {1e-30, 1e30}) expect_close(stddev(tensor({size, 5 * size})) / size, tensor(2.0));
+  for (const double size : {1e-300, 1e300}) {
+    expect_close(stddev(tensor({size, 5 * size}, DType::f64)) / size, tensor(2.0, DType::f64));
+  }
   CHECK(std::isnan(stddev(zeros({0})).item<double>()));
   EXPECT_ERROR(stddev(ones({2}), 1), "stddev", "axis 1");
 }

@@ -37,6 +37,7 @@ TEST_CASE("what is computed from numbers alone keeps double precision until it m
   expect_doubles([](In x, In) { return x * clip(0.3, 0.1, 0.2); }, 0.2, 0.2);
   expect_doubles([](In x, In) { return x * stack({square(0.1), maximum(0.3, 0)}); }, 0.1 * 0.1, 0.3);
   expect_doubles([](In x, In c) { return x * where(c, 0.1, 0.2); }, 0.1, 0.2);
+  expect_doubles([](In x, In c) { return x * (0.3 + c * 0.1 - 0.2 * !c); }, 0.3 + 0.1, 0.3 - 0.2);
   expect_doubles([](In x, In c) { return x * where(c, 1e300, 1e-300); }, 1e300, 1e-300);
   expect_doubles([](In x, In c) { return x * (0.1 * where(c, 1, -3)); }, 0.1, 0.1 * -3);
   expect_doubles([](In x, In c) { return x * where(c, 0.1, where(!c, square(0.3), 0)); }, 0.1, 0.3 * 0.3);
