@@ -109,7 +109,7 @@ TEST_CASE_METHOD(ManyThreads, "a child and a grandchild run ops, and functions t
 
 TEST_CASE("a child goes on with a loader whose workers it has lost, and can destroy one") {
   const auto make = [] {
-    return std::make_unique<data::Loader>(
+    return std::make_unique<data::Loader<1>>(
         100, [](int64_t i) { return tensor(i); },
         data::LoaderOptions{.batch_size = 10, .shuffle = false, .workers = 2});
   };
