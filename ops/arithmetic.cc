@@ -92,6 +92,15 @@ void update(std::string_view caller, const Op& op, const Variable& variable, Ope
   update_variables(op, {variable}, {&change.tensor()}, {});
 }
 
+// A parameter lives until the end of the caller's whole expression, where it would keep the next op from reusing its
+// buffer.
+Tensor compute_and_let_go(const Op& op, DType dtype, Operand& a, Operand& b) {
+  Tensor result = compute(op, dtype, a, b);
+  if (a.is_temporary()) a = 0;
+  if (b.is_temporary()) b = 0;
+  return result;
+}
+
 }  // namespace
 
 Tensor add(Operand a, Operand b) { return compute(prim::add, result_dtype(a, b), a, b); }
@@ -103,10 +112,10 @@ Tensor multiply(Operand a, Operand b) { return compute(prim::multiply, result_dt
 Tensor divide(Operand a, Operand b) { return compute(prim::divide, floating(result_dtype(a, b)), a, b); }
 
 // These do not call the four above, since moving the operands would cost a small op a tenth of its time.
-Tensor operator+(Operand a, Operand b) { return compute(prim::add, result_dtype(a, b), a, b); }
-Tensor operator-(Operand a, Operand b) { return compute(prim::subtract, result_dtype(a, b), a, b); }
-Tensor operator*(Operand a, Operand b) { return compute(prim::multiply, result_dtype(a, b), a, b); }
-Tensor operator/(Operand a, Operand b) { return compute(prim::divide, floating(result_dtype(a, b)), a, b); }
+Tensor operator+(Operand a, Operand b) { return compute_and_let_go(prim::add, result_dtype(a, b), a, b); }
+Tensor operator-(Operand a, Operand b) { return compute_and_let_go(prim::subtract, result_dtype(a, b), a, b); }
+Tensor operator*(Operand a, Operand b) { return compute_and_let_go(prim::multiply, result_dtype(a, b), a, b); }
+Tensor operator/(Operand a, Operand b) { return compute_and_let_go(prim::divide, floating(result_dtype(a, b)), a, b); }
 
 Tensor floor_divide(Operand a, Operand b) { return compute_unwrapped(prim::floor_divide, a, b); }
 
