@@ -83,8 +83,12 @@ TEST_CASE("run ops at exit", "[.]") {
   struct Farewell {
     const char* name;
     ~Farewell() {
-      std::cout << name << ": " << product() << ' ' << convolution() << ' ' << pooling() << ' '
-                << traced(ones({1, 1, 4, 4})) << '\n';
+      try {
+        std::cout << name << ": " << product() << ' ' << convolution() << ' ' << pooling() << ' '
+                  << traced(ones({1, 1, 4, 4})) << '\n';
+      } catch (const Error& error) {
+        std::cout << error.what() << '\n';
+      }
     }
   };
   static const Farewell before{"before"};
