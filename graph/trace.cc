@@ -127,8 +127,8 @@ class GraphCache::State {
     return entry;
   }
 
-  // A replacement is seen before any call could miss it, so the new graph simply takes over. Any other change may be
-  // older than this call.
+  // A replacement is seen before any call could miss it, so the new graph takes over. Any other change, also one
+  // beside a replacement, is an error: the calls since the last check may have missed it.
   Found recheck(std::shared_ptr<Entry> entry, CallKey key, const std::vector<Tensor>& tensors, const Body& body) {
     const auto start = graph::Recheck::Clock::now();
     {
