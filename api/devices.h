@@ -3,6 +3,8 @@
 
 #include <string>
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 /// The number of GPUs, which are Device::cuda(0) and so on. It is 0, silently, where there is no driver, or where Reel
@@ -13,3 +15,5 @@ int gpu_count();
 std::string describe_devices();
 
 }  // namespace reel
+
+#pragma GCC visibility pop

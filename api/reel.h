@@ -105,4 +105,5 @@
 #include "reel/prob/mcmc/samplers.h"
 #include "reel/prob/mcmc/summary.h"
 #include "reel/state.h"
+#include "reel/version.h"
 // IWYU pragma: end_exports

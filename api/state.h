@@ -9,6 +9,8 @@
 
 #include "reel/core/variable.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 using StateDict = std::map<std::string, Tensor>;
@@ -41,3 +43,5 @@ SkippedKeys restore(const NamedVariables& variables, const StateDict& values, co
                     std::string_view caller = "restore");
 
 }  // namespace reel
+
+#pragma GCC visibility pop

@@ -11,9 +11,9 @@
 #include "reel/core/fail.h"
 #include "reel/core/inspection.h"
 #include "reel/ops/arithmetic.h"
-#include "reel/ops/checks.h"
+#include "reel/ops/internal/checks.h"
+#include "reel/ops/internal/rules.h"
 #include "reel/ops/reduction.h"
-#include "reel/ops/rules.h"
 
 namespace reel {
 namespace {

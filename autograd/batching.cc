@@ -14,8 +14,8 @@
 #include "reel/core/tensor_memory.h"
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/creation.h"
+#include "reel/ops/internal/rules.h"
 #include "reel/ops/random.h"
-#include "reel/ops/rules.h"
 #include "reel/ops/slicing.h"
 #include "reel/ops/view.h"
 

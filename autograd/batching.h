@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "reel/autograd/vmap.h"
-#include "reel/core/op_rules.h"
+#include "reel/core/op.h"
 
 namespace reel {
 

@@ -5,6 +5,8 @@
 
 #include "reel/autograd/sources.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 struct CheckGradientsOptions {
@@ -32,3 +34,5 @@ void check_gradients(const F& function, const Tree& x, const CheckGradientsOptio
 }
 
 }  // namespace reel
+
+#pragma GCC visibility pop

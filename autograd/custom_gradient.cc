@@ -12,7 +12,7 @@
 #include "reel/core/autocast.h"
 #include "reel/core/fail.h"
 #include "reel/core/interceptor.h"
-#include "reel/ops/rules.h"
+#include "reel/ops/internal/rules.h"
 #include "reel/ops/view.h"
 
 namespace reel {
@@ -140,6 +140,8 @@ std::vector<Tensor> on_constants(const FlatFunction& function, const detail::Sou
 
 constinit const Op custom_gradient_op{
     .name = "custom_gradient",
+    .arity = Arity::at_least(1),
+    .attributes = layout_of<CustomGradientAttrs>(),
     .infer = infer,
     .keep = keep::everything,
     .joint_vjp = reverse_rule,

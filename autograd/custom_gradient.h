@@ -9,6 +9,8 @@
 #include "reel/autograd/custom_rules.h"
 #include "reel/autograd/sources.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 namespace detail {
 
@@ -71,3 +73,5 @@ auto custom_gradient(F function, VjpRule vjp_rule, JvpRule jvp_rule = nullptr) {
 }
 
 }  // namespace reel
+
+#pragma GCC visibility pop

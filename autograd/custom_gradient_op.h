@@ -12,6 +12,8 @@ extern const Op custom_gradient_op;
 
 struct CustomGradientAttrs {
   int64_t arguments;
+
+  static constexpr auto fields() { return std::array{REEL_FIELD(CustomGradientAttrs, arguments)}; }
 };
 
 }  // namespace reel

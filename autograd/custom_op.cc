@@ -6,7 +6,7 @@
 #include "reel/autograd/lists.h"
 #include "reel/core/backend.h"
 #include "reel/core/fail.h"
-#include "reel/ops/rules.h"
+#include "reel/ops/internal/rules.h"
 
 namespace reel {
 

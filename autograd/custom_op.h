@@ -8,6 +8,8 @@
 
 #include "reel/autograd/custom_rules.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 struct Op;
@@ -90,3 +92,5 @@ class CustomOp {
 };
 
 }  // namespace reel
+
+#pragma GCC visibility pop

@@ -6,6 +6,8 @@
 
 #include "reel/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 /// What a rule knows of a call.
@@ -22,3 +24,5 @@ struct RuleArguments {
 using DerivativeRule = std::function<std::vector<Tensor>(const RuleArguments&)>;
 
 }  // namespace reel
+
+#pragma GCC visibility pop

@@ -2,8 +2,8 @@
 
 #include "reel/autograd/gradients.h"
 #include "reel/autograd/lists.h"
+#include "reel/ops/internal/rules.h"
 #include "reel/ops/reduction.h"
-#include "reel/ops/rules.h"
 #include "reel/ops/view.h"
 
 namespace reel {

@@ -1,7 +1,7 @@
 // Tangents from an op's reverse rules, for the ops that have no forward rule.
 #pragma once
 
-#include "reel/core/op_rules.h"
+#include "reel/core/op.h"
 
 namespace reel {
 

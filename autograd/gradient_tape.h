@@ -7,6 +7,8 @@
 
 #include "reel/autograd/sources.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 class Recording;
@@ -92,3 +94,5 @@ class GradientTape {
 };
 
 }  // namespace reel
+
+#pragma GCC visibility pop

@@ -6,7 +6,7 @@
 #include "reel/autograd/recording.h"
 #include "reel/core/fail.h"
 #include "reel/ops/creation.h"
-#include "reel/ops/rules.h"
+#include "reel/ops/internal/rules.h"
 
 namespace reel::detail {
 

@@ -9,6 +9,8 @@
 
 #include "reel/autograd/sources.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 namespace detail {
 
@@ -82,3 +84,5 @@ auto vjp(const F& function, const Tree& x) {
 }
 
 }  // namespace reel
+
+#pragma GCC visibility pop

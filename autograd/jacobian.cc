@@ -4,9 +4,9 @@
 #include "reel/autograd/lists.h"
 #include "reel/core/fail.h"
 #include "reel/ops/grids.h"
+#include "reel/ops/internal/rules.h"
+#include "reel/ops/internal/shapes.h"
 #include "reel/ops/manipulation.h"
-#include "reel/ops/rules.h"
-#include "reel/ops/shapes.h"
 #include "reel/ops/slicing.h"
 #include "reel/ops/view.h"
 

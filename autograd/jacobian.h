@@ -8,6 +8,8 @@
 #include "reel/autograd/gradients.h"
 #include "reel/autograd/jvp.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 /// Reverse mode costs a pass for each element of the result, and forward mode one for each element of the argument.
@@ -52,3 +54,5 @@ auto hvp(const F& function, const Tree& x, const Direction& direction) {
 }
 
 }  // namespace reel
+
+#pragma GCC visibility pop

@@ -9,8 +9,8 @@
 #include "reel/core/autocast.h"
 #include "reel/core/fail.h"
 #include "reel/core/interceptor.h"
-#include "reel/ops/checks.h"
-#include "reel/ops/rules.h"
+#include "reel/ops/internal/checks.h"
+#include "reel/ops/internal/rules.h"
 #include "reel/ops/view.h"
 
 namespace reel::detail {

@@ -6,6 +6,8 @@
 
 #include "reel/autograd/sources.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 namespace detail {
 
@@ -31,3 +33,5 @@ auto jvp(const F& function, const Tree& x, const Tangent& tangent) {
 }
 
 }  // namespace reel
+
+#pragma GCC visibility pop

@@ -4,7 +4,7 @@
 #include "reel/core/tensor_memory.h"
 #include "reel/ops/comparison.h"
 #include "reel/ops/creation.h"
-#include "reel/ops/rules.h"
+#include "reel/ops/internal/rules.h"
 
 namespace reel {
 

@@ -10,6 +10,8 @@
 
 #include "reel/core/tree.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::detail {
 
 /// A leaf of an argument. A Variable reaches the function as it is, and counts wherever the function reads it.
@@ -113,3 +115,5 @@ auto of_chosen(const F& function, const Arguments&... arguments) {
 }
 
 }  // namespace reel::detail
+
+#pragma GCC visibility pop

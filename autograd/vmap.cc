@@ -2,7 +2,7 @@
 
 #include "reel/autograd/batching.h"
 #include "reel/core/fail.h"
-#include "reel/ops/checks.h"
+#include "reel/ops/internal/checks.h"
 #include "reel/ops/manipulation.h"
 
 namespace reel::detail {

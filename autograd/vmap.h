@@ -9,6 +9,8 @@
 
 #include "reel/autograd/sources.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 /// What a random draw gives under vmap.
@@ -52,3 +54,5 @@ auto vmap(F function, VmapOptions options = {}) {
 }
 
 }  // namespace reel
+
+#pragma GCC visibility pop

@@ -12,8 +12,8 @@
 
 namespace reel {
 
-/// Thread-safe. Sizes are rounded up to one of four classes per power of two, and each class is reused last in,
-/// first out, so that the next op writes to memory that is still in the processor's cache.
+/// Thread-safe. Sizes are rounded up to one of four classes per power of two, and the buffers of a class are
+/// reused last in, first out, so that the next op writes to memory that is still in the processor's cache.
 class CachingAllocator : public Storage::Owner {
  public:
   /// Throws OutOfMemory if the request fails even with the cache emptied.

@@ -6,9 +6,11 @@
 #include "reel/core/dtype.h"
 #include "reel/core/mode.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
-/// While it lives, on its thread and on every device:
+/// A scope for mixed precision. While it lives, on the thread that made it and on every device:
 ///   - matmul, linear, einsum of two or more operands, the convolutions and attention convert their f32, f16 and bf16
 ///     inputs to `dtype`;
 ///   - sum, prod, mean, var, stddev, logsumexp, running sums and products, segment_sum, segment_mean, softmax,
@@ -16,10 +18,10 @@ namespace reel {
 /// Gradients come back in each source's own dtype, wherever they are taken. Scopes nest.
 class Autocast {
  public:
-  /// `dtype` is bf16 or f16, or nothing to switch an enclosing scope off.
+  /// `dtype` is bf16 or f16. Pass std::nullopt to switch an enclosing scope off.
   explicit Autocast(std::optional<DType> dtype = DType::bf16);
 
-  /// That of the innermost scope.
+  /// The dtype of this thread's innermost scope, or nothing if autocast is off.
   static std::optional<DType> dtype();
 
  private:
@@ -27,3 +29,5 @@ class Autocast {
 };
 
 }  // namespace reel
+
+#pragma GCC visibility pop

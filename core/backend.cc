@@ -2,11 +2,19 @@
 
 #include <chrono>
 #include <cstring>
+#include <ostream>
 
 #include "reel/core/fail.h"
 #include "reel/core/tensor_memory.h"
 
 namespace reel {
+
+std::string format_as(Device device) {
+  const std::string name(name_of(device.kind()));
+  return device == Device::cpu() ? name : name + ":" + std::to_string(device.ordinal());
+}
+
+std::ostream& operator<<(std::ostream& out, Device device) { return out << format_as(device); }
 
 std::string KernelRequest::name() const {
   return std::string(op.name) + (attrs.has_object() ? attrs.object<AttrObject>().summary() : "");
@@ -48,7 +56,8 @@ void copy_elements(const TensorSpec& from, const void* source, const TensorSpec&
   if (from.size() == 0) return;
   if (from.device == to.device) return prepare_copy(from, to).run({&source, &destination, nullptr});
 
-  // Only dense blocks cross. What is not one is packed before, and its layout and dtype are changed after.
+  // Only dense blocks can be transferred. A strided source is packed first. The layout and the dtype are changed
+  // afterwards, on the destination's device.
   TensorSpec sent = from;
   Storage packed;
   if (!from.is_dense()) {

@@ -4,15 +4,17 @@
 #include "reel/core/device.h"
 #include "reel/core/mode.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
-/// The CPU, until it is set. Ops ignore it: they run where their inputs are.
+/// The default device, which starts as the CPU. Ops ignore it: they run where their inputs are.
 Device default_device();
 
-/// Sets it for all threads. Throws, and changes nothing, if the device cannot be used.
+/// Sets the default device for all threads. Throws, and changes nothing, if the device cannot be used.
 void set_default_device(Device device);
 
-/// Makes `device` this thread's default for as long as it lives.
+/// Makes `device` this thread's default for as long as the scope lives.
 class DeviceScope {
  public:
   explicit DeviceScope(Device device);
@@ -25,3 +27,5 @@ class DeviceScope {
 void synchronize(Device device = default_device());
 
 }  // namespace reel
+
+#pragma GCC visibility pop

@@ -3,13 +3,18 @@
 
 #include "reel/core/dtype.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
-/// f32, until it is set. It is the dtype of `tensor({0.1})`, `zeros({3})` and a new layer's weights, and of what a real
-/// function or a division gives for integers. It changes no result that has a floating-point tensor among its inputs.
+/// The default dtype, which starts as f32. It is the dtype of `tensor({0.1})`, `zeros({3})` and a new layer's weights.
+/// Division and real functions such as `exp` also return it for integer inputs. It does not affect an op that has a
+/// floating-point tensor among its inputs.
 DType default_dtype();
 
-/// Sets it, for all threads, to f32 or f64.
+/// Sets the default dtype to f32 or f64, for all threads.
 void set_default_dtype(DType dtype);
 
 }  // namespace reel
+
+#pragma GCC visibility pop

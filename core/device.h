@@ -5,6 +5,8 @@
 #include <iosfwd>
 #include <string>
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 /// The CPU, or one GPU.
@@ -15,14 +17,15 @@ class Device {
   static constexpr Device cpu() { return {Kind::cpu, 0}; }
   static constexpr Device cuda(int ordinal = 0) { return {Kind::cuda, ordinal}; }
 
+  /// For back ends: a device of any kind.
+  constexpr Device(Kind kind, int ordinal) : kind_(kind), ordinal_(ordinal) {}
+
   constexpr Kind kind() const { return kind_; }
   constexpr int ordinal() const { return ordinal_; }
 
   friend constexpr bool operator==(Device a, Device b) = default;
 
  private:
-  constexpr Device(Kind kind, int ordinal) : kind_(kind), ordinal_(ordinal) {}
-
   Kind kind_;
   int ordinal_;
 };
@@ -32,3 +35,5 @@ std::string format_as(Device device);
 std::ostream& operator<<(std::ostream& out, Device device);
 
 }  // namespace reel
+
+#pragma GCC visibility pop

@@ -10,7 +10,7 @@
 #include "reel/core/interceptor.h"
 #include "reel/core/lineage.h"
 #include "reel/core/log.h"
-#include "reel/core/plan_cache.h"
+#include "reel/core/plan.h"
 #include "reel/core/tensor_memory.h"
 
 namespace reel {
@@ -19,7 +19,7 @@ namespace {
 Tensors run_decomposition(const Call& call) {
   const Autocast exact(std::nullopt);
   Tensors outputs = call.op.decompose(call);
-  // Interceptors mark results, so one must never be an input or a constant that others can see.
+  // Interceptors mark results, so a result must never be an input, or a constant that other code can see.
   for (Tensor& output : outputs) output = make_alias(output);
   pass_lineage_on(call, outputs);
   return outputs;
@@ -39,7 +39,7 @@ Tensors run_decomposition(const Call& call) {
 
 // Takes the buffer of a donated input for the output, or else allocates one.
 Tensor make_output(const Plan::Output& output, const Call& call, Positions& donated) {
-  // A small tensor lives in its header, where a new one costs less than a view.
+  // A small tensor's elements live in its node, so a new tensor costs less than a view of the old one.
   if (!donated.empty() && output.bytes > detail::TensorNode::payload_bytes) {
     for (size_t i = 0; i < call.inputs.size(); ++i) {
       if (donated.has(i) && output.may_overwrite.has(i) && is_sole_owner(call[i])) {
@@ -113,6 +113,18 @@ Tensors dispatch(const Call& call) {
     return run_inspected(call);
   }
   return run(call);
+}
+
+Specs infer_untrusted(const Op& op, std::span<const TensorSpec> inputs, const Attrs& attrs) {
+  if (inputs.size() < op.arity.least || inputs.size() > op.arity.most) {
+    fail("{}: it cannot take {} inputs", op.name, inputs.size());
+  }
+  Tensors placeholders;
+  for (const TensorSpec& spec : inputs) placeholders.push_back(make_placeholder(spec));
+  return with_call(op, placeholders, attrs, [&](const Call& call) {
+    if (op.check) op.check(call);
+    return op.infer(call);
+  });
 }
 
 }  // namespace reel

@@ -1,4 +1,4 @@
-// The dispatcher, which every op passes through: interceptors, innermost first, then the shape rule and a kernel.
+// The dispatcher. Every op passes through the interceptors, innermost first, and then its shape rule and its kernel.
 #pragma once
 
 #include <initializer_list>
@@ -16,7 +16,7 @@ inline Tensors dispatch(const Op& op, std::initializer_list<const Tensor*> input
   return dispatch(Call{op, {inputs.begin(), inputs.size()}, attrs, donated});
 }
 
-/// Gives `f(call)` for a Call of `op` on `inputs`.
+/// Returns `f(call)` for a Call of `op` on `inputs`.
 auto with_call(const Op& op, std::span<const Tensor> inputs, const Attrs& attrs, const auto& f) {
   InlineVector<const Tensor*, 8> pointers;
   for (const Tensor& input : inputs) pointers.push_back(&input);
@@ -28,11 +28,16 @@ inline Tensors dispatch_all(const Op& op, std::span<const Tensor> inputs, const 
   return with_call(op, inputs, attrs, [](const Call& call) { return dispatch(call); });
 }
 
+/// The specs of an op's outputs, for inputs and attributes that nothing has checked yet, such as those in a file.
+/// Throws unless they pass the op's `arity`, `check` and `infer`.
+Specs infer_untrusted(const Op& op, std::span<const TensorSpec> inputs, const Attrs& attrs);
+
 namespace detail {
-Tensor dispatch_with_recipes(const Call& call);  // Defined with the ops.
+Tensor dispatch_with_recipes(const Call& call);  // Defined in ops/internal/numbers.cc.
 }
 
-/// `dispatch` for an op with one result, which keeps double precision if the inputs came from C++ numbers alone.
+/// Runs an op that has one result. If the inputs came from C++ numbers alone, the result keeps a recipe for its values
+/// in double precision.
 inline Tensor dispatch_one(const Call& call) {
   if (!call.inputs.empty() && call.inputs.back()->node().recipe) [[unlikely]] {
     return detail::dispatch_with_recipes(call);

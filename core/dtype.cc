@@ -1,15 +1,24 @@
 #include "reel/core/dtype.h"
 
+#include <optional>
 #include <ostream>
+
+#include "reel/core/fail.h"
 
 namespace reel {
 
 DType promote_types(DType a, DType b) {
-  if (a == b) return a;
   if (kind_of(a) != kind_of(b)) return kind_of(a) > kind_of(b) ? a : b;
-  if (itemsize(a) != itemsize(b)) return itemsize(a) > itemsize(b) ? a : b;
-  // Neither of u8 and i8, or of f16 and bf16, holds the other's values.
-  return is_floating(a) ? DType::f32 : DType::i16;
+  if (detail::holds(a, b)) return a;
+  if (detail::holds(b, a)) return b;
+  std::optional<DType> smallest;
+  for (const DType both : detail::all_dtypes) {
+    if (kind_of(both) != kind_of(a) || !detail::holds(both, a) || !detail::holds(both, b)) continue;
+    if (!smallest || itemsize(both) < itemsize(*smallest)) smallest = both;
+  }
+  if (!smallest)
+    fail("cannot combine {} and {}: no integer dtype holds the values of both; convert one with astype", a, b);
+  return *smallest;
 }
 
 std::ostream& operator<<(std::ostream& out, DType dtype) { return out << format_as(dtype); }

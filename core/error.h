@@ -3,6 +3,8 @@
 
 #include <stdexcept>
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 /// The base of every failure. The message says what was asked, what was wrong and, where it can, what to do.
@@ -11,10 +13,13 @@ class Error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// A tensor did not fit in memory, or under the limit of memory::set_limit. The engine goes on working.
+/// A tensor did not fit in memory, or under the limit of memory::set_limit. The program may catch this and go on using
+/// Reel.
 class OutOfMemory : public Error {
  public:
   using Error::Error;
 };
 
 }  // namespace reel
+
+#pragma GCC visibility pop

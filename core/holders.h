@@ -1,4 +1,4 @@
-// How a graph notices that the program may have put something else in the place of a tensor or a Variable that it uses.
+// How a traced function notices that the program may have replaced a tensor or a Variable that the graph captured.
 #pragma once
 
 #include <cstdint>
@@ -7,22 +7,25 @@
 
 namespace reel {
 
-/// The handles that refer to one tensor or Variable, at one moment.
+/// A snapshot of the handles that refer to one tensor or Variable: how many there are, and how many have left so far.
+/// A handle leaves when it is assigned to or moved from.
 class Holders {
  public:
-  /// From its first use here, a tensor counts the handles that leave it. A Variable always does.
+  /// A tensor starts to count the handles that leave it at its first snapshot. A Variable always counts them.
   explicit Holders(const Tensor& tensor);
   explicit Holders(const Variable& variable);
 
-  /// Whether a handle has been assigned to, moved from or destroyed since `earlier`. A new copy hides a destroyed one.
+  /// Whether a handle has been assigned to, moved from or destroyed since `earlier`. A destroyed handle goes unnoticed
+  /// if a new copy has been made too.
   bool lost_one_since(const Holders& earlier) const {
     return departures_ != earlier.departures_ || count_ < earlier.count_;
   }
 
-  /// A module or an optimizer has been assigned to. It may hold its Variables by pointer, so this counts for them all.
+  /// Called when a module or an optimizer is assigned to. It may hold its Variables through a pointer, so this counts
+  /// as a departure from every Variable.
   static void note_departure_of_any();
 
-  /// While it lives, what this thread assigns and moves is the engine's own business, and is not counted.
+  /// A scope for the engine's own work, in which this thread's assignments and moves are not counted.
   class Uncounted {
    public:
     Uncounted();

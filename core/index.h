@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <optional>
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 /// Python's `start:stop:step`. A negative bound counts from the end, and `{}` leaves a bound out:
@@ -18,10 +20,14 @@ struct Slice {
   int64_t step = 1;
 };
 
-/// NumPy's `None`, which inserts an axis of size 1; and its `...`, which stands for all axes that no other index takes.
+/// NumPy's `None`, which inserts an axis of size 1.
 struct NewAxis {};
-struct Ellipsis {};
 inline constexpr NewAxis newaxis;
+
+/// NumPy's `...`, which stands for all axes that no other index takes.
+struct Ellipsis {};
 inline constexpr Ellipsis ellipsis;
 
 }  // namespace reel
+
+#pragma GCC visibility pop

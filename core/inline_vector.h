@@ -11,6 +11,8 @@
 #include <type_traits>
 #include <utility>
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 /// The part of std::vector's interface that Reel uses. It goes to the heap beyond `N` elements.
@@ -153,3 +155,5 @@ class InlineVector {
 };
 
 }  // namespace reel
+
+#pragma GCC visibility pop

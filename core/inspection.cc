@@ -4,7 +4,7 @@
 #include <mutex>
 #include <set>
 
-#include "reel/core/plan_cache.h"
+#include "reel/core/plan.h"
 
 namespace reel::inspection {
 namespace {

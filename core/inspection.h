@@ -1,5 +1,5 @@
-// Where the debugging tools take part. They lie beneath every Interceptor, so they see what really runs, on all
-// threads. While none is on, an op pays one load for them, and a compiled kernel nothing.
+// The hooks for the debugging tools. They lie beneath every Interceptor, so they see what really runs, on all threads.
+// While no tool is on, they cost an eager op one load, and a compiled kernel nothing.
 #pragma once
 
 #include <atomic>
@@ -12,16 +12,17 @@
 
 namespace reel::inspection {
 
-/// Where an op comes from. Equal ones are one object, which is never destroyed.
+/// Where in the user's code an op comes from. Equal origins share one object, which is never destroyed.
 struct Origin {
-  std::vector<uintptr_t> stack;        ///< Of the forward op's call.
-  const Op* differentiated = nullptr;  ///< That forward op, if this one is part of its gradient.
+  std::vector<uintptr_t> stack;        ///< The call stack of the forward op.
+  const Op* differentiated = nullptr;  ///< The forward op, if this op is part of its gradient.
   bool unchecked = false;
 
   friend auto operator<=>(const Origin&, const Origin&) = default;
 };
 
-/// Looks at the results of every op. For it, graphs and control flow run op by op, and no op overwrites its input.
+/// Looks at the results of every op. While a checker is on, graphs and control flow run op by op, and no op
+/// overwrites its input.
 struct OpChecker {
   std::vector<uintptr_t> (*capture_stack)();
 
@@ -29,10 +30,10 @@ struct OpChecker {
   void (*check)(const Call& call, const Tensors& results);
 };
 
-/// Changes a kernel that has just been prepared. For it, a GPU runs a graph's kernels one by one.
+/// Changes a kernel that has just been prepared. While a wrapper is on, a GPU runs a graph's kernels one by one.
 using KernelWrapper = std::function<void(Kernel& kernel, const KernelRequest& request)>;
 
-/// Each is on until the last copy of its result is destroyed. All checkers that are on at once must be the same.
+/// The tool stays on until the last copy of the result is destroyed. All checkers that are on at once must be the same.
 std::shared_ptr<const void> switch_on(const OpChecker& checker);
 std::shared_ptr<const void> switch_on(KernelWrapper wrapper);
 
@@ -42,20 +43,22 @@ void start_from_environment();
 /// False only if no tool is on.
 inline constinit std::atomic<bool> may_be_on = true;
 
-/// The checker, or null; and whether there is a wrapper.
+/// The checker that is on, or null.
 const OpChecker* op_checker();
+
+/// Whether any wrapper is on.
 bool wraps_kernels();
 
 /// Applies the wrappers to a kernel for these tensors.
 void wrap(Kernel& kernel, const KernelRequest& request);
 
-/// That of an op that is called now on this thread. Null without a checker.
+/// The origin of an op that this thread calls now. Null if no checker is on.
 const Origin* current_origin();
 
-/// That of the ops in the derivative rule of `op`, which came from `forward`.
+/// The origin of the ops in the derivative rule of `op`, whose own origin was `forward`.
 const Origin* gradient_origin(const Origin& forward, const Op& op);
 
-/// While it lives, this thread's ops come from `origin`, unless that is null.
+/// A scope in which this thread's ops have `origin`. A null origin changes nothing.
 class OriginScope {
  public:
   explicit OriginScope(const Origin* origin);
@@ -67,8 +70,8 @@ class OriginScope {
   const Origin* outer_;
 };
 
-/// While it lives, this thread's ops are not checked; nor later, in a graph or a gradient. It is for values that are
-/// meant to be NaN or infinite, or that are discarded where they are.
+/// A scope whose ops are never checked, even when a graph replays them or a tape differentiates them. Use it for values
+/// that are meant to be NaN or infinite, and for values whose NaN or infinite elements are discarded.
 class Unchecked {
  public:
   Unchecked();

@@ -64,7 +64,7 @@ void Interceptor::detach() {
   standing_.store(Standing::detached, std::memory_order_release);
 }
 
-// Of this function and remove_innermost(), the one that comes second deletes.
+// This function races with remove_innermost(). Whichever comes second deletes the interceptor.
 void Interceptor::dispose(Interceptor* interceptor) {
   interceptor->detach();
   if (interceptor->standing_.exchange(Standing::abandoned) == Standing::detached) delete interceptor;

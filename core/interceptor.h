@@ -1,4 +1,4 @@
-// Interceptors: the way that every feature that is not a kernel, such as the gradient tape, takes part in ops.
+// Interceptor: how the gradient tape, forward mode, vmap and the tracer take part in ops.
 #pragma once
 
 #include <atomic>
@@ -12,9 +12,9 @@ namespace reel {
 class Mode;
 class Variable;
 
-/// Sees every op and every use of a Variable on its thread, from attach() until detach() or its destruction, which
-/// must be on the same thread or through dispose(). While one of its methods runs, it and the interceptors attached
-/// after it are switched off, so the method passes the work on simply by doing it again.
+/// Sees every op and every use of a Variable on its thread, from attach() until detach() or its destruction. Destroy
+/// it on the same thread, or else through dispose(). While one of its methods runs, the interceptor and all that were
+/// attached after it are switched off. So a method passes an op on to the next interceptor by dispatching it again.
 class Interceptor {
  public:
   Interceptor();
@@ -28,27 +28,32 @@ class Interceptor {
   virtual Tensor read(const Variable& variable);
   virtual void write(const Variable& variable, const Tensor& value);
 
-  /// A Variable has just been constructed; and a Mode is read or written.
+  /// Called when a Variable has been constructed.
   virtual void create(const Variable& variable, const Tensor& initial);
+
+  /// Called when a Mode is read or written.
   virtual int64_t read_mode(const Mode& mode);
   virtual void write_mode(const Mode& mode, int64_t value);
 
-  /// Becomes the innermost interceptor of this thread; and leaves, from any place in the chain.
+  /// Makes this the innermost interceptor of the calling thread.
   void attach();
+
+  /// Removes this interceptor from the chain, wherever it stands in it.
   void detach();
 
-  /// Deletes an interceptor that `new` made, from any thread. One that is attached to another thread sees no further
-  /// op, and is deleted there.
+  /// Deletes an interceptor that `new` made, from any thread. If it is attached to another thread, it sees no further
+  /// op, and that thread deletes it.
   static void dispose(Interceptor* interceptor);
 
   static bool any_active();
 
-  /// False for one that keeps ops to itself, as a tracer and vmap do; and whether such a one is attached inside this
-  /// one.
+  /// False for an interceptor that keeps ops to itself, as the tracer and vmap do.
   virtual bool passes_ops_on() const { return true; }
+
+  /// Whether an interceptor that keeps ops to itself is attached inside this one.
   bool is_cut_off() const;
 
-  /// Whether such a one is active, so that tensors may be placeholders.
+  /// Whether any active interceptor keeps ops to itself, so that tensors may be placeholders.
   static bool any_keeps_ops();
 
   /// The innermost interceptor's turn: for this object's lifetime, ops go to the ones outside it.
@@ -86,11 +91,11 @@ class Interceptor {
   static void announce_end(const Variable& variable);
 
  protected:
-  /// What the two functions above call. These pass nothing on.
+  /// Called by announce_constant and announce_end, which visit every interceptor themselves.
   virtual void see_constant(const Tensor& /*result*/) {}
   virtual void forget(const Variable& /*variable*/) {}
 
-  /// Attaches a number to a result that has not yet been returned; and finds it again, with no table to search.
+  /// Stores a number on a result that has not yet been returned, so that find_mark needs no table to look it up.
   void set_mark(const Tensor& result, int64_t value) const { result.node().marks.push_back({id_, value}); }
   std::optional<int64_t> find_mark(const Tensor& tensor) const {
     for (const detail::Mark& mark : tensor.node().marks) {

@@ -1,5 +1,5 @@
-// Each tensor knows one trainable Variable that it was computed from while no tape looked on. So a tape can tell a
-// forward pass that it has missed from a constant.
+// A tensor that was computed while no tape was recording remembers one trainable Variable that went into it. This is
+// its lineage. A tape uses it to tell a constant from a forward pass that ran before the tape started.
 #pragma once
 
 #include <cstdint>
@@ -8,14 +8,14 @@
 
 namespace reel {
 
-/// The number of that Variable, which no other ever has; or 0.
+/// The unique number of that Variable, or 0 if there is none.
 inline uint64_t lineage_of(const Tensor& tensor) { return tensor.node().lineage; }
 uint64_t lineage_of(const Variable& variable);
 
-/// `result` is new, and has not yet been returned.
+/// `result` must be a new tensor that has not yet been returned.
 inline void set_lineage(const Tensor& result, uint64_t lineage) { result.node().lineage = lineage; }
 
-/// Gives the results the lineage of the last input that has one, and a derivative.
+/// Gives the results the lineage of the last differentiable input that has a lineage.
 inline void pass_lineage_on(const Call& call, const Tensors& results) {
   for (size_t i = call.inputs.size(); i-- > 0;) {
     if (lineage_of(call[i]) == 0 || !call.op.has_derivative(i)) continue;

@@ -15,14 +15,14 @@ enum class Level : uint8_t { trace = 0, debug = 1, warn = 3, off = 6 };
 bool enabled(Level level);
 inline bool debug_enabled() { return enabled(Level::debug); }
 
-/// Each writes one line.
+/// Each of these writes one line.
 void write(Level level, std::string_view message);
 inline void debug(std::string_view message) { write(Level::debug, message); }
 inline void warn(std::string_view message) { write(Level::warn, message); }
 
 void set_level(Level level);
 
-/// An empty one stands for standard error.
+/// An empty `sink` stands for standard error.
 void set_sink(std::function<void(Level, std::string_view)> sink);
 
 }  // namespace reel::logging

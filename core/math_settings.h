@@ -1,6 +1,8 @@
-// The two switches that trade a GPU's speed against its results. They hold for all threads, and for graphs that have
+// The two switches that trade a GPU's speed against its results. They apply to all threads, and to graphs that have
 // already been traced. The CPU ignores them.
 #pragma once
+
+#pragma GCC visibility push(default)
 
 namespace reel {
 
@@ -13,3 +15,5 @@ bool is_deterministic();
 void set_deterministic(bool on);
 
 }  // namespace reel
+
+#pragma GCC visibility pop

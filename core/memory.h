@@ -1,12 +1,14 @@
 // Statistics and limits of the caching allocator that each device has.
 //
-// A tensor of at most 128 bytes on the CPU lives inside its own header. It is neither counted nor limited here.
+// A tensor of at most 128 bytes on the CPU takes no buffer from the allocator, so it is neither counted nor limited.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 
 #include "reel/core/default_device.h"
+
+#pragma GCC visibility push(default)
 
 namespace reel::memory {
 
@@ -35,3 +37,5 @@ size_t set_cache_limit(size_t bytes, Device device = default_device());
 void release_cache(Device device = default_device());
 
 }  // namespace reel::memory
+
+#pragma GCC visibility pop

@@ -4,7 +4,8 @@
 
 namespace reel {
 
-// A link in the chain of one thread, which alone changes the chain. A scope that ends elsewhere only closes its record.
+// A link in a thread's chain of scopes. Only that thread changes the chain. If a scope ends on another thread, it just
+// marks its record as closed.
 struct detail::ScopeRecord {
   const void* mode;
   int64_t value;
@@ -19,7 +20,7 @@ using detail::ScopeRecord;
 
 constinit thread_local ScopeRecord* last_record = nullptr;
 
-// From any place in the chain, since a scope may end out of turn.
+// Searches the whole chain, since scopes may end in any order.
 void drop_closed_records() {
   for (ScopeRecord** link = &last_record; *link;) {
     if ((*link)->is_open) {

@@ -7,6 +7,8 @@
 #include <string>
 #include <utility>
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 namespace detail {
@@ -19,7 +21,7 @@ class Mode {
  public:
   Mode(std::string name, int64_t initial) : state_(std::make_shared<State>(std::move(name), initial)) {}
 
-  // No move, so that a handle is never empty.
+  // There is no move constructor, so that a handle is never empty.
   Mode(const Mode&) = default;
   Mode& operator=(const Mode&) = default;
   ~Mode() = default;
@@ -27,7 +29,7 @@ class Mode {
   int64_t get() const;
   void set(int64_t value) const;
 
-  /// While it lives, get() gives `value` on the thread that constructed it, whatever is set.
+  /// While a Scope lives, get() returns its `value` on the thread that made it, whatever set() has stored.
   class Scope {
    public:
     Scope(const Mode& mode, int64_t value);
@@ -42,12 +44,13 @@ class Mode {
     detail::ScopeRecord* record_;
   };
 
-  /// For the engine: the open_count() at which this thread opened the scope that decides the value, or 0 if none does.
+  /// For the engine: the depth of this thread's innermost Scope for the mode, as open_count() counts, or 0 if it has
+  /// none.
   int scope_depth() const;
 
   const std::string& name() const { return state_->name; }
 
-  /// The same for two handles exactly when they refer to the same number.
+  /// Two handles have the same id exactly when they refer to the same number.
   const void* id() const { return state_.get(); }
 
  private:
@@ -60,3 +63,5 @@ class Mode {
 };
 
 }  // namespace reel
+
+#pragma GCC visibility pop

@@ -1,4 +1,4 @@
-// The record that says, once and for every device, what a primitive op is.
+// Op: the record that defines a primitive op, once and for every device.
 #pragma once
 
 #include <array>
@@ -22,7 +22,7 @@ struct Op;
 
 using Specs = InlineVector<TensorSpec, 3>;
 
-/// A set of an op's inputs or outputs, one bit each. The last bit stands for all from the 32nd on.
+/// A set of an op's inputs or outputs, one bit each. The last bit stands for every position from 31 on.
 struct Positions {
   uint32_t bits = 0;
 
@@ -36,14 +36,23 @@ struct Positions {
   constexpr Positions without(Positions other) const { return {bits & ~other.bits}; }
 };
 
-/// What a derivative rule reads, and so what a tape has to keep alive.
+/// How many inputs an op takes: `2`, `{2, 3}` or `Arity::at_least(1)`.
+struct Arity {
+  constexpr Arity(size_t exactly = 0) : least(exactly), most(exactly) {}
+  constexpr Arity(size_t from, size_t to) : least(from), most(to) {}
+  static constexpr Arity at_least(size_t count) { return {count, SIZE_MAX}; }
+
+  size_t least, most;
+};
+
+/// Which tensors of a call its derivative rule reads. A tape keeps only these alive.
 struct Keep {
   Positions inputs = {};
   bool outputs = false;
   bool auxiliary_outputs = false;
-  /// The op is linear in each input, so the rule for an input reads only the others.
+  /// The op is linear in each input, so the rule for an input reads only the other inputs.
   bool multilinear = false;
-  /// The rule reads the specs of all inputs, also of those that it neither keeps nor differentiates.
+  /// The rule reads the specs of all inputs, even of inputs that it neither keeps nor differentiates.
   bool specs = false;
 };
 
@@ -55,23 +64,25 @@ inline constexpr Keep other_inputs{.inputs = Positions::all(), .multilinear = tr
 constexpr Keep input(size_t i) { return {.inputs = Positions::only(i)}; }
 }  // namespace keep
 
-/// What a vector-Jacobian rule knows of the call that it differentiates.
+/// The argument of a reverse-mode rule (a vector-Jacobian product): the call that it differentiates.
 class Vjp {
  public:
-  /// The gradient of an output. Of an op with several outputs, some may be undefined, which means zero.
+  /// The gradient of an output. If the op has several outputs, a gradient may be undefined, which means zero.
   virtual const Tensor& grad(size_t output) const = 0;
   const Tensor& grad() const { return grad(0); }
 
-  /// The same as grad(), but given away if no later rule reads it, so that its buffer can be reused.
+  /// Like grad(), but moves the gradient out if no later rule reads it, so that its buffer can be reused.
   virtual Tensor take_grad() = 0;
 
-  /// An input or an output that the op's `keep` names.
+  /// An input or an output. The op's `keep` must name it.
   virtual const Tensor& input(size_t i) const = 0;
   virtual const Tensor& output(size_t i) const = 0;
   const Tensor& output() const { return output(0); }
 
-  /// Whether the gradient of an input is asked for; and the spec of an input for which it is, or that `keep` names.
+  /// Whether the caller asks for the gradient of an input.
   virtual bool wants(size_t i) const = 0;
+
+  /// The spec of an input that is wanted, or that the op's `keep` names.
   virtual const TensorSpec& spec(size_t i) const = 0;
 
   virtual const Op& op() const = 0;
@@ -90,66 +101,75 @@ struct View {
 };
 
 struct Op {
+  // Released graph files depend on the first three members of every primitive. Do not change them.
   std::string_view name;
+  Arity arity = {};
+  AttrLayout attributes = {};
 
-  /// The shape and dtype rule: checks the call, and gives the row-major specs of its outputs.
+  /// Throws unless the call meets the conditions that the op's public function guarantees, and that `infer` and the
+  /// kernels take for granted. It runs on the nodes of graph files, which no public function has made. The number of
+  /// inputs has already been checked.
+  void (*check)(const Call& call) = nullptr;
+
+  /// The shape and dtype rule. It throws the errors that users see, and returns the row-major specs of the outputs.
   Specs (*infer)(const Call& call) = nullptr;
 
-  /// Set if the output shares its input's memory. Gives nothing where it cannot; `decompose` then runs.
+  /// Set if the output shares its input's memory. If it returns nothing for a call, `decompose` runs instead.
   std::optional<View> (*view)(const Call& call, const Shape& output_shape) = nullptr;
 
   /// Each output element depends only on the input elements at its position, so an output may overwrite an input.
   bool elementwise = false;
 
-  /// The output is the first input with some elements changed, and the kernel is right if it lies over that input.
+  /// The output is the first input with some elements changed, and the kernel may run in place on that input.
   bool updates_first_input = false;
 
-  /// Its kernel throws for some values, such as an index out of range. An elementwise op's does so only for integers.
+  /// The kernel throws for some values, such as an index out of range. For an elementwise op, only integers throw.
   bool checks_values = false;
 
-  /// How many of the last outputs, such as a norm's statistics, carry no gradient.
+  /// How many of the last outputs carry no gradient, as a norm's statistics do not.
   size_t auxiliary_outputs = 0;
 
   Keep keep = {};
 
-  /// The gradient for each input, written in public ops. It may have the output's broadcast shape, and is then
-  /// summed down. An input with no rule has no gradient.
+  /// The reverse-mode rule for each input, written in public ops. A rule may return the output's broadcast shape, and
+  /// autograd then sums it down to the input's. An input with no rule has no gradient.
   std::array<Tensor (*)(Vjp& v), 3> vjp = {};
 
-  /// Instead of `vjp`: the gradients of all inputs at once.
+  /// Instead of `vjp`: one rule that returns the gradients of all inputs.
   Tensors (*joint_vjp)(Vjp& v) = nullptr;
 
-  /// The same results from simpler ops. It runs where a device has no kernel, and it supplies the derivatives of an
-  /// op that has no rule.
+  /// Computes the same results from simpler ops. It runs where a device has no kernel, and it supplies the derivatives
+  /// of an op that has no rule.
   Tensors (*decompose)(const Call& call) = nullptr;
 
-  /// The tangent of each output; an undefined one means zero. An elementwise op needs no such rule, since `vjp` is one.
-  /// Any other op without it is differentiated through `decompose`, or else by transposing its reverse rule.
+  /// The forward-mode rule, which returns the tangent of each output. An undefined tangent means zero. An elementwise
+  /// op needs no such rule, since `vjp` serves both modes. Any other op without one is differentiated through
+  /// `decompose`, or else by transposing its reverse rule.
   Tensors (*jvp)(const Jvp& j) = nullptr;
 
-  /// The results for a batch of examples. An elementwise op needs no such rule. Any other op without it, or whose rule
-  /// gives nothing, is batched through `decompose`, or else runs once for each example.
+  /// The rule for vmap, which returns the results for a batch of examples. An elementwise op needs no such rule. If any
+  /// other op has none, or its rule returns nothing, vmap batches `decompose`, or else runs the op once per example.
   Tensors (*batch)(const Batch& b) = nullptr;
 
-  /// For an op that brings its kernels with it, as a user's own does.
+  /// Set if the op supplies its own kernels instead of asking the back end, as a CustomOp does.
   Kernel (*prepare)(Backend& backend, KernelRequest& request) = nullptr;
 
-  /// Whether the derivatives are those of `decompose`.
+  /// Whether the op's derivatives come from `decompose`.
   bool differentiates_by_decomposition() const { return decompose && !joint_vjp && !vjp[0]; }
 
-  /// Whether the outputs have derivatives for an input.
+  /// Whether the outputs have derivatives with respect to an input.
   bool has_derivative(size_t input) const {
     return joint_vjp || differentiates_by_decomposition() || (input < vjp.size() && vjp[input]);
   }
 };
 
-/// One application of an op. It borrows everything that it refers to.
+/// One application of an op. It owns nothing that it refers to.
 struct Call {
   const Op& op;
   std::span<const Tensor* const> inputs;
   const Attrs& attrs;
 
-  /// The inputs that the caller has no further use for. An output may take over the buffer of one.
+  /// The inputs that the caller no longer needs. An output may reuse the buffer of such an input.
   Positions donated = {};
 
   const Tensor& operator[](size_t i) const { return *inputs[i]; }
@@ -158,6 +178,35 @@ struct Call {
   TensorSpec result(Shape shape, DType dtype) const {
     return TensorSpec::row_major(op.name, std::move(shape), dtype, (*this)[0].device());
   }
+};
+
+/// The argument of a forward-mode rule: a call that has run, and the tangents of its inputs. At least one tangent is
+/// defined.
+struct Jvp {
+  const Call& call;
+  const Tensors& outputs;
+  const Tensors& tangents;
+
+  const Tensor& input(size_t i) const { return call[i]; }
+  const Tensor& output(size_t i = 0) const { return outputs[i]; }
+
+  /// An input's tangent. It is undefined if it is zero.
+  const Tensor& tangent(size_t i = 0) const { return tangents[i]; }
+  bool has(size_t i) const { return tangents[i].defined(); }
+};
+
+/// The argument of a rule for vmap: a call that is to be made for each of `size` examples. An input that differs
+/// between the examples has an extra first axis. So has the rule's result, unless it is the same for all examples.
+struct Batch {
+  const Call& call;      ///< The call for one example. Only the specs of its inputs may be used.
+  const Specs& outputs;  ///< The specs of one example's outputs.
+  const Tensors& inputs;
+  int64_t size;
+
+  const Tensor& operator[](size_t i) const { return inputs[i]; }
+
+  /// Whether an input has the axis of examples.
+  bool has(size_t i) const { return inputs[i].ndim() > call[i].ndim(); }
 };
 
 }  // namespace reel

@@ -18,8 +18,8 @@ struct Stage {
 
 bool interchangeable(const TensorSpec& a, const TensorSpec& b) { return a.dtype == b.dtype && a.same_layout(b); }
 
-// Wraps a kernel with the copies that lead from the call's inputs to what it asked for, and from what it writes to
-// `outputs`.
+// Wraps a kernel in copies. Those before it convert the inputs to the specs that it asked for. Those after it convert
+// its results to `outputs`.
 Kernel with_staging(Kernel kernel, Backend& backend, const Call& call, const KernelRequest& request,
                     const Specs& outputs) {
   std::vector<Stage> before;

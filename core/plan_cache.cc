@@ -1,10 +1,12 @@
-#include "reel/core/plan_cache.h"
+// Each thread's cache of plans. It evicts the least recently used ones when it outgrows a limit on its memory.
 
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <memory>
 #include <vector>
+
+#include "reel/core/plan.h"
 
 namespace reel {
 namespace {

@@ -29,16 +29,13 @@ double parse(const std::string& text) {
 // The numbers that a floating-point dtype can hold. All of them are doubles.
 struct FloatType {
   int significant_bits;
-  int min_exponent;        // Of the smallest normal number, as frexp counts.
+  int min_exponent;        // The exponent that frexp gives for the smallest normal number.
   double scientific_from;  // Written out, a number this large would show digits that mean nothing.
 
   static FloatType of(DType dtype) {
-    switch (dtype) {
-      case DType::f16: return {11, -13, 1e3};
-      case DType::bf16: return {8, -125, 1e3};  // NumPy has no bf16, so it switches where f16 does.
-      case DType::f32: return {24, -125, 1e6};
-      default: return {53, -1021, 1e16};
-    }
+    const detail::DTypeInfo& type = detail::info(dtype);
+    // The limits are NumPy's. It has no bf16, which gets the limit of f16.
+    return {type.digits, 3 - type.max_exponent, type.size <= 2 ? 1e3 : type.size == 4 ? 1e6 : 1e16};
   }
 
   double round(double x) const {
@@ -148,6 +145,8 @@ std::vector<std::string> format_elements(const Tensor& tensor) {
   std::vector<std::string> words;
   if (is_floating(tensor.dtype())) {
     words = format_floats(tensor.to_vector<double>(), FloatType::of(tensor.dtype()));
+  } else if (is_unsigned_integer(tensor.dtype())) {
+    for (const uint64_t x : tensor.to_vector<uint64_t>()) words.push_back(std::to_string(x));
   } else {
     for (const int64_t x : tensor.to_vector<int64_t>()) {
       words.push_back(is_integer(tensor.dtype()) ? std::to_string(x) : x != 0 ? " True" : "False");
@@ -227,7 +226,7 @@ std::string format_as(const Tensor& tensor) {
   if (tensor.size() == 0) return "[]";
   if (tensor.ndim() == 0) {
     if (is_floating(tensor.dtype())) return format_lone_float(tensor.item<double>(), FloatType::of(tensor.dtype()));
-    if (is_integer(tensor.dtype())) return std::to_string(tensor.item<int64_t>());
+    if (is_integer(tensor.dtype())) return format_elements(tensor)[0];
     return tensor.item<bool>() ? "True" : "False";
   }
   const std::vector<std::string> words = format_elements(printed_elements(tensor));

@@ -8,6 +8,8 @@
 
 #include "reel/core/inline_vector.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 /// The most axes that a tensor can have.
@@ -38,8 +40,10 @@ class Shape : public InlineVector<int64_t, 6> {
 /// For each axis, how many elements apart its neighbours lie in memory.
 using Strides = Shape;
 
-/// "[2, 3]". fmt prints it so too, as a range, with <fmt/ranges.h>.
+/// The shape as text, such as "[2, 3]". With <fmt/ranges.h>, fmt prints a shape the same way.
 std::string to_string(const Shape& shape);
 std::ostream& operator<<(std::ostream& out, const Shape& shape);
 
 }  // namespace reel
+
+#pragma GCC visibility pop

@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <utility>
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 /// A buffer that goes back to its owner when it is destroyed.
@@ -40,3 +42,5 @@ class Storage {
 };
 
 }  // namespace reel
+
+#pragma GCC visibility pop

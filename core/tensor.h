@@ -13,17 +13,21 @@
 #include <vector>
 
 #include "reel/core/index.h"
+#include "reel/core/mistakes.h"
 #include "reel/core/tensor_node.h"
+
+#pragma GCC visibility push(default)
 
 namespace reel {
 
 struct Index;
 class Variable;
 
-/// A value that never changes. Copies are cheap and share their elements, and any number of threads may read one.
-class Tensor {
+/// An array whose values never change. Copies are cheap, since they share their elements. Any number of threads may
+/// read a tensor at once.
+class Tensor : public detail::PyTorchMethods {
  public:
-  /// An undefined tensor, as a moved-from one is too. Any use but assignment and defined() throws.
+  /// An undefined tensor. A moved-from tensor is undefined too. Every use except assignment and defined() throws.
   Tensor() = default;
   Tensor(const Tensor& other) noexcept : node_(other.node_) {
     if (node_) node_->retain();
@@ -31,12 +35,15 @@ class Tensor {
   Tensor(Tensor&& other) noexcept : node_(std::exchange(other.node_, nullptr)) {
     if (node_) node_->note_departure();
   }
-  // Only a named tensor can be assigned to, so `a[0] = b`, which could not change `a`, does not compile.
   Tensor& operator=(Tensor other) & noexcept {
     if (node_) node_->note_departure();
     std::swap(node_, other.node_);
     return *this;
   }
+  REEL_MISTAKE(
+      "a tensor cannot be changed: write `x = at(x, index).set(value)`, or for a Variable "
+      "`at(w, index).assign(value)`")
+  void operator=(detail::Anything value) &&;
   ~Tensor() {
     if (node_) node_->release();
   }
@@ -51,8 +58,9 @@ class Tensor {
 
   /// The number of elements.
   int64_t size() const { return spec().size(); }
+  REEL_MISTAKE("size() counts all elements: for one axis, write `x.shape()[axis]`") int64_t size(int64_t axis) const;
 
-  /// The only element, converted to `T`.
+  /// The value of a tensor that has one element, converted to `T`.
   template <class T>
   T item() const {
     require_one_element();
@@ -60,6 +68,7 @@ class Tensor {
     copy_to_host(&value, dtype_of<T>());
     return value;
   }
+  REEL_MISTAKE("name the C++ type: write `x.item<float>()`") double item() const;
 
   /// The elements in row-major order, converted to `T`.
   template <class T>
@@ -75,16 +84,18 @@ class Tensor {
     }
   }
 
-  /// Whether the only element is not zero.
+  /// Whether a tensor that has one element is not zero.
   explicit operator bool() const { return item<bool>(); }
 
-  // The conversions and the indexing are ops, and are defined with the other ops.
+  // Conversion and indexing are ops, so they are defined in ops/.
 
-  /// The tensor on `device`: itself if it is there, and otherwise a copy, through which gradients flow back.
+  /// The tensor on `device`. If it is elsewhere, the result is a copy, and gradients flow back through the copy.
   Tensor to(Device device) const;
+  REEL_MISTAKE("to() moves between devices: to convert the dtype, write `x.astype(dtype)`")
+  Tensor to(DType dtype) const;
 
-  /// The elements converted to `dtype`. To an integer dtype, a float is cut towards zero and saturates, NaN gives 0,
-  /// and an integer wraps.
+  /// The elements converted to `dtype`. If `dtype` is an integer dtype, floats are truncated towards zero and
+  /// saturate, NaN becomes 0, and integers wrap around.
   Tensor astype(DType dtype) const;
 
   /// NumPy's indexing: `a[0]`, `a[Slice(1, 3)]`, `a[{ellipsis, newaxis, -1}]`, `a[rows]`, `a[a > 0]`. Without a tensor
@@ -93,8 +104,10 @@ class Tensor {
   Tensor operator[](std::initializer_list<Index> indices) const;
   Tensor operator[](std::span<const Index> indices) const;
 
-  /// For the engine: takes over one reference to `node`; and the node behind this tensor.
+  /// For the engine: takes over one reference to `node`.
   explicit Tensor(detail::TensorNode& node) : node_(&node) {}
+
+  /// For the engine: the node that this tensor points to.
   detail::TensorNode& node() const {
     if (!node_) [[unlikely]] {
       throw_undefined();
@@ -111,8 +124,8 @@ class Tensor {
   detail::TensorNode* node_ = nullptr;
 };
 
-/// One of the items between a tensor's square brackets. A position removes its axis, and a Slice keeps it. A tensor
-/// holds positions, or is a mask.
+/// One of the items between a tensor's square brackets. An integer removes its axis, and a Slice keeps it. A tensor
+/// of integers holds positions, and a tensor of bools is a mask.
 struct Index {
   Index(std::integral auto position) : value(static_cast<int64_t>(position)) {}
   Index(Slice slice) : value(slice) {}
@@ -128,8 +141,10 @@ struct Index {
 /// The results of one op.
 using Tensors = InlineVector<Tensor, 3>;
 
-/// The elements, laid out as NumPy's `print` does.
+/// The elements as text, in the layout of NumPy's `print`.
 std::string format_as(const Tensor& tensor);
 std::ostream& operator<<(std::ostream& out, const Tensor& tensor);
 
 }  // namespace reel
+
+#pragma GCC visibility pop

@@ -10,7 +10,7 @@ namespace {
 Tensor share_memory(const Tensor& source, const TensorSpec& spec, uint64_t spec_hash, int64_t offset) {
   detail::TensorNode& viewed = source.node();
   auto* node = new detail::TensorNode(spec, spec_hash);
-  node->base = viewed.base ? viewed.base : &viewed;
+  node->base = &viewed.owner();
   node->base->retain();
   node->data = static_cast<std::byte*>(viewed.data) + offset * static_cast<int64_t>(itemsize(spec.dtype));
   return Tensor(*node);
@@ -38,7 +38,7 @@ Tensor borrow_memory(const TensorSpec& spec, const void* data, std::shared_ptr<c
   auto* node = new detail::TensorNode(spec, spec.hash());
   Tensor tensor(*node);
   node->borrowed = true;
-  if (spec.size() > 0) node->data = const_cast<void*>(data);  // An empty one's may be null, as a placeholder's is.
+  if (spec.size() > 0) node->data = const_cast<void*>(data);  // A null address would mean a placeholder.
   node->storage = Storage(node->data, 0, *new Loan(std::move(keeper)));
   return tensor;
 }

@@ -17,7 +17,7 @@ struct FreeBlock {
   FreeBlock* next;
 };
 
-// Plain values, so that they outlive the thread's destructors: a Tensor in static storage dies after those.
+// These have no destructors, because a Tensor in static storage is destroyed after the thread's own objects are.
 constinit thread_local FreeBlock* free_blocks = nullptr;
 constinit thread_local int room = 0;
 

@@ -1,4 +1,4 @@
-// What a Tensor points to. Only the engine touches this; it is in a header so that Tensor's accessors inline.
+// What a Tensor points to. Only the engine uses it. It is in a public header so that Tensor's accessors can be inlined.
 #pragma once
 
 #include <atomic>
@@ -9,6 +9,8 @@
 #include "reel/core/inline_vector.h"
 #include "reel/core/storage.h"
 #include "reel/core/tensor_spec.h"
+
+#pragma GCC visibility push(default)
 
 namespace reel::detail {
 
@@ -24,7 +26,8 @@ struct Companion;
 /// How to compute in f64 a tensor that came from C++ numbers alone.
 struct Recipe;
 
-/// A tensor's header. Its elements are in `payload`, in `storage`, or (for a view) in those of `base`.
+/// A tensor's description and memory. The elements are in `payload` or in `storage`. A view's elements are in the
+/// memory of `base`.
 struct TensorNode {
   static constexpr size_t payload_bytes = 128;
 
@@ -45,7 +48,10 @@ struct TensorNode {
   bool is_unique() const { return references.load(std::memory_order_acquire) == 1; }
   void destroy() noexcept;
 
-  /// A handle that referred to the node is being assigned to, or moved from.
+  /// The node that owns the elements' memory.
+  TensorNode& owner() { return base ? *base : *this; }
+
+  /// Called when a Tensor that points to the node is assigned to or moved from; see core/holders.h.
   void note_departure() noexcept {
     if (departures.load(std::memory_order_relaxed) != 0) [[unlikely]] {
       count_departure();
@@ -60,12 +66,17 @@ struct TensorNode {
   void* data = payload;
   TensorNode* base = nullptr;  // Never itself a view, so destruction does not recurse.
   Storage storage;
-  bool borrowed = false;        // The storage is someone else's memory, which is never written.
-  InlineVector<Mark, 2> marks;  // These four are written only before the tensor is handed to the user.
+  bool borrowed = false;  // The memory belongs to someone else, and Reel never writes to it.
+
+  // The next four members are written only before the tensor is handed to the user.
+  InlineVector<Mark, 2> marks;
   std::shared_ptr<Companion> companions;
   std::shared_ptr<const Recipe> recipe;
   uint64_t lineage = 0;
+
   alignas(64) std::byte payload[payload_bytes];
 };
 
 }  // namespace reel::detail
+
+#pragma GCC visibility pop

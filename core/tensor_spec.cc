@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <ostream>
 
 #include "reel/core/fail.h"
+#include "reel/core/shape.h"
 
 namespace reel {
 
@@ -44,7 +46,7 @@ bool TensorSpec::is_dense() const {
 }
 
 Shape TensorSpec::axis_order() const {
-  // An axis of size 1, or a broadcast one, says nothing about the order, and keeps its row-major place.
+  // An axis of size 1, or a broadcast axis, says nothing about the order, so it keeps its row-major place.
   const auto telling = [&](int64_t axis) { return shape[axis] > 1 && strides[axis] != 0; };
   Shape sorted;
   for (int64_t axis = 0; axis < ndim(); ++axis) {
@@ -83,16 +85,23 @@ bool TensorSpec::same_layout(const TensorSpec& other) const {
 }
 
 uint64_t TensorSpec::hash() const {
-  // Up to three sizes of 16 bits fit in one word, beside the number of axes, the dtype and the device.
-  uint64_t word = static_cast<uint64_t>(device.ordinal() % 16) << 8 | static_cast<uint64_t>(device.kind()) << 7 |
-                  static_cast<uint64_t>(dtype) << 3 | shape.size() % 4 << 1;
-  bool exact = ndim() <= 3 && device.ordinal() < 16;
-  for (int64_t axis = ndim() - 1, stride = 1; exact && axis >= 0; --axis) {
-    exact = shape[axis] < 1 << 16 && strides[axis] == stride;
-    if (exact) stride *= shape[axis];
-    word |= static_cast<uint64_t>(shape[axis]) << 16 * (axis + 1);
+  // Packs the spec into 63 bits. If any part is too large for its bits, the spec is hashed instead.
+  uint64_t word = 0;
+  bool exact = true;
+  const auto pack = [&](auto part, int bits) {
+    exact &= static_cast<uint64_t>(part) >> bits == 0;
+    word = word << bits ^ static_cast<uint64_t>(part);
+  };
+  for (int64_t axis = std::min<int64_t>(ndim(), 3) - 1, stride = 1; exact && axis >= 0; --axis) {
+    pack(shape.data()[axis], 16);
+    exact &= strides.data()[axis] == stride;
+    if (exact) stride *= shape.data()[axis];
   }
-  if (exact) return word | 1;
+  pack(ndim(), 2);
+  pack(dtype, 5);
+  pack(device.kind(), 3);
+  pack(device.ordinal(), 5);
+  if (exact) return word << 1 | 1;
 
   for (const int64_t extent : shape) word = hash_combine(word, static_cast<uint64_t>(extent));
   for (const int64_t stride : strides) word = hash_combine(word, static_cast<uint64_t>(stride));
@@ -100,5 +109,17 @@ uint64_t TensorSpec::hash() const {
 }
 
 std::string format_as(const TensorSpec& spec) { return std::string(format_as(spec.dtype)) + to_string(spec.shape); }
+
+std::ostream& operator<<(std::ostream& out, const TensorSpec& spec) { return out << format_as(spec); }
+
+void Shape::throw_no_axis(int64_t axis) const { fail("shape {} has no axis {}", *this, axis); }
+
+std::string to_string(const Shape& shape) {
+  std::string text;
+  for (const int64_t size : shape) text += (text.empty() ? "" : ", ") + std::to_string(size);
+  return "[" + text + "]";
+}
+
+std::ostream& operator<<(std::ostream& out, const Shape& shape) { return out << to_string(shape); }
 
 }  // namespace reel

@@ -1,13 +1,16 @@
-// Everything about a tensor but its values: what shape rules and the preparation of kernels work on.
+// TensorSpec: a tensor's shape, strides, dtype and device, without its values.
 #pragma once
 
 #include <cstdint>
+#include <iosfwd>
 #include <string>
 #include <string_view>
 
 #include "reel/core/device.h"
 #include "reel/core/dtype.h"
 #include "reel/core/shape.h"
+
+#pragma GCC visibility push(default)
 
 namespace reel {
 
@@ -17,13 +20,15 @@ struct TensorSpec {
   DType dtype = DType::f32;
   Device device = Device::cpu();
 
-  /// A row-major spec. Throws, in the name of `caller`, if a size is negative or the total overflows.
+  /// A row-major spec. Throws if a size is negative or the total overflows. The message starts with `caller`.
   static TensorSpec row_major(std::string_view caller, Shape shape, DType dtype, Device device = Device::cpu());
 
   int64_t ndim() const { return shape.ndim(); }
 
-  /// The number of elements, and the bytes that they fill when stored without gaps.
+  /// The number of elements.
   int64_t size() const;
+
+  /// The bytes that the elements fill when they are stored without gaps.
   size_t bytes() const { return static_cast<size_t>(size()) * itemsize(dtype); }
 
   /// Whether the elements lie in row-major order without gaps.
@@ -32,23 +37,30 @@ struct TensorSpec {
   /// Whether the elements lie without gaps or repeats in some order of the axes.
   bool is_dense() const;
 
-  /// The axes from the one with the longest stride to the one with the shortest.
+  /// The axes, sorted from the longest stride to the shortest.
   Shape axis_order() const;
 
-  /// Sets the strides so that the elements lie without gaps, with the axes nested in `order`, or row-major.
+  /// Sets the strides so that the elements lie without gaps, with the axes nested in `order`, outermost first.
   void lay_out(const Shape& order);
   void lay_out_row_major();
 
   /// Whether both specs put every element in the same place. Strides of axes of size 1 do not matter.
   bool same_layout(const TensorSpec& other) const;
 
-  /// A hash. An odd one is exact: no other spec has it. Specs of small, row-major tensors get odd ones.
+  /// Whether both specs have the same shape, dtype and device. Their strides may differ.
+  bool is_like(const TensorSpec& other) const {
+    return shape == other.shape && dtype == other.dtype && device == other.device;
+  }
+
+  /// A hash of the spec. An odd hash is unique to its spec, so two equal odd hashes need no further comparison. The
+  /// specs of small row-major tensors get odd hashes.
   uint64_t hash() const;
   friend bool operator==(const TensorSpec& a, const TensorSpec& b) = default;
 };
 
 /// "f32[32, 784]", as error messages name a tensor.
 std::string format_as(const TensorSpec& spec);
+std::ostream& operator<<(std::ostream& out, const TensorSpec& spec);
 
 /// For the engine: mixes one more word into a hash.
 constexpr uint64_t hash_combine(uint64_t hash, uint64_t word) {
@@ -57,3 +69,5 @@ constexpr uint64_t hash_combine(uint64_t hash, uint64_t word) {
 }
 
 }  // namespace reel
+
+#pragma GCC visibility pop

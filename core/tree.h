@@ -26,16 +26,18 @@
 #include "reel/core/tensor.h"
 #include "reel/core/variable.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
-/// A function with its trees flattened.
+/// A function whose arguments and results are flat lists of tensors instead of trees.
 using FlatFunction = std::function<std::vector<Tensor>(std::vector<Tensor>)>;
 
 }  // namespace reel
 
 namespace reel::tree {
 
-/// What a tree holds at its ends.
+/// The types at the leaves of a tree.
 template <class T>
 concept Leaf = std::same_as<T, Tensor> || std::same_as<T, Variable>;
 
@@ -138,7 +140,8 @@ std::vector<Tensor> leaves(const T& tree) {
   return tensors;
 }
 
-/// A tree with the structure of `like`, and with `tensors` for its leaves, of which there must be as many.
+/// A tree with the structure of `like`, and with `tensors` as its leaves. Throws unless there is one tensor for each
+/// leaf.
 template <class T>
 auto unflatten(const T& like, std::vector<Tensor> tensors) {
   if (tree::leaf_count(like) != tensors.size())
@@ -159,3 +162,5 @@ auto call_for_tree(F& f, Arguments&... arguments) {
 }
 
 }  // namespace reel::tree
+
+#pragma GCC visibility pop

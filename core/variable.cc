@@ -26,10 +26,10 @@ struct Variable::Slot {
         trainable(wants_training && is_floating(spec.dtype)),
         value(is_placeholder(initial) ? make_placeholder(spec) : storable(initial)) {}
 
-  // Shares the tensor's buffer if that is row-major and Reel's own, and is not a small part of a large one that it
-  // would keep alive.
+  // Shares the tensor's buffer if the buffer is row-major and Reel's own. A small part of a large buffer is copied
+  // instead, so that the Variable does not keep the large buffer alive.
   Tensor storable(const Tensor& tensor) const {
-    const detail::TensorNode& owner = tensor.node().base ? *tensor.node().base : tensor.node();
+    const detail::TensorNode& owner = tensor.node().owner();
     const bool shares = tensor.spec().same_layout(spec) && !owner.borrowed && owner.spec.bytes() <= spec.bytes();
     return shares ? make_view(tensor, spec, 0) : copy_as(tensor, spec);
   }
@@ -38,7 +38,7 @@ struct Variable::Slot {
   const bool trainable;
   const uint64_t lineage = trainable ? ++last_lineage : 0;
   Mode frozen{"frozen", 0};
-  std::atomic<uint64_t> departures = 0;  // Of handles that were assigned another slot.
+  std::atomic<uint64_t> departures = 0;  // Counts the handles that were assigned another slot.
   std::recursive_mutex mutex;
   Tensor value;
 };
@@ -78,7 +78,7 @@ Tensor Variable::value() const {
 }
 
 void Variable::assign(const Tensor& value) const {
-  if (value.shape() != shape() || value.dtype() != dtype() || value.device() != device()) {
+  if (!value.spec().is_like(spec())) {
     fail("assign: cannot assign {} on {} to a Variable of {} on {}: a Variable keeps its shape, dtype and device",
          value.spec(), value.device(), spec(), device());
   }
@@ -101,7 +101,7 @@ void Variable::move_to(Device device) const {
 VariableLock::VariableLock(std::span<const Variable> variables) : variables_(variables) {
   InlineVector<std::recursive_mutex*, 3> mutexes;
   for (const Variable& variable : variables) mutexes.push_back(&variable.slot_->mutex);
-  std::ranges::sort(mutexes);  // All threads lock in one order, so none waits in a circle.
+  std::ranges::sort(mutexes);  // All threads lock in one order, so they cannot deadlock.
   for (std::recursive_mutex* mutex : mutexes) locks_.emplace_back(*mutex);
 }
 
@@ -129,7 +129,7 @@ Tensors update_variables(const Op& op, std::initializer_list<Variable> variables
     return Tensors(results.begin() + variables.size(), results.end());
   };
   const VariableLock lock(variables);
-  if (Interceptor::any_active()) {  // They have to see the reads and the writes.
+  if (Interceptor::any_active()) {  // Interceptors must see the reads and the writes.
     const Tensors values(variables.begin(), variables.end());
     return run([&](size_t i) { return &values[i]; }, {},
                [&](size_t i, const Tensor& value) { variables.begin()[i].assign(value); });

@@ -1,4 +1,4 @@
-// Variable: the one thing in Reel that changes.
+// Variable: a tensor that can be assigned to, such as a model's weight.
 #pragma once
 
 #include <initializer_list>
@@ -10,6 +10,8 @@
 
 #include "reel/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 class Attrs;
@@ -17,23 +19,29 @@ class Operand;
 struct Op;
 
 struct VariableOptions {
-  /// Whether tapes watch it by themselves, and modules count it among their parameters. A Variable that is not
+  /// Whether every tape watches the Variable, and modules count it among their parameters. A Variable that is not
   /// floating-point is never trainable.
   bool trainable = true;
 };
 
 /// A handle to a slot that holds a tensor of a fixed shape and dtype. Copies refer to the same slot, so the methods
 /// that write are const, as with a pointer. Each read and each write is atomic.
-class Variable {
+class Variable : public detail::PyTorchMethods {
  public:
   explicit Variable(const Tensor& initial, VariableOptions options = {});
 
-  // No move, so that a handle is never empty.
+  // There is no move constructor, so that a handle is never empty.
   Variable(const Variable&) = default;
   Variable& operator=(const Variable& other) noexcept;
   ~Variable() = default;
 
-  /// The present value. Later writes do not change the tensor that this returns.
+  REEL_MISTAKE("to change a Variable's value, write `w.assign(value)`") void operator=(const Tensor& value) const;
+  REEL_MISTAKE("write `w.assign_add(change)`") void operator+=(detail::Anything change) const;
+  REEL_MISTAKE("write `w.assign_subtract(change)`") void operator-=(detail::Anything change) const;
+  REEL_MISTAKE("to read, write `w.value()[index]`; to write, `at(w, index).assign(value)`")
+  Tensor operator[](detail::Anything index) const;
+
+  /// The current value. Later writes do not change the tensor that this returns.
   Tensor value() const;
   operator Tensor() const { return value(); }
 
@@ -41,11 +49,12 @@ class Variable {
   void assign(const Tensor& value) const;
 
   /// Adds or subtracts, in place if nothing else holds the buffer. The change broadcasts to the Variable's shape.
-  /// These are ops, and are defined with the other ops.
+  // These are ops, so they are defined in ops/.
   void assign_add(Operand change) const;
   void assign_subtract(Operand change) const;
 
-  /// Moves the value to `device`, for all handles. No other thread may be using the Variable, and no tape recording.
+  /// Moves the value to `device`, for all handles. No other thread may be using the Variable, and no tape may be
+  /// recording.
   void move_to(Device device) const;
 
   const TensorSpec& spec() const;
@@ -56,11 +65,11 @@ class Variable {
   int64_t size() const { return spec().size(); }
   bool trainable() const;
 
-  /// Optimizers neither differentiate nor change a frozen Variable. A traced step follows a change with a new graph.
+  /// Optimizers neither differentiate nor change a frozen Variable. After a change, a traced step is recorded again.
   void freeze(bool frozen = true) const;
   bool is_frozen() const;
 
-  /// The same for two handles exactly when they refer to the same slot.
+  /// Two handles have the same id exactly when they refer to the same slot.
   const void* id() const { return slot_.get(); }
 
   /// For the engine: whether no other handle refers to the slot.
@@ -83,8 +92,10 @@ using NamedVariables = std::vector<std::pair<std::string, Variable>>;
 Tensors update_variables(const Op& op, std::initializer_list<Variable> variables,
                          std::initializer_list<const Tensor*> other_inputs, const Attrs& attrs);
 
-/// The present value, laid out as NumPy's `print` does.
+/// The current value as text, in the layout of NumPy's `print`.
 std::string format_as(const Variable& variable);
 std::ostream& operator<<(std::ostream& out, const Variable& variable);
 
 }  // namespace reel
+
+#pragma GCC visibility pop

@@ -8,17 +8,19 @@
 
 namespace reel {
 
-/// Keeps all other threads from reading and writing some distinct Variables. Its own thread may use them as usual, but
-/// no others, which could deadlock. No interceptor sees what is done through its methods.
+/// Keeps all other threads from reading and writing some distinct Variables. The locking thread may use those Variables
+/// as usual. It must not use any other Variable, which could deadlock. No interceptor sees the lock's methods.
 class VariableLock {
  public:
   explicit VariableLock(std::span<const Variable> variables);
 
-  /// The stored tensor itself, which is row-major; and a new value for it, of the same shape and dtype.
+  /// The stored tensor itself, which is row-major.
   const Tensor& value(size_t i) const;
+
+  /// Stores a new value of the same shape and dtype.
   void replace(size_t i, Tensor value) const;
 
-  /// The value's memory, which may be written: if anything else holds it, the Variable first moves to a copy.
+  /// The value's memory, for writing. If anything else holds that memory, the Variable first gets its own copy.
   void* own_memory(size_t i) const;
 
  private:

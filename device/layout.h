@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "reel/core/op.h"
-#include "reel/ops/attributes.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel {
 

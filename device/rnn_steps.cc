@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "reel/ops/primitives.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel {
 namespace {

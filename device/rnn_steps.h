@@ -2,7 +2,7 @@
 #pragma once
 
 #include "reel/core/backend.h"
-#include "reel/ops/attributes.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel {
 

@@ -12,6 +12,8 @@
 
 #include "reel/core/tree.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::detail {
 
 /// The arguments of a call, without the values of their tensors.
@@ -98,3 +100,5 @@ class CallKey {
 };
 
 }  // namespace reel::detail
+
+#pragma GCC visibility pop

@@ -5,7 +5,7 @@
 
 #include "reel/core/interceptor.h"
 #include "reel/graph/transformed_graphs.h"
-#include "reel/ops/rules.h"
+#include "reel/ops/internal/rules.h"
 
 namespace reel::graph {
 namespace {
@@ -51,6 +51,8 @@ Tensors batch_rule(const Batch& b) {
 
 constinit const Op checkpoint_op{
     .name = "checkpoint",
+    .arity = Arity::at_least(1),
+    .attributes = {.graphs = 1},
     .infer = infer,
     .keep = keep::inputs,
     .joint_vjp = reverse_rule,
@@ -61,6 +63,7 @@ constinit const Op checkpoint_op{
 
 constinit const Op recompute_op{
     .name = "recompute",
+    .arity = 1,
     .infer = [](const Call& call) { return input_specs(call); },
     .view = [](const Call& call, const Shape&) -> std::optional<View> { return View{call[0].strides()}; },
     .vjp = {[](Vjp& v) { return v.take_grad(); }},

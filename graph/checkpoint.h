@@ -7,6 +7,8 @@
 
 #include "reel/autograd/sources.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 namespace detail {
 
@@ -31,3 +33,5 @@ auto checkpoint(F function) {
 }
 
 }  // namespace reel
+
+#pragma GCC visibility pop

@@ -6,8 +6,8 @@
 #include "reel/graph/graph_ops.h"
 #include "reel/graph/transformed_graphs.h"
 #include "reel/ops/comparison.h"
+#include "reel/ops/internal/rules.h"
 #include "reel/ops/reduction.h"
-#include "reel/ops/rules.h"
 #include "reel/ops/view.h"
 
 namespace reel::graph {
@@ -120,6 +120,8 @@ Tensors batch_rule(const Batch& b) {
 
 constinit const Op cond_op{
     .name = "cond",
+    .arity = Arity::at_least(1),
+    .attributes = {.graphs = 2},
     .infer = infer,
     .keep = keep::inputs,
     .joint_vjp = rule,

@@ -14,6 +14,8 @@
 #include "reel/core/tree.h"
 #include "reel/graph/call_key.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 struct ScanOptions {
@@ -109,3 +111,5 @@ auto scan(Body body, const Carry& initial, const Xs& xs, const ScanOptions& opti
 }
 
 }  // namespace reel
+
+#pragma GCC visibility pop

@@ -6,7 +6,7 @@
 #include "reel/core/holders.h"
 #include "reel/core/interceptor.h"
 #include "reel/core/log.h"
-#include "reel/core/plan_cache.h"
+#include "reel/core/plan.h"
 #include "reel/core/tensor_memory.h"
 #include "reel/core/variable_lock.h"
 #include "reel/graph/executor.h"

@@ -11,6 +11,8 @@
 
 #include "reel/core/variable.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 namespace graph {
@@ -55,3 +57,5 @@ class GraphFunction {
 };
 
 }  // namespace reel
+
+#pragma GCC visibility pop

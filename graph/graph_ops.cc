@@ -7,7 +7,7 @@
 #include "reel/core/fail.h"
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/creation.h"
-#include "reel/ops/rules.h"
+#include "reel/ops/internal/rules.h"
 
 namespace reel::graph {
 namespace {

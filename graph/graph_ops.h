@@ -20,7 +20,12 @@ struct ScanAttrs {
   int64_t xs;
   int64_t ys;
   int64_t length;
-  int64_t reverse;
+  Flag reverse;
+
+  static constexpr auto fields() {
+    return std::array{REEL_FIELD(ScanAttrs, xs), REEL_FIELD(ScanAttrs, ys), REEL_FIELD(ScanAttrs, length),
+                      REEL_FIELD(ScanAttrs, reverse)};
+  }
 };
 
 /// (carries..., invariants...): applies its graph, from those to new carries, while the first carry is true.

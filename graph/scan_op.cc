@@ -165,6 +165,8 @@ Tensors batch_rule(const Batch& b) {
 
 constinit const Op scan_op{
     .name = "scan",
+    .arity = Arity::at_least(1),
+    .attributes = layout_of<ScanAttrs>(1),
     .infer = infer,
     .keep = keep::everything,
     .joint_vjp = rule,

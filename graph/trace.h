@@ -13,6 +13,8 @@
 #include "reel/graph/call_key.h"
 #include "reel/graph/graph_function.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 struct TraceOptions {
@@ -138,3 +140,5 @@ Traced<F> trace(F function, const TraceOptions& options = {}) {
 }
 
 }  // namespace reel
+
+#pragma GCC visibility pop

@@ -15,7 +15,7 @@
 #include "reel/graph/graph_ops.h"
 #include "reel/graph/passes/passes.h"
 #include "reel/ops/creation.h"
-#include "reel/ops/primitives.h"
+#include "reel/ops/internal/primitives.h"
 #include "reel/ops/view.h"
 
 namespace reel::graph {

@@ -3,8 +3,8 @@
 #include "reel/core/tensor_memory.h"
 #include "reel/ops/comparison.h"
 #include "reel/ops/gather.h"
+#include "reel/ops/internal/rules.h"
 #include "reel/ops/reduction.h"
-#include "reel/ops/rules.h"
 #include "reel/ops/view.h"
 
 namespace reel::graph {

@@ -146,6 +146,8 @@ Tensors batch_rule(const Batch& b) {
 
 constinit const Op while_op{
     .name = "while_loop",
+    .arity = Arity::at_least(1),
+    .attributes = {.graphs = 1},
     .infer = [](const Call& call) { return check_loop(call.op, require_subgraphs(call, 1)[0], input_specs(call)); },
     .keep = keep::inputs,
     .joint_vjp = rule,
@@ -155,7 +157,12 @@ constinit const Op while_op{
 };
 
 constinit const Op while_backward_op{
-    .name = "while_loop_backward", .infer = infer_backward, .decompose = decompose_backward};
+    .name = "while_loop_backward",
+    .arity = Arity::at_least(1),
+    .attributes = {.graphs = 2},
+    .infer = infer_backward,
+    .decompose = decompose_backward,
+};
 
 std::vector<Tensor> traced_while(std::vector<Tensor> carries, const FlatFunction& body) {
   Closure closure = trace_bodies(while_op, {&body, 1}, carries);

@@ -3,6 +3,8 @@
 
 #include "reel/ops/operand.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 /// `maximum(x, 0)`, with a derivative of 0 at 0.
@@ -27,3 +29,5 @@ Tensor gelu(Operand x);
 Tensor gelu_tanh(Operand x);
 
 }  // namespace reel
+
+#pragma GCC visibility pop

@@ -4,6 +4,8 @@
 
 #include "reel/ops/operand.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 Tensor add(Operand a, Operand b);
@@ -51,3 +53,5 @@ inline Tensor& operator*=(Tensor& a, Operand b) { return a = multiply(a, std::mo
 inline Tensor& operator/=(Tensor& a, Operand b) { return a = divide(a, std::move(b)); }
 
 }  // namespace reel
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 
 #include "reel/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 struct AttentionOptions {
@@ -31,3 +33,5 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
                                     const AttentionOptions& options = {});
 
 }  // namespace reel
+
+#pragma GCC visibility pop

@@ -9,6 +9,8 @@
 
 #include "reel/core/shape.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 /// One axis, a list of axes, or `{}` for all of them. A negative axis counts from the end.
@@ -30,3 +32,5 @@ class Axes {
 };
 
 }  // namespace reel
+
+#pragma GCC visibility pop

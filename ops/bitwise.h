@@ -3,6 +3,8 @@
 
 #include "reel/ops/operand.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 Tensor bitwise_and(Operand a, Operand b);
@@ -26,3 +28,5 @@ inline Tensor& operator|=(Tensor& a, Operand b) { return a = bitwise_or(a, std::
 inline Tensor& operator^=(Tensor& a, Operand b) { return a = bitwise_xor(a, std::move(b)); }
 
 }  // namespace reel
+
+#pragma GCC visibility pop

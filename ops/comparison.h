@@ -3,6 +3,8 @@
 
 #include "reel/ops/operand.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 Tensor equal(Operand a, Operand b);
@@ -40,3 +42,5 @@ inline Tensor operator>=(Operand a, Operand b) { return greater_equal(std::move(
 inline Tensor operator!(const Tensor& x) { return logical_not(x); }
 
 }  // namespace reel
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 #include "reel/ops/size2d.h"
 #include "reel/ops/size3d.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 struct Conv1dOptions {
@@ -76,3 +78,5 @@ Tensor conv_transpose3d(const Tensor& x, const Tensor& weight, const Tensor& bia
 Tensor conv_transpose3d(const Tensor& x, const Tensor& weight, const ConvTranspose3dOptions& options = {});
 
 }  // namespace reel
+
+#pragma GCC visibility pop

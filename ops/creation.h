@@ -11,6 +11,8 @@
 #include "reel/core/scalar.h"
 #include "reel/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 /// A number, or nested braces of numbers.
@@ -61,3 +63,5 @@ Tensor arange(Scalar start, Scalar stop, Scalar step = 1, std::optional<DType> d
               Device device = default_device());
 
 }  // namespace reel
+
+#pragma GCC visibility pop

@@ -7,6 +7,8 @@
 #include "reel/core/tensor.h"
 #include "reel/ops/axes.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 /// It takes the forms of `sum`. The product of nothing is 1.
@@ -35,3 +37,5 @@ struct DiffOptions {
 Tensor diff(const Tensor& x, const DiffOptions& options = {});
 
 }  // namespace reel
+
+#pragma GCC visibility pop

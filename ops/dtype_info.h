@@ -6,6 +6,8 @@
 #include "reel/core/dtype.h"
 #include "reel/ops/operand.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 struct FloatInfo {
@@ -34,3 +36,5 @@ inline DType result_type(DType a, DType b) { return promote_types(a, b); }
 DType result_type(const Operand& a, const Operand& b);
 
 }  // namespace reel
+
+#pragma GCC visibility pop

@@ -8,6 +8,8 @@
 
 #include "reel/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 /// NumPy's einsum: `einsum("ij,jk->ik", a, b)`. Without "->", the result has the axes of "..." and then the letters
@@ -29,3 +31,5 @@ Tensor tensordot(const Tensor& a, const Tensor& b, const Shape& a_axes, const Sh
 Tensor vecdot(const Tensor& a, const Tensor& b, int64_t axis = -1);
 
 }  // namespace reel
+
+#pragma GCC visibility pop

@@ -6,6 +6,8 @@
 #include "reel/core/default_dtype.h"
 #include "reel/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 /// For axis 0, `result[i][j] = x[indices[i][j]][j]`. `indices` has as many axes as `x`, and the other axes of the
@@ -41,3 +43,5 @@ Tensor segment_mean(const Tensor& x, const Tensor& ids, int64_t num_segments);
 Tensor segment_max(const Tensor& x, const Tensor& ids, int64_t num_segments);
 
 }  // namespace reel
+
+#pragma GCC visibility pop

@@ -9,6 +9,8 @@
 #include "reel/core/default_dtype.h"
 #include "reel/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 /// The identity matrix; and a matrix of zeros with ones on one diagonal.
@@ -38,3 +40,5 @@ enum class GridIndexing : uint8_t {
 std::vector<Tensor> meshgrid(const std::vector<Tensor>& vectors, GridIndexing indexing = GridIndexing::xy);
 
 }  // namespace reel
+
+#pragma GCC visibility pop

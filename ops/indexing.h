@@ -7,6 +7,8 @@
 
 #include "reel/ops/operand.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 /// Some elements of a tensor. Each method gives a copy of the whole tensor in which they are changed. The value
@@ -59,3 +61,5 @@ Tensor repeat(const Tensor& x, int64_t count, std::optional<int64_t> axis = {});
 Tensor repeat(const Tensor& x, const Tensor& counts, std::optional<int64_t> axis = {});
 
 }  // namespace reel
+
+#pragma GCC visibility pop

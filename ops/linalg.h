@@ -14,6 +14,8 @@
 #include "reel/ops/matmul.h"
 #include "reel/ops/view.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::linalg {
 
 // Linear systems. The right side `b` is a vector if it has one axis, and otherwise matrices.
@@ -166,3 +168,5 @@ Tensor diagonal(const Tensor& a, int64_t offset = 0);
 Tensor trace(const Tensor& a, int64_t offset = 0);
 
 }  // namespace reel::linalg
+
+#pragma GCC visibility pop

@@ -11,6 +11,8 @@
 #include "reel/ops/dtype_info.h"
 #include "reel/ops/grids.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 /// A view in which the given axes, or all, run backwards.
@@ -68,3 +70,5 @@ struct PadOptions {
 Tensor pad(const Tensor& x, const std::vector<PadWidth>& widths, const PadOptions& options = {});
 
 }  // namespace reel
+
+#pragma GCC visibility pop

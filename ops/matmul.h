@@ -3,6 +3,8 @@
 
 #include "reel/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 /// NumPy's matmul: leading axes broadcast, and a vector counts as one row on the left or one column on the right.
@@ -13,3 +15,5 @@ Tensor matmul(const Tensor& left, const Tensor& right);
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {});
 
 }  // namespace reel
+
+#pragma GCC visibility pop

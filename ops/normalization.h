@@ -7,6 +7,8 @@
 
 #include "reel/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 struct NormOptions {
@@ -46,3 +48,5 @@ struct RmsNormOptions {
 Tensor rms_norm(const Tensor& x, const Shape& normalized_shape, const RmsNormOptions& options = {});
 
 }  // namespace reel
+
+#pragma GCC visibility pop

@@ -9,6 +9,8 @@
 #include "reel/core/tensor.h"
 #include "reel/core/variable.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 /// A Tensor, a Variable or a C++ number, as an argument. It borrows a named tensor, and takes over a temporary one,
@@ -50,3 +52,5 @@ class Operand {
 };
 
 }  // namespace reel
+
+#pragma GCC visibility pop

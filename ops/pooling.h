@@ -8,6 +8,8 @@
 #include "reel/ops/size2d.h"
 #include "reel/ops/size3d.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 struct MaxPool1dOptions {
@@ -62,3 +64,5 @@ Tensor adaptive_avg_pool2d(const Tensor& x, Size2d output_size);
 Tensor adaptive_avg_pool3d(const Tensor& x, Size3d output_size);
 
 }  // namespace reel
+
+#pragma GCC visibility pop

@@ -9,6 +9,8 @@
 #include "reel/core/tensor.h"
 #include "reel/core/variable.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::random {
 
 /// Starts every device's stream again; and one device's. Until then, the seed is 0.
@@ -46,3 +48,5 @@ namespace reel {
 Tensor dropout(const Tensor& x, double probability);
 
 }  // namespace reel
+
+#pragma GCC visibility pop

@@ -3,6 +3,8 @@
 
 #include "reel/ops/operand.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 Tensor exp(Operand x);
@@ -30,3 +32,5 @@ Tensor cos(Operand x);
 Tensor erf(Operand x);
 
 }  // namespace reel
+
+#pragma GCC visibility pop

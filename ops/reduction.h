@@ -4,6 +4,8 @@
 #include "reel/core/tensor.h"
 #include "reel/ops/axes.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 /// Integers and bools give i64. The error of a sum of floats grows with the logarithm of their number.
@@ -31,3 +33,5 @@ Tensor any(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
 Tensor sum_to(const Tensor& x, const Shape& shape);
 
 }  // namespace reel
+
+#pragma GCC visibility pop

@@ -6,6 +6,8 @@
 #include "reel/core/tensor.h"
 #include "reel/ops/size2d.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 enum class ResizeMode : uint8_t {
@@ -25,3 +27,5 @@ struct ResizeOptions {
 Tensor resize(const Tensor& x, Size2d size, const ResizeOptions& options = {});
 
 }  // namespace reel
+
+#pragma GCC visibility pop

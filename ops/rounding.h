@@ -3,6 +3,8 @@
 
 #include "reel/ops/operand.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 /// The whole number below, above, nearest, and towards 0, in the dtype of `x`. `round` takes a half to the even
@@ -21,3 +23,5 @@ Tensor copysign(Operand x, Operand sign);
 Tensor nextafter(Operand x, Operand target);
 
 }  // namespace reel
+
+#pragma GCC visibility pop

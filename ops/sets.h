@@ -5,6 +5,8 @@
 
 #include "reel/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 struct UniqueCountsResult {
@@ -35,3 +37,5 @@ UniqueAllResult unique_all(const Tensor& x);
 Tensor isin(const Tensor& x, const Tensor& members);
 
 }  // namespace reel
+
+#pragma GCC visibility pop

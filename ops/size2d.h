@@ -3,6 +3,8 @@
 
 #include <cstdint>
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 /// A height and a width: `{3, 5}`, or `3` for both.
@@ -16,3 +18,5 @@ struct Size2d {
 };
 
 }  // namespace reel
+
+#pragma GCC visibility pop

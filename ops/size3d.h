@@ -3,6 +3,8 @@
 
 #include <cstdint>
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 /// A depth, a height and a width: `{2, 3, 5}`, or `3` for all.
@@ -17,3 +19,5 @@ struct Size3d {
 };
 
 }  // namespace reel
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 
 #include "reel/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 /// A view of part of one axis. Bounds beyond the ends are clipped, as in Python.
@@ -15,3 +17,5 @@ Tensor concat(const std::vector<Tensor>& parts, int64_t axis = 0);
 Tensor stack(const std::vector<Tensor>& parts, int64_t axis = 0);
 
 }  // namespace reel
+
+#pragma GCC visibility pop

@@ -7,6 +7,8 @@
 #include "reel/core/tensor.h"
 #include "reel/ops/axes.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 struct SortOptions {
@@ -45,3 +47,5 @@ std::vector<Tensor> nonzero(const Tensor& x);
 Tensor count_nonzero(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
 
 }  // namespace reel
+
+#pragma GCC visibility pop

@@ -6,6 +6,8 @@
 #include "reel/ops/axes.h"
 #include "reel/ops/operand.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 /// `1 - erf(x)`, accurate for large `x`; and the inverse of `erf`.
@@ -28,3 +30,5 @@ Tensor logaddexp(Operand a, Operand b);
 Tensor logsumexp(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
 
 }  // namespace reel
+
+#pragma GCC visibility pop

@@ -4,6 +4,8 @@
 
 #include "reel/ops/operand.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 Tensor tan(Operand x);
@@ -23,3 +25,5 @@ Tensor atan2(Operand y, Operand x);
 Tensor hypot(Operand x, Operand y);
 
 }  // namespace reel
+
+#pragma GCC visibility pop

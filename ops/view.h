@@ -4,6 +4,8 @@
 #include "reel/core/tensor.h"
 #include "reel/ops/axes.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 /// One size may be -1, and is then worked out. It copies only where no strides can express the result.
@@ -33,3 +35,5 @@ Tensor stop_gradient(const Tensor& x);
 Tensor contiguous(const Tensor& x);
 
 }  // namespace reel
+
+#pragma GCC visibility pop

@@ -12,6 +12,8 @@
 
 #include "reel/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::data {
 
 /// A field whose first size differs between examples. It becomes two tensors of the batch: the values, [batch, bucket,
@@ -69,3 +71,5 @@ inline constexpr size_t batch_width = width_of<Fields>(std::make_index_sequence<
 
 }  // namespace detail
 }  // namespace reel::data
+
+#pragma GCC visibility pop

@@ -22,6 +22,8 @@
 #include "reel/data/example.h"
 #include "reel/data/loader_options.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::data {
 namespace detail {
 
@@ -132,3 +134,5 @@ template <class Function>
 Loader(int64_t, Function, const LoaderOptions& = {}) -> Loader<detail::batch_width<Function>>;
 
 }  // namespace reel::data
+
+#pragma GCC visibility pop

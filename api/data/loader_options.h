@@ -9,6 +9,8 @@
 #include "reel/core/device.h"
 #include "reel/core/scalar.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::data {
 
 /// One of several loaders over the same examples, which divide each batch between them. `distributed::shard()` gives a
@@ -64,3 +66,5 @@ struct LoaderOptions {
 };
 
 }  // namespace reel::data
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 #include <functional>
 #include <string_view>
 
+#pragma GCC visibility push(default)
+
 namespace reel::debug {
 
 /// Each level includes those after it. Their numbers are spdlog's.
@@ -22,3 +24,5 @@ void set_log_level(LogLevel level);
 void set_log_sink(std::function<void(LogLevel level, std::string_view line)> sink);
 
 }  // namespace reel::debug
+
+#pragma GCC visibility pop

@@ -8,7 +8,7 @@
 #include "reel/core/inspection.h"
 #include "reel/debug/stack.h"
 #include "reel/ops/comparison.h"
-#include "reel/ops/primitives.h"
+#include "reel/ops/internal/primitives.h"
 #include "reel/ops/reduction.h"
 
 namespace reel::debug {

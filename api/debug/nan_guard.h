@@ -8,6 +8,8 @@
 
 #include "reel/core/error.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::debug {
 
 /// What the guard throws. Its message also gives the shapes and the ranges of the op's inputs, and the line's callers.
@@ -51,3 +53,5 @@ class [[nodiscard]] NanGuard {
 };
 
 }  // namespace reel::debug
+
+#pragma GCC visibility pop

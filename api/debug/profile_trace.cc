@@ -4,9 +4,9 @@
 #include <nlohmann/json.hpp>
 #include <span>
 
+#include "reel/core/atomic_file.h"
 #include "reel/core/fail.h"
 #include "reel/debug/profile.h"
-#include "reel/graph/file/atomic_file.h"
 
 namespace reel::debug {
 namespace {

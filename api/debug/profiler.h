@@ -15,6 +15,8 @@
 
 #include "reel/core/default_device.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::debug {
 
 struct ProfilerOptions {
@@ -67,3 +69,5 @@ class Profiler {
 };
 
 }  // namespace reel::debug
+
+#pragma GCC visibility pop

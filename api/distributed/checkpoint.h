@@ -3,6 +3,8 @@
 
 #include "reel/io/checkpoint.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::distributed {
 
 /// All ranks call these. Only rank 0 touches the file, so the others need not see it. If it fails, all throw.
@@ -21,3 +23,5 @@ void load_checkpoint(const std::filesystem::path& path, const Objects&... object
 }
 
 }  // namespace reel::distributed
+
+#pragma GCC visibility pop

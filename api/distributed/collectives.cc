@@ -6,7 +6,7 @@
 #include "reel/distributed/primitives.h"
 #include "reel/distributed/world.h"
 #include "reel/ops/arithmetic.h"
-#include "reel/ops/checks.h"
+#include "reel/ops/internal/checks.h"
 #include "reel/ops/manipulation.h"
 #include "reel/ops/reduction.h"
 #include "reel/ops/view.h"

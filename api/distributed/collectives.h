@@ -7,6 +7,8 @@
 #include "reel/core/default_device.h"
 #include "reel/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::distributed {
 
 enum class Reduce : uint8_t { sum, mean, max, min };
@@ -27,3 +29,5 @@ Tensor reduce_scatter(const Tensor& x, int64_t axis = 0, Reduce how = Reduce::su
 void barrier(Device device = default_device());
 
 }  // namespace reel::distributed
+
+#pragma GCC visibility pop

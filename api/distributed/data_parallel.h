@@ -11,6 +11,8 @@
 #include "reel/optim/optimizer.h"
 #include "reel/state.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::distributed {
 
 struct DataParallelOptions {
@@ -44,3 +46,5 @@ void broadcast_state(const NamedVariables& variables);
 void broadcast_state(const Stateful auto& object) { broadcast_state(NamedVariables(object.state())); }
 
 }  // namespace reel::distributed
+
+#pragma GCC visibility pop

@@ -14,8 +14,8 @@
 #include "reel/distributed/world.h"
 #include "reel/ops/comparison.h"
 #include "reel/ops/creation.h"
+#include "reel/ops/internal/rules.h"
 #include "reel/ops/manipulation.h"
-#include "reel/ops/rules.h"
 
 namespace reel::distributed {
 namespace {

@@ -3,6 +3,8 @@
 
 #include <functional>
 
+#pragma GCC visibility push(default)
+
 namespace reel::distributed {
 
 struct Options {
@@ -28,3 +30,5 @@ int local_rank();
 void on_first_rank(const std::function<void()>& action);
 
 }  // namespace reel::distributed
+
+#pragma GCC visibility pop

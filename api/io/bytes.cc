@@ -1,6 +1,6 @@
 #include "reel/io/bytes.h"
 
-#include "reel/graph/file/atomic_file.h"
+#include "reel/core/atomic_file.h"
 #include "reel/io/file/contents.h"
 
 namespace reel::io {

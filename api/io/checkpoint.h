@@ -11,6 +11,8 @@
 
 #include "reel/state.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::data::detail {
 class LoaderBase;
 }
@@ -74,3 +76,5 @@ void load_checkpoint(const std::filesystem::path& path, const Objects&... object
 }
 
 }  // namespace reel::io
+
+#pragma GCC visibility pop

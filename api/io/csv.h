@@ -12,6 +12,8 @@
 #include "reel/core/default_dtype.h"
 #include "reel/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::io {
 
 /// What is not given is worked out from the file. Where the file allows two readings, an error names the option to set.
@@ -53,3 +55,5 @@ struct Table {
 Table load_csv(const std::filesystem::path& path, const CsvOptions& options = {});
 
 }  // namespace reel::io
+
+#pragma GCC visibility pop

@@ -6,6 +6,8 @@
 struct DLManagedTensor;
 struct DLManagedTensorVersioned;
 
+#pragma GCC visibility push(default)
+
 namespace reel::io {
 
 /// Lends the tensor's memory, marked read-only, until the receiver calls the deleter. It waits for a GPU's kernels.
@@ -21,3 +23,5 @@ Tensor from_dlpack(DLManagedTensorVersioned* managed);
 Tensor from_dlpack(DLManagedTensor* managed);
 
 }  // namespace reel::io
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 
 #include "reel/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::io {
 
 /// The array in an IDX file, with the file's own dtype: u8, i8, i16, i32, f32 or f64. The file may be gzipped,
@@ -12,3 +14,5 @@ namespace reel::io {
 Tensor load_idx(const std::filesystem::path& path);
 
 }  // namespace reel::io
+
+#pragma GCC visibility pop

@@ -7,6 +7,8 @@
 
 #include "reel/state.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::io {
 
 /// The array, on the default device, from either byte order and either order of the axes. uint16 widens to i32, and
@@ -30,3 +32,5 @@ struct NpzOptions {
 void save_npz(const std::filesystem::path& path, const StateDict& tensors, const NpzOptions& options = {});
 
 }  // namespace reel::io
+
+#pragma GCC visibility pop

@@ -7,6 +7,8 @@
 
 #include "reel/state.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::io {
 
 /// Text that a file holds beside its tensors.
@@ -30,3 +32,5 @@ Metadata load_safetensors_metadata(const std::filesystem::path& path);
 void save_safetensors(const std::filesystem::path& path, const StateDict& tensors, const Metadata& metadata = {});
 
 }  // namespace reel::io
+
+#pragma GCC visibility pop

@@ -6,6 +6,8 @@
 
 #include "reel/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::io {
 
 struct WrapOptions {
@@ -30,3 +32,5 @@ Tensor wrap(const T* data, const Shape& shape, WrapOptions options = {}) {
 }
 
 }  // namespace reel::io
+
+#pragma GCC visibility pop

@@ -16,6 +16,8 @@
 #include "reel/core/scalar.h"
 #include "reel/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::monitor {
 
 /// A number to show. A tensor has one element, and is read only when it is shown, so a GPU is seldom waited for.
@@ -71,3 +73,5 @@ class Progress {
 };
 
 }  // namespace reel::monitor
+
+#pragma GCC visibility pop

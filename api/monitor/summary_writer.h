@@ -12,6 +12,8 @@
 
 #include "reel/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::monitor {
 
 class EventFile;
@@ -45,3 +47,5 @@ class SummaryWriter {
 };
 
 }  // namespace reel::monitor
+
+#pragma GCC visibility pop

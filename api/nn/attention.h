@@ -8,6 +8,8 @@
 #include "reel/nn/key_value_cache.h"
 #include "reel/nn/linear.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::nn {
 
 struct MultiheadAttentionOptions {
@@ -83,3 +85,5 @@ class MultiheadAttention : public Module {
 };
 
 }  // namespace reel::nn
+
+#pragma GCC visibility pop

@@ -8,6 +8,8 @@
 #include "reel/nn/sizes.h"
 #include "reel/ops/manipulation.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::nn {
 
 template <int Rank>
@@ -79,3 +81,5 @@ extern template struct ConvTranspose<2>;
 extern template struct ConvTranspose<3>;
 
 }  // namespace reel::nn
+
+#pragma GCC visibility pop

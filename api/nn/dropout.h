@@ -3,6 +3,8 @@
 
 #include "reel/nn/module.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::nn {
 
 /// Zeroes each element with the given probability, and scales the others so that the expectation stays the same.
@@ -33,3 +35,5 @@ using Dropout2d = ChannelDropout<2>;
 using Dropout3d = ChannelDropout<3>;
 
 }  // namespace reel::nn
+
+#pragma GCC visibility pop

@@ -9,9 +9,9 @@
 #include "reel/core/interceptor.h"
 #include "reel/nn/loss_terms.h"
 #include "reel/ops/activation.h"
-#include "reel/ops/checks.h"
 #include "reel/ops/dtype_info.h"
-#include "reel/ops/index_tensors.h"
+#include "reel/ops/internal/checks.h"
+#include "reel/ops/internal/index_tensors.h"
 #include "reel/ops/real_functions.h"
 
 namespace reel::nn {

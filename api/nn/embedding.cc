@@ -5,7 +5,7 @@
 #include "reel/ops/comparison.h"
 #include "reel/ops/creation.h"
 #include "reel/ops/gather.h"
-#include "reel/ops/index_tensors.h"
+#include "reel/ops/internal/index_tensors.h"
 #include "reel/ops/random.h"
 #include "reel/ops/view.h"
 

@@ -6,6 +6,8 @@
 #include "reel/core/default_dtype.h"
 #include "reel/nn/module.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::nn {
 
 struct EmbeddingOptions {
@@ -28,3 +30,5 @@ struct Embedding : Module {
 };
 
 }  // namespace reel::nn
+
+#pragma GCC visibility pop

@@ -6,8 +6,8 @@
 
 #include "reel/core/fail.h"
 #include "reel/ops/arithmetic.h"
-#include "reel/ops/checks.h"
 #include "reel/ops/creation.h"
+#include "reel/ops/internal/checks.h"
 #include "reel/ops/linalg.h"
 #include "reel/ops/random.h"
 #include "reel/ops/special_functions.h"

@@ -8,6 +8,8 @@
 #include "reel/core/scalar.h"
 #include "reel/core/variable.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::nn::init {
 
 void constant(const Variable& variable, Scalar value);
@@ -47,3 +49,5 @@ void kaiming_normal(const Variable& weight, const KaimingOptions& options = {});
 void orthogonal(const Variable& weight, double gain = 1);
 
 }  // namespace reel::nn::init
+
+#pragma GCC visibility pop

@@ -7,11 +7,11 @@
 #include "reel/nn/initial_values.h"
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/attention.h"
-#include "reel/ops/checks.h"
 #include "reel/ops/comparison.h"
 #include "reel/ops/creation.h"
-#include "reel/ops/index_tensors.h"
 #include "reel/ops/indexing.h"
+#include "reel/ops/internal/checks.h"
+#include "reel/ops/internal/index_tensors.h"
 #include "reel/ops/slicing.h"
 #include "reel/ops/view.h"
 

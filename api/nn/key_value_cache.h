@@ -12,6 +12,8 @@
 #include "reel/core/default_dtype.h"
 #include "reel/core/variable.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::nn {
 
 struct KeyValueCacheOptions {
@@ -65,3 +67,5 @@ class KeyValueCache {
 };
 
 }  // namespace reel::nn
+
+#pragma GCC visibility pop

@@ -6,7 +6,7 @@
 #include "reel/core/fail.h"
 #include "reel/ops/creation.h"
 #include "reel/ops/gather.h"
-#include "reel/ops/index_tensors.h"
+#include "reel/ops/internal/index_tensors.h"
 #include "reel/ops/view.h"
 
 namespace reel::nn {

@@ -6,6 +6,8 @@
 #include "reel/core/default_dtype.h"
 #include "reel/nn/module.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::nn {
 
 struct LinearOptions {
@@ -25,3 +27,5 @@ struct Linear : Module {
 };
 
 }  // namespace reel::nn
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 
 #include "reel/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::nn {
 
 /// What becomes of the losses of the single examples. `batchmean` divides their sum by the size of the first axis.
@@ -107,3 +109,5 @@ struct KlDivOptions {
 Tensor kl_div(const Tensor& log_probabilities, const Tensor& target, const KlDivOptions& options = {});
 
 }  // namespace reel::nn
+
+#pragma GCC visibility pop

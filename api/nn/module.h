@@ -17,6 +17,8 @@
 #include "reel/core/variable.h"
 #include "reel/state.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::nn {
 
 class Module;
@@ -121,3 +123,5 @@ Model clone(const Model& module) {
 }
 
 }  // namespace reel::nn
+
+#pragma GCC visibility pop

@@ -7,6 +7,8 @@
 #include "reel/core/default_dtype.h"
 #include "reel/nn/module.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::nn {
 
 struct BatchNormOptions {
@@ -150,3 +152,5 @@ struct RMSNorm : Module {
 };
 
 }  // namespace reel::nn
+
+#pragma GCC visibility pop

@@ -12,6 +12,8 @@
 #include "reel/core/default_dtype.h"
 #include "reel/nn/module.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::nn {
 
 struct RecurrentOptions {
@@ -113,3 +115,5 @@ struct GRUCell : Recurrent {
 };
 
 }  // namespace reel::nn
+
+#pragma GCC visibility pop

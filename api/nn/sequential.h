@@ -10,6 +10,8 @@
 
 #include "reel/nn/module.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::nn {
 
 /// Applies its layers in order: `Sequential model(Linear(784, 128), relu, Linear(128, 10))`. A layer is a Module or
@@ -57,3 +59,5 @@ class Sequential : public Module {
 };
 
 }  // namespace reel::nn
+
+#pragma GCC visibility pop

@@ -7,6 +7,8 @@
 #include "reel/ops/size2d.h"
 #include "reel/ops/size3d.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::nn {
 
 /// For the engine: the first, the second or the third of the types, for 1, 2 or 3 spatial axes.
@@ -17,3 +19,5 @@ template <int Rank>
 using SizeNd = OfRank<Rank, int64_t, Size2d, Size3d>;
 
 }  // namespace reel::nn
+
+#pragma GCC visibility pop

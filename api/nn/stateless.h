@@ -10,6 +10,8 @@
 #include "reel/ops/softmax.h"
 #include "reel/ops/view.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::nn {
 namespace detail {
 
@@ -99,3 +101,5 @@ using AvgPool2d = detail::Pool<avg_pool2d, Size2d, AvgPool2dOptions>;
 using AvgPool3d = detail::Pool<avg_pool3d, Size3d, AvgPool3dOptions>;
 
 }  // namespace reel::nn
+
+#pragma GCC visibility pop

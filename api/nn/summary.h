@@ -7,6 +7,8 @@
 
 #include "reel/nn/module.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::nn {
 
 /// A Variable that is tied to another counts once, under its first name.
@@ -30,3 +32,5 @@ inline const std::string& format_as(const Summary& summary) { return summary.tab
 std::ostream& operator<<(std::ostream& out, const Summary& summary);
 
 }  // namespace reel::nn
+
+#pragma GCC visibility pop

@@ -11,6 +11,8 @@
 #include "reel/nn/normalization.h"
 #include "reel/ops/activation.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::nn {
 
 struct TransformerLayerOptions {
@@ -136,3 +138,5 @@ struct TransformerDecoder : TransformerStack<TransformerDecoderLayer> {
 };
 
 }  // namespace reel::nn
+
+#pragma GCC visibility pop

@@ -3,8 +3,8 @@
 #include "reel/graph/control_flow.h"
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/comparison.h"
-#include "reel/ops/conversion.h"
 #include "reel/ops/creation.h"
+#include "reel/ops/internal/precision.h"
 #include "reel/ops/reduction.h"
 #include "reel/optim/gradient_lists.h"
 

@@ -3,6 +3,8 @@
 
 #include "reel/optim/optimizer.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::optim {
 
 struct AdagradOptions {
@@ -28,3 +30,5 @@ class Adagrad : public Optimizer {
 };
 
 }  // namespace reel::optim
+
+#pragma GCC visibility pop

@@ -3,8 +3,7 @@
 #include <cmath>
 
 #include "reel/ops/arithmetic.h"
-#include "reel/ops/attributes.h"
-#include "reel/ops/primitives.h"
+#include "reel/ops/internal/primitives.h"
 #include "reel/ops/real_functions.h"
 #include "reel/optim/terms.h"
 

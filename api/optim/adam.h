@@ -5,6 +5,8 @@
 
 #include "reel/optim/optimizer.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::optim {
 
 struct AdamOptions {
@@ -51,3 +53,5 @@ class AdamW : public Adam {
 };
 
 }  // namespace reel::optim
+
+#pragma GCC visibility pop

@@ -3,6 +3,8 @@
 
 #include "reel/optim/optimizer.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::optim {
 
 /// The Euclidean norm of all the gradients' elements together. It is f32, or f64 if a gradient is. No square
@@ -20,3 +22,5 @@ Tensor global_norm(const Gradients& gradients);
 [[nodiscard]] GradientTransform clip_grad_value(double limit);
 
 }  // namespace reel::optim
+
+#pragma GCC visibility pop

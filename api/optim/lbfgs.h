@@ -5,6 +5,8 @@
 
 #include "reel/optim/optimizer.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::optim {
 
 enum class LineSearch : uint8_t {
@@ -42,3 +44,5 @@ class LBFGS : public Optimizer {
 };
 
 }  // namespace reel::optim
+
+#pragma GCC visibility pop

@@ -6,6 +6,8 @@
 
 #include "reel/optim/optimizer.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::optim {
 
 /// The names and the defaults are those of PyTorch's GradScaler.
@@ -39,3 +41,5 @@ class LossScaler {
 };
 
 }  // namespace reel::optim
+
+#pragma GCC visibility pop

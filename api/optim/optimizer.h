@@ -12,6 +12,8 @@
 #include "reel/core/variable.h"
 #include "reel/optim/schedule.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 class Reach;
 }  // namespace reel
@@ -159,3 +161,5 @@ class Optimizer {
 };
 
 }  // namespace reel::optim
+
+#pragma GCC visibility pop

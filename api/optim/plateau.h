@@ -5,6 +5,8 @@
 
 #include "reel/optim/optimizer.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::optim {
 
 struct ReduceOnPlateauOptions {
@@ -37,3 +39,5 @@ class ReduceOnPlateau {
 };
 
 }  // namespace reel::optim
+
+#pragma GCC visibility pop

@@ -3,6 +3,8 @@
 
 #include "reel/optim/optimizer.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::optim {
 
 struct RMSpropOptions {
@@ -31,3 +33,5 @@ class RMSprop : public Optimizer {
 };
 
 }  // namespace reel::optim
+
+#pragma GCC visibility pop

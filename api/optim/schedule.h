@@ -10,6 +10,8 @@
 
 #include "reel/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::optim {
 
 /// A function of the number of steps already taken. It has no state, so a resumed run continues it by itself.
@@ -56,3 +58,5 @@ struct OneCycleOptions {
 Schedule one_cycle(int64_t steps, const OneCycleOptions& options = {});
 
 }  // namespace reel::optim
+
+#pragma GCC visibility pop

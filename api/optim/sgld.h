@@ -3,6 +3,8 @@
 
 #include "reel/optim/optimizer.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::optim {
 
 struct SGLDOptions {
@@ -32,3 +34,5 @@ class SGLD : public Optimizer {
 };
 
 }  // namespace reel::optim
+
+#pragma GCC visibility pop

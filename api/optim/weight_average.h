@@ -13,6 +13,8 @@
 #include "reel/core/mode.h"
 #include "reel/core/variable.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::optim {
 
 struct WeightAverageOptions {
@@ -63,3 +65,5 @@ class WeightAverage {
 };
 
 }  // namespace reel::optim
+
+#pragma GCC visibility pop

@@ -1,9 +1,9 @@
 #include "reel/prob/bijector.h"
 
 #include "reel/core/fail.h"
-#include "reel/ops/checks.h"
 #include "reel/ops/cumulative.h"
 #include "reel/ops/dtype_info.h"
+#include "reel/ops/internal/checks.h"
 #include "reel/ops/manipulation.h"
 #include "reel/ops/rounding.h"
 #include "reel/ops/slicing.h"

@@ -7,6 +7,8 @@
 #include "reel/ops/operand.h"
 #include "reel/prob/parameter.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::prob {
 namespace detail {
 struct BijectorRecord;
@@ -61,3 +63,5 @@ class Bijector {
 };
 
 }  // namespace reel::prob
+
+#pragma GCC visibility pop

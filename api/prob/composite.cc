@@ -2,9 +2,9 @@
 
 #include "reel/core/fail.h"
 #include "reel/core/inspection.h"
-#include "reel/ops/checks.h"
 #include "reel/ops/dtype_info.h"
 #include "reel/ops/gather.h"
+#include "reel/ops/internal/checks.h"
 #include "reel/prob/density.h"
 #include "reel/prob/terms.h"
 

@@ -4,6 +4,8 @@
 #include "reel/prob/discrete.h"
 #include "reel/prob/distribution.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::prob {
 
 /// Makes the last axes of the batch part of the event, so that `log_prob` sums over them.
@@ -86,3 +88,5 @@ class TransformedDistribution : public Distribution {
 };
 
 }  // namespace reel::prob
+
+#pragma GCC visibility pop

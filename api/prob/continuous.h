@@ -4,6 +4,8 @@
 
 #include "reel/prob/distribution.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::prob {
 
 class Normal : public Family {
@@ -117,3 +119,5 @@ class MultivariateNormal : public Family {
 };
 
 }  // namespace reel::prob
+
+#pragma GCC visibility pop

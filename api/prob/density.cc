@@ -1,6 +1,6 @@
 #include "reel/prob/density.h"
 
-#include "reel/ops/scalar_tensor.h"
+#include "reel/ops/internal/numbers.h"
 #include "reel/prob/terms.h"
 
 namespace reel::prob::detail {

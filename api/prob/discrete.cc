@@ -4,7 +4,7 @@
 #include "reel/core/inspection.h"
 #include "reel/ops/cumulative.h"
 #include "reel/ops/gather.h"
-#include "reel/ops/scalar_tensor.h"
+#include "reel/ops/internal/numbers.h"
 #include "reel/ops/softmax.h"
 #include "reel/ops/sorting.h"
 #include "reel/prob/count_samplers.h"

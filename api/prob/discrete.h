@@ -4,6 +4,8 @@
 
 #include "reel/prob/distribution.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::prob {
 
 /// Chances, in exactly one form: `Bernoulli({.logits = x})`.
@@ -49,3 +51,5 @@ class Poisson : public Family {
 };
 
 }  // namespace reel::prob
+
+#pragma GCC visibility pop

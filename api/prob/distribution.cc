@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "reel/core/fail.h"
-#include "reel/ops/checks.h"
+#include "reel/ops/internal/checks.h"
 #include "reel/ops/real_functions.h"
 #include "reel/prob/density.h"
 #include "reel/prob/signature.h"

@@ -10,6 +10,8 @@
 #include "reel/prob/bijector.h"
 #include "reel/prob/parameter.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::prob {
 namespace detail {
 struct Density;
@@ -120,3 +122,5 @@ class Family : public Distribution {
 };
 
 }  // namespace reel::prob
+
+#pragma GCC visibility pop

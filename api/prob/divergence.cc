@@ -2,7 +2,7 @@
 
 #include "reel/core/fail.h"
 #include "reel/core/inspection.h"
-#include "reel/ops/checks.h"
+#include "reel/ops/internal/checks.h"
 #include "reel/prob/composite.h"
 #include "reel/prob/family_record.h"
 #include "reel/prob/stirling.h"

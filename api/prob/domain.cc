@@ -6,7 +6,7 @@
 #include "reel/core/interceptor.h"
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/comparison.h"
-#include "reel/ops/index_tensors.h"
+#include "reel/ops/internal/index_tensors.h"
 #include "reel/ops/rounding.h"
 
 namespace reel::prob::detail {

@@ -3,7 +3,7 @@
 #include "reel/core/fail.h"
 #include "reel/ops/einsum.h"
 #include "reel/ops/grids.h"
-#include "reel/ops/index_tensors.h"
+#include "reel/ops/internal/index_tensors.h"
 #include "reel/ops/linalg.h"
 #include "reel/ops/manipulation.h"
 #include "reel/ops/matmul.h"

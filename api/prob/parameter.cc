@@ -2,12 +2,12 @@
 
 #include "reel/core/fail.h"
 #include "reel/core/interceptor.h"
-#include "reel/ops/checks.h"
 #include "reel/ops/comparison.h"
 #include "reel/ops/grids.h"
-#include "reel/ops/index_tensors.h"
+#include "reel/ops/internal/checks.h"
+#include "reel/ops/internal/index_tensors.h"
+#include "reel/ops/internal/numbers.h"
 #include "reel/ops/reduction.h"
-#include "reel/ops/scalar_tensor.h"
 #include "reel/prob/signature.h"
 
 namespace reel::prob {

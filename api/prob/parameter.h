@@ -13,6 +13,8 @@
 #include "reel/core/tensor.h"
 #include "reel/core/variable.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::prob {
 namespace detail {
 class Parameters;
@@ -95,3 +97,5 @@ class Parameters {
 
 }  // namespace detail
 }  // namespace reel::prob
+
+#pragma GCC visibility pop

@@ -2,8 +2,8 @@
 
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/comparison.h"
+#include "reel/ops/internal/numbers.h"
 #include "reel/ops/reduction.h"
-#include "reel/ops/scalar_tensor.h"
 #include "reel/ops/view.h"
 
 namespace reel::prob::detail {

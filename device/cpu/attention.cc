@@ -12,8 +12,7 @@
 #include "reel/device/cpu/parallel.h"
 #include "reel/device/cpu/simd/attention_loops.h"
 #include "reel/device/cpu/simd/matmul_loop.h"
-#include "reel/ops/attributes.h"
-#include "reel/ops/primitives.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel::cpu {
 namespace {

@@ -9,9 +9,9 @@
 #include "reel/device/cpu/onednn/runtime.h"
 #include "reel/device/cpu/simd/instruction_sets.h"
 #include "reel/device/cpu/threads.h"
-#include "reel/ops/fused.h"
-#include "reel/ops/linalg/primitives.h"
-#include "reel/ops/primitives.h"
+#include "reel/ops/internal/fused.h"
+#include "reel/ops/internal/primitives.h"
+#include "reel/ops/linalg/attributes.h"
 
 namespace reel::cpu {
 namespace {

@@ -7,7 +7,7 @@
 #include "reel/device/cpu/simd/copy_loops.h"
 #include "reel/device/cpu/simd/element_types.h"
 #include "reel/device/layout.h"
-#include "reel/ops/attributes.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel::cpu {
 namespace {

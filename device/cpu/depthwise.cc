@@ -8,7 +8,7 @@
 #include "reel/device/cpu/parallel.h"
 #include "reel/device/cpu/simd/depthwise_loop.h"
 #include "reel/device/cpu/simd/matmul_loop.h"
-#include "reel/ops/attributes.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel::cpu {
 namespace {

@@ -12,8 +12,8 @@
 #include "reel/device/cpu/simd/element_types.h"
 #include "reel/device/cpu/simd/formulas.h"
 #include "reel/device/cpu/simd/reduce_loops.h"
-#include "reel/ops/fused.h"
-#include "reel/ops/primitives.h"
+#include "reel/ops/internal/fused.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel::cpu {
 namespace {

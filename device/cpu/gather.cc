@@ -9,7 +9,7 @@
 #include "reel/device/cpu/kernels.h"
 #include "reel/device/cpu/loop_nest.h"
 #include "reel/device/cpu/simd/element_types.h"
-#include "reel/ops/attributes.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel::cpu {
 namespace {

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <atomic>
 
-#include "reel/core/plan_cache.h"
+#include "reel/core/plan.h"
 #include "reel/device/cpu/threads.h"
 
 namespace reel::cpu {

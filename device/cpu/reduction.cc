@@ -9,8 +9,7 @@
 #include "reel/device/cpu/parallel.h"
 #include "reel/device/cpu/simd/element_types.h"
 #include "reel/device/cpu/simd/reduce_loops.h"
-#include "reel/ops/attributes.h"
-#include "reel/ops/primitives.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel::cpu {
 namespace {

@@ -6,8 +6,7 @@
 
 #include "reel/device/cpu/kernels.h"
 #include "reel/device/cpu/simd/element_types.h"
-#include "reel/ops/attributes.h"
-#include "reel/ops/primitives.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel::cpu {
 namespace {

@@ -7,7 +7,7 @@
 #include "reel/device/cpu/kernels.h"
 #include "reel/device/cpu/parallel.h"
 #include "reel/device/cpu/simd/softmax_loops.h"
-#include "reel/ops/attributes.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel::cpu {
 namespace {

@@ -9,7 +9,7 @@
 #include <cstdlib>
 
 #include "reel/core/fail.h"
-#include "reel/core/plan_cache.h"
+#include "reel/core/plan.h"
 #include "reel/device/cpu/cores.h"
 
 namespace reel {

@@ -1,6 +1,8 @@
 // How many threads an op on the CPU may use.
 #pragma once
 
+#pragma GCC visibility push(default)
+
 namespace reel {
 
 /// By default OMP_NUM_THREADS; or else the cores that the process may run on, as far as its container's CPU quota pays
@@ -11,3 +13,5 @@ int thread_count();
 void set_thread_count(int count);
 
 }  // namespace reel
+
+#pragma GCC visibility pop

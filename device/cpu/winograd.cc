@@ -14,9 +14,8 @@
 #include "reel/device/cpu/parallel.h"
 #include "reel/device/cpu/simd/matmul_loop.h"
 #include "reel/device/cpu/simd/winograd_loops.h"
-#include "reel/ops/attributes.h"
-#include "reel/ops/fused.h"
-#include "reel/ops/primitives.h"
+#include "reel/ops/internal/fused.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel::cpu {
 namespace {

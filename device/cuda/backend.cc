@@ -15,9 +15,9 @@
 #include "reel/device/cuda/runtime/replay.h"
 #include "reel/device/cuda/runtime/stopwatch.h"
 #include "reel/device/cuda/runtime/transfers.h"
-#include "reel/ops/fused.h"
-#include "reel/ops/linalg/primitives.h"
-#include "reel/ops/primitives.h"
+#include "reel/ops/internal/fused.h"
+#include "reel/ops/internal/primitives.h"
+#include "reel/ops/linalg/attributes.h"
 
 namespace reel::cuda {
 namespace {

@@ -9,10 +9,13 @@
 #include <span>
 #include <system_error>
 
+#include "reel/autograd/custom_gradient_op.h"
+#include "reel/core/atomic_file.h"
 #include "reel/core/default_device.h"
 #include "reel/core/fail.h"
 #include "reel/core/tensor_memory.h"
-#include "reel/graph/file/atomic_file.h"
+#include "reel/graph/graph_ops.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel::graph {
 namespace {
@@ -25,15 +28,22 @@ constexpr uint32_t format_version = 1;
 constexpr size_t header_bytes = sizeof magic + sizeof format_version + sizeof(uint64_t);
 constexpr size_t checksum_bytes = sizeof(uint32_t);
 
-// A dtype is stored as its position here, so a new one goes at the end.
-constexpr std::array stored_dtypes{DType::boolean, DType::u8,  DType::i8,   DType::i16, DType::i32,
-                                   DType::i64,     DType::f16, DType::bf16, DType::f32, DType::f64};
+// The ops that a file may hold besides the primitives.
+constexpr std::array tracing_ops{&overwrite_op,      &cond_op,       &scan_op,      &while_op,
+                                 &while_backward_op, &checkpoint_op, &recompute_op, &custom_gradient_op};
 
 uint32_t extend_checksum(uint32_t checksum, const void* data, size_t bytes) {
   return crc32_z(checksum, static_cast<const Bytef*>(data), bytes);
 }
 
 }  // namespace
+
+const Op* find_stored_op(std::string_view name) {
+  for (const std::span ops : {prim::all(), std::span<const Op* const>(tracing_ops)}) {
+    if (const auto found = std::ranges::find(ops, name, &Op::name); found != ops.end()) return *found;
+  }
+  return nullptr;
+}
 
 void Encoder::number(uint64_t value) {
   for (; value >= 0x80; value >>= 7) bytes_ += static_cast<char>(value | 0x80);
@@ -49,7 +59,7 @@ void Encoder::text(std::string_view value) {
   bytes_ += value;
 }
 
-void Encoder::dtype(DType value) { number(std::ranges::find(stored_dtypes, value) - stored_dtypes.begin()); }
+void Encoder::dtype(DType value) { number(static_cast<uint64_t>(value)); }
 
 void Encoder::integers(const Shape& values) {
   number(values.size());
@@ -195,7 +205,7 @@ std::string Decoder::text() {
   return value;
 }
 
-DType Decoder::dtype() { return stored_dtypes[index("dtype", stored_dtypes.size())]; }
+DType Decoder::dtype() { return detail::all_dtypes[index("dtype", detail::dtype_count)]; }
 
 Shape Decoder::integers() {
   const uint64_t length = number();

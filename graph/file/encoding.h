@@ -10,12 +10,15 @@
 #include <utility>
 #include <vector>
 
-#include "reel/core/tensor.h"
+#include "reel/core/op.h"
 
 namespace reel::graph {
 
 /// How deep the bodies of control flow may lie inside each other. It bounds every recursion over a loaded graph.
 inline constexpr size_t max_nesting = 64;
+
+/// The op that a file means by `name`. It is null unless the name is that of a primitive or of control flow.
+const Op* find_stored_op(std::string_view name);
 
 /// Collects a file's contents. It holds tensors and does not copy them.
 class Encoder {

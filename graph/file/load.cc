@@ -6,11 +6,10 @@
 #include "reel/core/fail.h"
 #include "reel/core/tensor_memory.h"
 #include "reel/graph/file/encoding.h"
-#include "reel/graph/file/signatures.h"
 #include "reel/graph/function.h"
 #include "reel/graph/graph_function.h"
 #include "reel/graph/graph_ops.h"
-#include "reel/ops/attributes.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel::graph {
 namespace {
@@ -107,11 +106,11 @@ class Loader {
 
   void add_node(Graph& graph, size_t depth) {
     const std::string name = in_.text();
-    const Signature* signature = find_signature(name);
-    if (!signature) fail("it uses the op {:?}, which only a newer release of Reel may have", name.substr(0, 100));
+    const Op* op = find_stored_op(name);
+    if (!op) fail("it uses the op {:?}, which only a newer release of Reel may have", name.substr(0, 100));
     const std::vector<Value> inputs = uses(graph);
-    Node node{signature->op, attributes(signature->fields, depth), {inputs.begin(), inputs.end()}};
-    const Specs outputs = signature->infer(specs_of(graph, inputs), node.attrs);
+    Node node{op, attributes(op->attributes, depth), {inputs.begin(), inputs.end()}};
+    const Specs outputs = infer_untrusted(*op, specs_of(graph, inputs), node.attrs);
     if (const uint64_t count = in_.number(); count != outputs.size()) {
       fail("{}: it has {} outputs, not {}", name, outputs.size(), count);
     }
@@ -119,11 +118,11 @@ class Loader {
     graph.nodes.push_back(std::move(node));
   }
 
-  Attrs attributes(const Fields& fields, size_t depth) {
-    Shape words = fields.defaults.integers();
-    for (const Field& field : fields.list) read_field(field, words);
-    if (fields.graphs == 0) return words;
-    std::vector<Graph> bodies(fields.graphs);
+  Attrs attributes(const AttrLayout& layout, size_t depth) {
+    Shape words = layout.defaults ? layout.defaults().integers() : Shape();
+    for (const Field& field : layout.fields) read_field(field, words);
+    if (layout.graphs == 0) return words;
+    std::vector<Graph> bodies(layout.graphs);
     for (Graph& body : bodies) body = graph(depth + 1);
     return {words, std::make_shared<Subgraphs>(std::move(bodies))};
   }

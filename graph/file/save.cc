@@ -8,12 +8,10 @@
 #include "reel/core/tensor_memory.h"
 #include "reel/core/variable_lock.h"
 #include "reel/graph/file/encoding.h"
-#include "reel/graph/file/signatures.h"
 #include "reel/graph/function.h"
 #include "reel/graph/graph_function.h"
 #include "reel/graph/graph_ops.h"
-#include "reel/ops/attributes.h"
-#include "reel/ops/primitives.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel::graph {
 namespace {
@@ -67,17 +65,17 @@ void write_graph(Encoder& out, const Graph& graph, size_t depth) {
   }
   out.number(graph.nodes.size());
   for (const Node& node : graph.nodes) {
-    const Signature* signature = find_signature(*node.op);
     if (node.op == &transfer_op) fail("a file holds a graph for one device; call .to() outside the traced function");
-    if (!signature) {
+    if (find_stored_op(node.op->name) != node.op) {
       fail("the op '{}' is not one of Reel's own, and a file cannot hold its code; write it in terms of Reel's ops",
            node.op->name);
     }
-    signature->infer(specs_of(graph, node.inputs), node.attrs);  // What would not load must not replace what does.
+    // A graph that would not load must not replace a good file.
+    infer_untrusted(*node.op, specs_of(graph, node.inputs), node.attrs);
     out.text(node.op->name);
     write_uses(node.inputs);
-    for (const Field& field : signature->fields.list) write_field(out, field, node.attrs);
-    for (size_t i = 0; i < signature->fields.graphs; ++i) write_graph(out, subgraphs_of(node.attrs)[i], depth + 1);
+    for (const Field& field : node.op->attributes.fields) write_field(out, field, node.attrs);
+    for (size_t i = 0; i < node.op->attributes.graphs; ++i) write_graph(out, subgraphs_of(node.attrs)[i], depth + 1);
     out.number(node.outputs.size());
     for (const Value output : node.outputs) numbers[output] = defined++;
   }

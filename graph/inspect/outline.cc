@@ -7,11 +7,10 @@
 
 #include "reel/core/fail.h"
 #include "reel/core/tensor_memory.h"
-#include "reel/graph/file/signatures.h"
 #include "reel/graph/function.h"
 #include "reel/graph/graph_ops.h"
-#include "reel/ops/fused.h"
-#include "reel/ops/primitives.h"
+#include "reel/ops/internal/fused.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel::graph {
 namespace {
@@ -42,16 +41,11 @@ std::string field_text(const Field& field, const Attrs& attrs) {
 }
 
 std::vector<std::string> attributes_of(const Node& node) {
-  const Op* op = node.op == &fused::norm ? node.attrs.object<FusedNorm>().norm : node.op;
-  if (op == &fused::conv2d_add || op == &fused::conv2d_backward_parameters) op = &prim::conv2d;
   std::vector<std::string> texts;
-  if (const Signature* signature = find_signature(*op)) {
-    for (const Field& field : signature->fields.list) {
-      texts.push_back(message("{}={}", field.name, field_text(field, node.attrs)));
-    }
-  } else if (!node.attrs.integers().empty()) {
-    texts.push_back("words=" + to_string(node.attrs.integers()));
+  for (const Field& field : node.op->attributes.fields) {
+    texts.push_back(message("{}={}", field.name, field_text(field, node.attrs)));
   }
+  if (texts.empty() && !node.attrs.integers().empty()) texts.push_back("words=" + to_string(node.attrs.integers()));
   return texts;
 }
 

@@ -8,9 +8,9 @@
 #include "reel/graph/graph_ops.h"
 #include "reel/graph/passes/passes.h"
 #include "reel/graph/schedule.h"
-#include "reel/ops/fused.h"
-#include "reel/ops/linalg/primitives.h"
-#include "reel/ops/primitives.h"
+#include "reel/ops/internal/fused.h"
+#include "reel/ops/internal/primitives.h"
+#include "reel/ops/linalg/attributes.h"
 
 namespace reel::graph {
 namespace {

@@ -5,7 +5,7 @@
 #include "reel/core/interceptor.h"
 #include "reel/graph/passes/passes.h"
 #include "reel/graph/passes/rewrite.h"
-#include "reel/ops/primitives.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel::graph {
 namespace {

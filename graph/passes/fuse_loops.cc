@@ -7,8 +7,8 @@
 
 #include "reel/core/backend.h"
 #include "reel/graph/passes/passes.h"
-#include "reel/ops/fused.h"
-#include "reel/ops/primitives.h"
+#include "reel/ops/internal/fused.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel::graph {
 namespace {

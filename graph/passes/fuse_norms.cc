@@ -4,8 +4,8 @@
 #include <memory>
 
 #include "reel/graph/passes/passes.h"
-#include "reel/ops/fused.h"
-#include "reel/ops/primitives.h"
+#include "reel/ops/internal/fused.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel::graph {
 namespace {

@@ -4,8 +4,7 @@
 #include <algorithm>
 
 #include "reel/graph/passes/passes.h"
-#include "reel/ops/attributes.h"
-#include "reel/ops/primitives.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel::graph {
 namespace {

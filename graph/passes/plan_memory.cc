@@ -5,7 +5,7 @@
 #include "reel/core/tensor_memory.h"
 #include "reel/graph/passes/arena.h"
 #include "reel/graph/schedule.h"
-#include "reel/ops/primitives.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel::graph {
 namespace {

@@ -6,7 +6,7 @@
 #include "reel/graph/graph_ops.h"
 #include "reel/graph/passes/passes.h"
 #include "reel/graph/passes/rewrite.h"
-#include "reel/ops/primitives.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel::graph {
 namespace {

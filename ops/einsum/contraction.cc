@@ -6,14 +6,14 @@
 
 #include "reel/core/fail.h"
 #include "reel/ops/arithmetic.h"
-#include "reel/ops/autocasting.h"
-#include "reel/ops/checks.h"
 #include "reel/ops/creation.h"
 #include "reel/ops/einsum/order.h"
 #include "reel/ops/gather.h"
+#include "reel/ops/internal/checks.h"
+#include "reel/ops/internal/precision.h"
+#include "reel/ops/internal/shapes.h"
 #include "reel/ops/matmul.h"
 #include "reel/ops/reduction.h"
-#include "reel/ops/shapes.h"
 #include "reel/ops/view.h"
 
 namespace reel::contraction {

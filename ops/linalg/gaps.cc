@@ -7,7 +7,7 @@
 
 #include "reel/core/interceptor.h"
 #include "reel/ops/dtype_info.h"
-#include "reel/ops/index_tensors.h"
+#include "reel/ops/internal/index_tensors.h"
 #include "reel/ops/linalg/matrices.h"
 #include "reel/ops/reduction.h"
 

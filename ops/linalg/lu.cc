@@ -2,9 +2,9 @@
 // serve the derivatives of every order.
 
 #include "reel/core/fail.h"
-#include "reel/ops/checks.h"
 #include "reel/ops/creation.h"
 #include "reel/ops/gather.h"
+#include "reel/ops/internal/checks.h"
 #include "reel/ops/linalg/matrices.h"
 #include "reel/ops/reduction.h"
 
@@ -148,6 +148,8 @@ SlogdetResult slogdet(const Tensor& a) {
 
 constinit const Op prim::lu{
     .name = "lu",
+    .arity = 1,
+    .attributes = layout_of<linalg::LuAttrs>(),
     .infer = linalg::infer_lu,
     .auxiliary_outputs = 3,
     .keep = {.inputs = Positions::all(), .auxiliary_outputs = true},
@@ -158,6 +160,8 @@ constinit const Op prim::lu{
 
 constinit const Op prim::lu_solve{
     .name = "lu_solve",
+    .arity = 4,
+    .attributes = layout_of<linalg::LuSolveAttrs>(),
     .infer = linalg::infer_lu_solve,
     .checks_values = true,
     .keep = {.inputs = Positions::all().without(Positions::only(1)), .outputs = true},
@@ -169,6 +173,7 @@ constinit const Op prim::lu_solve{
 
 constinit const Op prim::cofactors{
     .name = "cofactors",
+    .arity = 1,
     .infer = [](const Call& call) -> Specs { return {call.result(linalg::square_input(call).shape, call[0].dtype())}; },
     .keep = keep::inputs,
     .vjp = {[](Vjp& v) { return linalg::change_of_cofactors(v.input(0), v.grad()); }},

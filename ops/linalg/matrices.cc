@@ -1,12 +1,12 @@
 #include "reel/ops/linalg/matrices.h"
 
 #include "reel/core/fail.h"
-#include "reel/ops/checks.h"
 #include "reel/ops/creation.h"
 #include "reel/ops/gather.h"
 #include "reel/ops/grids.h"
+#include "reel/ops/internal/checks.h"
+#include "reel/ops/internal/shapes.h"
 #include "reel/ops/reduction.h"
-#include "reel/ops/shapes.h"
 #include "reel/ops/slicing.h"
 
 namespace reel::linalg {

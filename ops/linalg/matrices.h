@@ -6,10 +6,10 @@
 #include "reel/core/autocast.h"
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/comparison.h"
+#include "reel/ops/internal/rules.h"
 #include "reel/ops/linalg.h"
-#include "reel/ops/linalg/primitives.h"
+#include "reel/ops/linalg/attributes.h"
 #include "reel/ops/matmul.h"
-#include "reel/ops/rules.h"
 #include "reel/ops/view.h"
 
 namespace reel::linalg {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "reel/core/fail.h"
-#include "reel/ops/checks.h"
+#include "reel/ops/internal/checks.h"
 #include "reel/ops/linalg/matrices.h"
 #include "reel/ops/manipulation.h"
 #include "reel/ops/reduction.h"

@@ -85,6 +85,8 @@ QrResult qr(const Tensor& a, const QrOptions& options) {
 
 constinit const Op prim::qr{
     .name = "qr",
+    .arity = 1,
+    .attributes = layout_of<linalg::QrAttrs>(),
     .infer = linalg::infer_qr,
     .keep = keep::outputs,
     .vjp = {linalg::qr_gradient},

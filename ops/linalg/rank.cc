@@ -92,6 +92,8 @@ Tensor matrix_rank(const Tensor& a, const RankOptions& options) {
 
 constinit const Op prim::pinv{
     .name = "pinv",
+    .arity = 1,
+    .attributes = layout_of<linalg::PinvAttrs>(),
     .infer = linalg::infer_pinv,
     .keep = keep::everything,
     .vjp = {linalg::pinv_gradient},

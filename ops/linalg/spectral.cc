@@ -172,6 +172,8 @@ Tensor svdvals(const Tensor& a) {
 
 constinit const Op prim::eigh{
     .name = "eigh",
+    .arity = 1,
+    .attributes = layout_of<linalg::EighAttrs>(),
     .infer = linalg::infer_eigh,
     .keep = keep::everything,
     .vjp = {linalg::eigh_gradient},
@@ -181,6 +183,8 @@ constinit const Op prim::eigh{
 
 constinit const Op prim::svd{
     .name = "svd",
+    .arity = 1,
+    .attributes = layout_of<linalg::SvdAttrs>(),
     .infer = linalg::infer_svd,
     .checks_values = true,
     .keep = keep::everything,

@@ -74,6 +74,8 @@ Tensor cholesky(const Tensor& a, const SymmetricOptions& options) {
 
 constinit const Op prim::solve_triangular{
     .name = "solve_triangular",
+    .arity = 2,
+    .attributes = layout_of<linalg::TriangularAttrs>(),
     .infer = [](const Call& call) { return infer_solution(call, call.attrs.as<linalg::TriangularAttrs>().caller); },
     .checks_values = true,
     .keep = {.inputs = Positions::only(0), .outputs = true},
@@ -84,6 +86,7 @@ constinit const Op prim::solve_triangular{
 
 constinit const Op prim::cholesky{
     .name = "cholesky",
+    .arity = 1,
     .infer = [](const Call& call) -> Specs { return {call.result(linalg::square_input(call).shape, call[0].dtype())}; },
     .checks_values = true,
     .keep = keep::outputs,

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "reel/core/tensor.h"
-#include "reel/ops/attributes.h"
+#include "reel/ops/internal/primitives.h"
 #include "reel/ops/size3d.h"
 #include "reel/ops/view.h"
 

@@ -1,7 +1,7 @@
 #include "reel/ops/spatial/tables.h"
 
 #include "reel/ops/gather.h"
-#include "reel/ops/shapes.h"
+#include "reel/ops/internal/shapes.h"
 #include "reel/ops/view.h"
 
 namespace reel::spatial {

@@ -3,8 +3,7 @@
 #include <stdexcept>
 
 #include "reel/core/dispatch.h"
-#include "reel/ops/attributes.h"
-#include "reel/ops/primitives.h"
+#include "reel/ops/internal/primitives.h"
 #include "reel/reel.h"
 #include "tests/accuracy/case.h"
 

@@ -5,7 +5,7 @@
 #include <catch2/generators/catch_generators.hpp>
 
 #include "reel/graph/passes/passes.h"
-#include "reel/ops/fused.h"
+#include "reel/ops/internal/fused.h"
 #include "tests/graph/one_graph.h"
 #include "tests/support/expect.h"
 

@@ -3,7 +3,7 @@
 #include "reel/graph/executor.h"
 #include "reel/graph/function.h"
 #include "reel/ops/creation.h"
-#include "reel/ops/fused.h"
+#include "reel/ops/internal/fused.h"
 #include "reel/ops/view.h"
 
 namespace reel::testing {

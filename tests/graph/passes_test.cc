@@ -8,7 +8,7 @@
 #include <cmath>
 
 #include "reel/graph/graph_ops.h"
-#include "reel/ops/primitives.h"
+#include "reel/ops/internal/primitives.h"
 #include "tests/graph/one_graph.h"
 #include "tests/support/expect.h"
 

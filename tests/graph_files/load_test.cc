@@ -8,7 +8,7 @@
 
 #include "reel/core/error.h"
 #include "reel/ops/creation.h"
-#include "reel/ops/primitives.h"
+#include "reel/ops/internal/primitives.h"
 #include "tests/api/files.h"
 #include "tests/graph_files/programs.h"
 #include "tests/support/expect.h"

@@ -8,8 +8,8 @@
 #include "examples/support/program.h"
 #include "reel/core/dispatch.h"
 #include "reel/core/tensor_memory.h"
-#include "reel/graph/file/signatures.h"
-#include "reel/ops/primitives.h"
+#include "reel/graph/file/encoding.h"
+#include "reel/ops/internal/primitives.h"
 #include "reel/reel.h"
 #include "tests/api/files.h"
 #include "tests/graph_files/programs.h"
@@ -92,13 +92,13 @@ int continue_training(const fs::path& in, const fs::path& out, const fs::path& l
 
 }  // namespace
 
-TEST_CASE("every primitive has a signature, and a program that uses it") {
+TEST_CASE("a file can name every primitive, and a program uses it") {
   const std::string listing = all_in_one(programs()).graph().listing(GraphStage::traced);
   std::vector<std::string> names{"overwrite",           "cond",       "scan",      "while_loop",
                                  "while_loop_backward", "checkpoint", "recompute", "custom_gradient"};
   for (const Op* op : prim::all()) {
     INFO(op->name);
-    CHECK(graph::find_signature(*op) != nullptr);
+    CHECK(graph::find_stored_op(op->name) == op);
     names.emplace_back(op->name);
   }
   for (const std::string& name : names) {

@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "reel/graph/file/atomic_file.h"
+#include "reel/core/atomic_file.h"
 #include "reel/io/file/input_file.h"
 
 namespace reel::io::zip {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "reel/core/atomic_file.h"
 #include "reel/core/tensor_memory.h"
-#include "reel/graph/file/atomic_file.h"
 #include "reel/io/file/elements.h"
 #include "reel/io/file/room.h"
 

@@ -9,6 +9,8 @@
 
 #include "reel/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::prob {
 
 /// The rank-normalised split R-hat: the larger of that of the draws, and that of their distances from the median. Above
@@ -24,3 +26,5 @@ Tensor mcse_mean(const Tensor& draws);
 Tensor mcse_sd(const Tensor& draws);
 
 }  // namespace reel::prob
+
+#pragma GCC visibility pop

@@ -9,7 +9,7 @@
 #include "reel/core/tensor_memory.h"
 #include "reel/graph/executor.h"
 #include "reel/ops/creation.h"
-#include "reel/ops/linalg/primitives.h"
+#include "reel/ops/linalg/attributes.h"
 
 namespace reel::prob::mcmc {
 namespace {

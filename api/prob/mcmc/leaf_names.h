@@ -7,6 +7,8 @@
 
 #include "reel/core/tree.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::prob {
 namespace detail {
 
@@ -52,3 +54,5 @@ std::vector<std::string> leaf_names(const Tree& tree) {
 }
 
 }  // namespace reel::prob
+
+#pragma GCC visibility pop

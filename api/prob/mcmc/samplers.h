@@ -15,6 +15,8 @@
 #include "reel/prob/bijector.h"
 #include "reel/prob/mcmc/leaf_names.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::prob {
 
 /// What warm-up learns of the distribution's shape: nothing, each element's scale, or the correlations too.
@@ -124,3 +126,5 @@ auto hmc(F log_density, const Tree& start, const SamplerOptions& options = {}) {
 }
 
 }  // namespace reel::prob
+
+#pragma GCC visibility pop

@@ -8,6 +8,8 @@
 
 #include "reel/prob/mcmc/samplers.h"
 
+#pragma GCC visibility push(default)
+
 namespace reel::prob {
 
 struct Summary {
@@ -46,3 +48,5 @@ std::string format_as(const Summary& summary);
 std::ostream& operator<<(std::ostream& out, const Summary& summary);
 
 }  // namespace reel::prob
+
+#pragma GCC visibility pop

@@ -5,7 +5,7 @@
 
 #include "reel/core/fail.h"
 #include "reel/device/cpu/parallel.h"
-#include "reel/ops/linalg/primitives.h"
+#include "reel/ops/linalg/attributes.h"
 
 namespace reel::cpu {
 

@@ -8,7 +8,7 @@
 #include "reel/device/cpu/kernels.h"
 #include "reel/device/cpu/linalg/batches.h"
 #include "reel/device/cpu/linalg/decompositions.h"
-#include "reel/ops/linalg/primitives.h"
+#include "reel/ops/linalg/attributes.h"
 
 namespace reel::cpu {
 namespace {

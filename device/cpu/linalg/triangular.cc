@@ -6,7 +6,7 @@
 #include "reel/device/cpu/broadcast_layout.h"
 #include "reel/device/cpu/linalg/batches.h"
 #include "reel/device/cpu/linalg/decompositions.h"
-#include "reel/ops/linalg/primitives.h"
+#include "reel/ops/linalg/attributes.h"
 
 namespace reel::cpu {
 namespace {

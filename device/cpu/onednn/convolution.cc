@@ -3,9 +3,8 @@
 
 #include "reel/device/cpu/kernels.h"
 #include "reel/device/cpu/onednn/program.h"
-#include "reel/ops/attributes.h"
-#include "reel/ops/fused.h"
-#include "reel/ops/primitives.h"
+#include "reel/ops/internal/fused.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel::cpu {
 namespace {

@@ -8,7 +8,7 @@
 #include <string>
 #include <utility>
 
-#include "reel/core/plan_cache.h"
+#include "reel/core/plan.h"
 
 namespace reel::cpu::onednn {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "reel/ops/primitives.h"
+#include "reel/ops/internal/primitives.h"
 
 #include "reel/device/cpu/simd/targets.h"
 #undef HWY_TARGET_INCLUDE

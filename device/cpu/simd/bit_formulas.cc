@@ -1,6 +1,6 @@
 // The formulas of the ops in ops/bitwise.h and ops/rounding.h, all of which are exact.
 
-#include "reel/ops/primitives.h"
+#include "reel/ops/internal/primitives.h"
 
 #include "reel/device/cpu/simd/targets.h"
 #undef HWY_TARGET_INCLUDE

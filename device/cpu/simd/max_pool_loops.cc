@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "reel/device/cpu/simd/element_types.h"
-#include "reel/ops/primitives.h"
+#include "reel/ops/internal/primitives.h"
 
 #include "reel/device/cpu/simd/targets.h"
 #undef HWY_TARGET_INCLUDE

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "reel/core/backend.h"
-#include "reel/ops/attributes.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel::cpu {
 

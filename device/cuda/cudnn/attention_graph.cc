@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "reel/ops/primitives.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel::cuda::cudnn {
 namespace {

@@ -5,8 +5,8 @@
 #include "reel/device/cuda/cudnn/graph_kernel.h"
 #include "reel/device/cuda/jit/loop.h"
 #include "reel/device/cuda/kernels.h"
-#include "reel/ops/fused.h"
-#include "reel/ops/primitives.h"
+#include "reel/ops/internal/fused.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel::cuda {
 namespace cudnn {

@@ -7,7 +7,7 @@
 
 #include "reel/device/cuda/cudnn/descriptor.h"
 #include "reel/device/cuda/jit/arguments.h"
-#include "reel/ops/attributes.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel::cuda::cudnn {
 

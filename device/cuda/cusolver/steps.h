@@ -7,7 +7,7 @@
 #include "reel/device/cuda/cusolver/library.h"
 #include "reel/device/cuda/jit/loop.h"
 #include "reel/device/cuda/runtime/workspace.h"
-#include "reel/ops/linalg/primitives.h"
+#include "reel/ops/linalg/attributes.h"
 
 namespace reel::cuda::cusolver {
 

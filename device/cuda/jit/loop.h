@@ -15,7 +15,7 @@
 
 #include "reel/core/backend.h"
 #include "reel/device/cuda/jit/arguments.h"
-#include "reel/ops/attributes.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel::cuda {
 

@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "reel/device/cuda/jit/loop.h"
-#include "reel/ops/fused.h"
+#include "reel/ops/internal/fused.h"
 
 namespace reel::cuda {
 

@@ -5,7 +5,7 @@
 #include "reel/device/cuda/jit/loop.h"
 #include "reel/device/cuda/kernels.h"
 #include "reel/device/layout.h"
-#include "reel/ops/primitives.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel::cuda {
 namespace {

@@ -4,7 +4,7 @@
 #include "reel/core/fail.h"
 #include "reel/device/cuda/jit/loop.h"
 #include "reel/device/cuda/kernels.h"
-#include "reel/ops/primitives.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel::cuda {
 

@@ -8,7 +8,7 @@
 
 #include "reel/core/fail.h"
 #include "reel/device/cuda/runtime/capture.h"
-#include "reel/ops/linalg/primitives.h"
+#include "reel/ops/linalg/attributes.h"
 
 namespace reel::cuda {
 namespace {

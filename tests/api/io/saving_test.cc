@@ -6,8 +6,8 @@
 #include <chrono>
 #include <thread>
 
-#include "reel/graph/file/atomic_file.h"
-#include "reel/graph/file/temporary_files.h"
+#include "reel/core/atomic_file.h"
+#include "reel/core/temporary_files.h"
 #include "reel/io/bytes.h"
 #include "tests/api/io/scratch.h"
 

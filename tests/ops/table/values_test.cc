@@ -5,7 +5,7 @@
 #include <string>
 
 #include "reel/core/interceptor.h"
-#include "reel/ops/primitives.h"
+#include "reel/ops/internal/primitives.h"
 #include "tests/ops/instruction_sets.h"
 #include "tests/ops/table/evaluate.h"
 #include "tests/support/switched.h"

@@ -1,8 +1,7 @@
 #include "tests/ops/table/rows.h"
 
 #include "reel/core/dispatch.h"
-#include "reel/ops/attributes.h"
-#include "reel/ops/primitives.h"
+#include "reel/ops/internal/primitives.h"
 #include "reel/ops/view.h"
 
 namespace reel::testing {

@@ -1,0 +1,162 @@
+#include "reel/ops/arithmetic.h"
+
+#include <cmath>
+
+#include "reel/core/fail.h"
+#include "reel/ops/comparison.h"
+#include "reel/ops/creation.h"
+#include "reel/ops/dtype_info.h"
+#include "reel/ops/internal/checks.h"
+#include "reel/ops/internal/elementwise.h"
+#include "reel/ops/internal/numbers.h"
+#include "reel/ops/internal/primitives.h"
+#include "reel/ops/real_functions.h"
+
+namespace reel {
+namespace {
+
+Tensor pass_on(Vjp& v) { return v.take_grad(); }
+
+// The gradient for one operand of maximum or minimum: none where it lost, and half in a tie.
+Tensor share_of_gradient(Vjp& v, const Tensor& lost) {
+  return where(lost, 0, where(v.input(0) == v.input(1), v.grad() * 0.5, v.grad()));
+}
+
+// At a base of 0 the formulas below hold 0 * inf where the true derivative is 0. Replacing the infinite factor's
+// argument, not the product, keeps the higher derivatives finite too.
+constexpr Rule pow_base_rule = wide([](Vjp& v) {
+  const Tensor &x = v.input(0), &y = v.input(1);
+  const Tensor has_no_reciprocal = abs(x) <= 1 / finfo(x.dtype()).max;
+  return v.grad() * (y * pow(where(logical_and(has_no_reciprocal, y == 0), 1, x), y - 1));
+});
+
+constexpr Rule pow_exponent_rule = wide([](Vjp& v) {
+  const Tensor &x = v.input(0), &y = v.input(1);
+  return v.grad() * (v.output() * log(where(logical_and(x == 0, y >= 0), 1, x)));
+});
+
+}  // namespace
+
+constinit const Op prim::add = with_rule(infer_same_dtype, binary_op("add", {}, pass_on, pass_on));
+
+constinit const Op prim::subtract = binary_op("subtract", {}, pass_on, [](Vjp& v) { return -v.take_grad(); });
+
+constinit const Op prim::multiply =
+    with_rule(infer_same_dtype, binary_op(
+                                    "multiply", keep::other_inputs, [](Vjp& v) { return v.take_grad() * v.input(1); },
+                                    [](Vjp& v) { return v.take_grad() * v.input(0); }));
+
+// The gradient times the output is of the order of the loss, while the output over the divisor can overflow.
+constinit const Op prim::divide = binary_real_op(
+    "divide", {.inputs = Positions::only(1), .outputs = true}, [](Vjp& v) { return v.take_grad() / v.input(1); },
+    wide([](Vjp& v) { return v.take_grad() * v.output() / -v.input(1); }));
+
+constinit const Op prim::floor_divide = partial_on_integers(binary_op("floor_divide"));
+
+constinit const Op prim::remainder = partial_on_integers(
+    binary_op("remainder", keep::inputs, pass_on,
+              wide([](Vjp& v) { return -v.take_grad() * reel::floor_divide(v.input(0), v.input(1)); })));
+
+constinit const Op prim::pow =
+    partial_on_integers(binary_op("pow", keep::everything, pow_base_rule, pow_exponent_rule));
+
+constinit const Op prim::maximum = with_rule(
+    infer_same_dtype, binary_op(
+                          "maximum", keep::inputs, [](Vjp& v) { return share_of_gradient(v, v.input(0) < v.input(1)); },
+                          [](Vjp& v) { return share_of_gradient(v, v.input(1) < v.input(0)); }));
+
+constinit const Op prim::minimum = with_rule(
+    infer_same_dtype, binary_op(
+                          "minimum", keep::inputs, [](Vjp& v) { return share_of_gradient(v, v.input(0) > v.input(1)); },
+                          [](Vjp& v) { return share_of_gradient(v, v.input(1) > v.input(0)); }));
+
+constinit const Op prim::negative = unary_op("negative", {}, [](Vjp& v) { return -v.take_grad(); });
+
+constinit const Op prim::abs =
+    unary_op("abs", keep::inputs, [](Vjp& v) { return v.take_grad() * reel::sign(v.input(0)); });
+
+constinit const Op prim::sign = unary_op("sign");
+
+namespace {
+
+void update(std::string_view caller, const Op& op, const Variable& variable, Operand& change) {
+  if (change.kind() > kind_of(variable.dtype())) {
+    fail("{}: a Variable of {} cannot hold a change of dtype {}", caller, variable.spec(), change.dtype());
+  }
+  if (change.number()) change = scalar_tensor(*change.number(), variable.dtype(), variable.device());
+  change.convert(variable.dtype());
+  if (!broadcasts_to(change.tensor().shape(), variable.shape())) {
+    fail("{}: cannot broadcast {} to a Variable of {}", caller, change.tensor().spec(), variable.spec());
+  }
+  update_variables(op, {variable}, {&change.tensor()}, {});
+}
+
+// A parameter lives until the end of the caller's whole expression, where it would keep the next op from reusing its
+// buffer.
+Tensor compute_and_let_go(const Op& op, DType dtype, Operand& a, Operand& b) {
+  Tensor result = compute(op, dtype, a, b);
+  if (a.is_temporary()) a = 0;
+  if (b.is_temporary()) b = 0;
+  return result;
+}
+
+}  // namespace
+
+Tensor add(Operand a, Operand b) { return compute(prim::add, result_dtype(a, b), a, b); }
+
+Tensor subtract(Operand a, Operand b) { return compute(prim::subtract, result_dtype(a, b), a, b); }
+
+Tensor multiply(Operand a, Operand b) { return compute(prim::multiply, result_dtype(a, b), a, b); }
+
+Tensor divide(Operand a, Operand b) { return compute(prim::divide, floating(result_dtype(a, b)), a, b); }
+
+// These do not call the four above, since moving the operands would cost a small op a tenth of its time.
+Tensor operator+(Operand a, Operand b) { return compute_and_let_go(prim::add, result_dtype(a, b), a, b); }
+Tensor operator-(Operand a, Operand b) { return compute_and_let_go(prim::subtract, result_dtype(a, b), a, b); }
+Tensor operator*(Operand a, Operand b) { return compute_and_let_go(prim::multiply, result_dtype(a, b), a, b); }
+Tensor operator/(Operand a, Operand b) { return compute_and_let_go(prim::divide, floating(result_dtype(a, b)), a, b); }
+
+Tensor floor_divide(Operand a, Operand b) { return compute_unwrapped(prim::floor_divide, a, b); }
+
+Tensor remainder(Operand a, Operand b) { return compute_unwrapped(prim::remainder, a, b); }
+
+Tensor pow(Operand base, Operand exponent) {
+  if (const std::optional<Scalar>& power = exponent.number(); power && power->real() == 2) {
+    base.convert(result_dtype(base, exponent));
+    return square(std::move(base));
+  }
+  return compute_unwrapped(prim::pow, base, exponent);
+}
+
+Tensor maximum(Operand a, Operand b) { return compute_unwrapped(prim::maximum, a, b); }
+
+Tensor minimum(Operand a, Operand b) { return compute_unwrapped(prim::minimum, a, b); }
+
+Tensor clip(Operand x, Operand low, Operand high) {
+  // A NaN bound compares false with everything, and has to be passed on by name.
+  const auto select_bound = [](const Tensor& beyond, const Operand& bound, const Tensor& otherwise) {
+    if (bound.number() && !std::isnan(bound.number()->real())) return where(beyond, bound, otherwise);
+    if (bound.number()) return where(ones_like(beyond), bound, otherwise);
+    return where(logical_or(beyond, bound != bound), bound, otherwise);
+  };
+  x.convert(x.dtype(), (low.number() ? high : low).tensor());
+  const Tensor raised = select_bound(x.tensor() < low, low, x.tensor());
+  return select_bound(raised > high, high, raised);
+}
+
+Tensor negative(Operand x) { return apply(prim::negative, x.dtype(), x); }
+
+Tensor square(Operand x) {
+  x.convert(x.dtype());
+  return x.tensor() * x.tensor();
+}
+
+Tensor abs(Operand x) { return apply(prim::abs, x.dtype(), x); }
+
+Tensor sign(Operand x) { return apply(prim::sign, x.dtype(), x); }
+
+void Variable::assign_add(Operand change) const { update("assign_add", prim::add, *this, change); }
+
+void Variable::assign_subtract(Operand change) const { update("assign_subtract", prim::subtract, *this, change); }
+
+}  // namespace reel

@@ -1,0 +1,235 @@
+#include "reel/ops/gather.h"
+
+#include <cmath>
+
+#include "reel/core/dispatch.h"
+#include "reel/core/fail.h"
+#include "reel/ops/arithmetic.h"
+#include "reel/ops/comparison.h"
+#include "reel/ops/creation.h"
+#include "reel/ops/internal/checks.h"
+#include "reel/ops/internal/index_tensors.h"
+#include "reel/ops/internal/primitives.h"
+#include "reel/ops/internal/rules.h"
+#include "reel/ops/internal/shapes.h"
+#include "reel/ops/slicing.h"
+#include "reel/ops/view.h"
+
+namespace reel {
+namespace {
+
+Tensor gather_rule(Vjp& v) {
+  const Tensor nothing = repeated_zero(v.spec(0));
+  return dispatch_one(prim::scatter_add, {&nothing, &v.input(1), &v.grad()}, v.attrs());
+}
+
+// A tensor that all examples share is not broadcast, so that its gradient is added up in one place.
+Tensors batch_gather(const Batch& b) {
+  if (b.has(0)) return batching::along_axis(b);
+  const int64_t axis = b.call.attrs.as<GatherAttrs>().axis;
+  const Tensor indices = batching::merged(b[1], axis);
+  const Tensor gathered = dispatch_one(prim::gather, {&b[0], &indices}, b.call.attrs);
+  return {batching::unmerged(gathered, b.size, b.outputs[0].shape, axis)};
+}
+
+Specs infer_scatter(const Call& call) {
+  require_same_dtype(call.op.name, call[0].spec(), call[2].spec());
+  return {call.result(call[0].shape(), call[0].dtype())};
+}
+
+// Sums in f64 or i64 also take narrower updates of their kind, which then need no wide copy.
+Specs infer_scatter_add(const Call& call) {
+  const bool widens = call[0].dtype() == (is_floating(call[2].dtype()) ? DType::f64 : DType::i64);
+  return widens ? Specs{call.result(call[0].shape(), call[0].dtype())} : infer_scatter(call);
+}
+
+Tensor scatter_add_updates_rule(Vjp& v) {
+  const Tensor grad = v.grad().astype(v.spec(2).dtype);
+  return dispatch_one(prim::gather, {&grad, &v.input(1)}, v.attrs());
+}
+
+// Whether each update is the last at its place: their numbers are scattered, and read back.
+Tensor is_winner(Tensor indices, int64_t axis, int64_t extent) {
+  for (int64_t other = 0; other < indices.ndim(); ++other) {  // Broadcast indices have the same winners.
+    if (other != axis && indices.strides()[other] == 0) indices = slice(indices, other, Slice(0, 1));
+  }
+  const int64_t count = indices.shape()[axis];
+  const Tensor numbers =
+      reshape(arange(count, DType::i64, indices.device()), with_size(Shape(indices.shape().size(), 1), axis, count));
+  const Tensor nothing = repeated_zero({with_size(indices.shape(), axis, extent), {}, DType::i64, indices.device()});
+  return gather(scatter(nothing, indices, numbers, axis), indices, axis) == numbers;
+}
+
+Tensor scatter_target_rule(Vjp& v) {
+  const Tensor nothing = repeated_zero({v.input(1).shape(), {}, v.grad().dtype(), v.grad().device()});
+  return dispatch_one(prim::scatter, {&v.grad(), &v.input(1), &nothing}, v.attrs());
+}
+
+Tensor scatter_updates_rule(Vjp& v) {
+  const int64_t axis = v.attrs().as<GatherAttrs>().axis;
+  return where(is_winner(v.input(1), axis, v.grad().shape()[axis]), gather(v.grad(), v.input(1), axis), 0);
+}
+
+// Which elements and which updates are the maximum at their place, and how many are at each place. An element of
+// -inf stands for an empty place, and ties with no update.
+struct Ties {
+  Ties(const Tensor& x, const Tensor& indices, const Tensor& updates, const Tensor& maxima, int64_t axis)
+      : in_updates(logical_or(updates == gather(maxima, indices, axis), isnan(updates))) {
+    const Tensor nothing = repeated_zero({x.shape(), {}, DType::i64, x.device()});
+    const Tensor tied = dispatch_one(prim::scatter_add, {&nothing, &indices, &in_updates}, GatherAttrs{axis});
+    in_x = logical_or(logical_and(x == maxima, logical_or(x > -HUGE_VAL, tied == 0)), isnan(x));
+    count = tied + in_x;
+  }
+
+  Tensor in_x, in_updates, count;
+};
+
+Tensors scatter_max_rule(Vjp& v) {
+  const int64_t axis = v.attrs().as<GatherAttrs>().axis;
+  const Ties ties(v.input(0), v.input(1), v.input(2), v.output(), axis);
+  const Tensor share = v.grad() / ties.count;
+  return {v.wants(0) ? where(ties.in_x, share, 0) : Tensor(), Tensor(),
+          v.wants(2) ? where(ties.in_updates, gather(share, v.input(1), axis), 0) : Tensor()};
+}
+
+Tensors scatter_max_tangent(const Jvp& j) {
+  const int64_t axis = j.call.attrs.as<GatherAttrs>().axis;
+  const Ties ties(j.input(0), j.input(1), j.input(2), j.output(), axis);
+  const Tensor of_x = where(ties.in_x, tangents::or_zeros(j, 0), 0);
+  const Tensor total = j.has(2) ? scatter_add(of_x, j.input(1), where(ties.in_updates, j.tangent(2), 0), axis) : of_x;
+  return {total / ties.count};
+}
+
+Tensor gather_as(std::string_view caller, const Tensor& x, const Tensor& indices, int64_t axis) {
+  axis = resolve_axis(caller, axis, x.spec());
+  if (indices.ndim() != x.ndim()) {
+    fail("{}: the indices, {}, must have as many axes as {}; for whole slices use take", caller, indices.spec(),
+         x.spec());
+  }
+  const auto others = broadcast_shapes(with_size(x.shape(), axis, 1), with_size(indices.shape(), axis, 1));
+  if (!others) {
+    fail("{}: apart from axis {}, {} and the indices, {}, must broadcast", caller, axis, x.spec(), indices.spec());
+  }
+  const Tensor source = broadcast_to(x, with_size(*others, axis, x.shape()[axis]));
+  const Tensor positions = broadcast_to(as_indices(caller, indices), with_size(*others, axis, indices.shape()[axis]));
+  return dispatch_one(prim::gather, {&source, &positions}, GatherAttrs{axis});
+}
+
+Tensor scatter_by(const Op& op, const Tensor& x, const Tensor& indices, const Tensor& updates, int64_t axis) {
+  axis = resolve_axis(op.name, axis, x.spec());
+  if (indices.ndim() != x.ndim()) {
+    fail("{}: the indices, {}, must have as many axes as {}", op.name, indices.spec(), x.spec());
+  }
+  const auto joint = broadcast_shapes(indices.shape(), updates.shape());
+  const Shape shape = with_size(x.shape(), axis, joint ? (*joint)[axis] : 0);
+  if (!joint || !broadcasts_to(*joint, shape)) {
+    fail("{}: the indices, {}, and the updates, {}, must broadcast to each other and, apart from axis {}, to {}",
+         op.name, indices.spec(), updates.spec(), axis, x.spec());
+  }
+  const Tensor positions = broadcast_to(as_indices(op.name, indices), shape);
+  if (x.size() == 0 && positions.size() > 0) {
+    fail("{}: every index is out of range for axis {} of {}, which is empty", op.name, axis, x.spec());
+  }
+  require_same_dtype(op.name, x.spec(), updates.spec());
+  const Tensor values = broadcast_to(updates, shape);
+  return dispatch_one(op, {&x, &positions, &values}, GatherAttrs{axis});
+}
+
+void check_gather(const Call& call) {
+  const int64_t axis = call.attrs.as<GatherAttrs>().axis;
+  require_axis(call, axis);
+  require_ndim(call, 1, call[0].ndim(), call[0].ndim());
+  require_input(call, 1, call.result(with_size(call[0].shape(), axis, call[1].shape()[axis]), DType::i64));
+}
+
+void check_scatter(const Call& call) {
+  check_gather(call);
+  require_input(call, 2, call.result(call[1].shape(), call[2].dtype()));
+}
+
+}  // namespace
+
+constinit const Op prim::gather{
+    .name = "gather",
+    .arity = 2,
+    .attributes = layout_of<GatherAttrs>(),
+    .check = check_gather,
+    .infer = [](const Call& call) -> Specs { return {call.result(call[1].shape(), call[0].dtype())}; },
+    .checks_values = true,
+    .keep = keep::input(1),
+    .vjp = {gather_rule},
+    .jvp = tangents::linear,
+    .batch = batch_gather,
+};
+
+constinit const Op prim::scatter_add{
+    .name = "scatter_add",
+    .arity = 3,
+    .attributes = layout_of<GatherAttrs>(),
+    .check = check_scatter,
+    .infer = infer_scatter_add,
+    .updates_first_input = true,
+    .checks_values = true,
+    .keep = keep::input(1),
+    .vjp = {[](Vjp& v) { return v.take_grad(); }, nullptr, scatter_add_updates_rule},
+    .jvp = tangents::linear,
+    .batch = batching::along_axis,
+};
+
+constinit const Op prim::scatter{
+    .name = "scatter",
+    .arity = 3,
+    .attributes = layout_of<GatherAttrs>(),
+    .check = check_scatter,
+    .infer = infer_scatter,
+    .updates_first_input = true,
+    .checks_values = true,
+    .keep = keep::input(1),
+    .vjp = {scatter_target_rule, nullptr, scatter_updates_rule},
+    .jvp = tangents::linear,
+    .batch = batching::along_axis,
+};
+
+constinit const Op prim::scatter_max{
+    .name = "scatter_max",
+    .arity = 3,
+    .attributes = layout_of<GatherAttrs>(),
+    .check = check_scatter,
+    .infer = infer_scatter,
+    .updates_first_input = true,
+    .checks_values = true,
+    .keep = keep::everything,
+    .joint_vjp = scatter_max_rule,
+    .jvp = scatter_max_tangent,
+    .batch = batching::along_axis,
+};
+
+Tensor gather(const Tensor& x, const Tensor& indices, int64_t axis) { return gather_as("gather", x, indices, axis); }
+
+Tensor take_along_axis(const Tensor& x, const Tensor& indices, int64_t axis) {
+  return gather_as("take_along_axis", x, indices, axis);
+}
+
+Tensor take(const Tensor& x, const Tensor& indices, int64_t axis) {
+  axis = resolve_axis("take", axis, x.spec());
+  const Tensor along_axis =
+      reshape(as_indices("take", indices), with_size(Shape(x.shape().size(), 1), axis, indices.size()));
+  Shape shape(x.shape().begin(), x.shape().begin() + axis);
+  for (const int64_t size : indices.shape()) shape.push_back(size);
+  for (int64_t later = axis + 1; later < x.ndim(); ++later) shape.push_back(x.shape()[later]);
+  return reshape(gather(x, along_axis, axis), shape);
+}
+
+Tensor scatter_add(const Tensor& x, const Tensor& indices, const Tensor& updates, int64_t axis) {
+  return scatter_by(prim::scatter_add, x, indices, updates, axis);
+}
+
+Tensor scatter(const Tensor& x, const Tensor& indices, const Tensor& updates, int64_t axis) {
+  return scatter_by(prim::scatter, x, indices, updates, axis);
+}
+
+Tensor scatter_max(const Tensor& x, const Tensor& indices, const Tensor& updates, int64_t axis) {
+  return scatter_by(prim::scatter_max, x, indices, updates, axis);
+}
+
+}  // namespace reel

@@ -1,0 +1,165 @@
+#include "reel/ops/indexing.h"
+
+#include <cmath>
+
+#include "reel/core/dispatch.h"
+#include "reel/core/fail.h"
+#include "reel/core/interceptor.h"
+#include "reel/core/tensor_memory.h"
+#include "reel/core/variable_lock.h"
+#include "reel/ops/arithmetic.h"
+#include "reel/ops/comparison.h"
+#include "reel/ops/creation.h"
+#include "reel/ops/cumulative.h"
+#include "reel/ops/gather.h"
+#include "reel/ops/indexing/selection.h"
+#include "reel/ops/internal/checks.h"
+#include "reel/ops/internal/elementwise.h"
+#include "reel/ops/internal/index_tensors.h"
+#include "reel/ops/internal/numbers.h"
+#include "reel/ops/internal/primitives.h"
+#include "reel/ops/reduction.h"
+#include "reel/ops/slicing.h"
+#include "reel/ops/sorting.h"
+#include "reel/ops/view.h"
+
+namespace reel {
+namespace {
+
+Tensor value_for(const TensorSpec& x, const Operand& value) {
+  if (value.kind() > kind_of(x.dtype)) fail("at: {} cannot hold a value of dtype {}", x, value.dtype());
+  if (const std::optional<Scalar>& number = value.number()) {
+    require_fits("at", *number, x.dtype);
+    return scalar_tensor(*number, x.dtype, x.device);
+  }
+  if (value.tensor().device() != x.device) {
+    fail("at: {} is on {}, and the value on {}; move one with .to()", x, x.device, value.tensor().device());
+  }
+  return fitted("at", value.tensor(), x.dtype);
+}
+
+Tensor scattered(const Op& op, const Tensor& x, const Selection& selection, const Tensor& value) {
+  if (&op == &prim::scatter && selection.is_everything()) return reshape(selection.arranged(value), x.shape());
+  const auto [shape, indices, updates, attrs] = selection.scatter(value);
+  const Tensor target = reshape(x, shape);
+  return reshape(dispatch_one(op, {&target, &indices, &updates}, attrs), x.shape());
+}
+
+// As in scatter_max, an element of -inf ties with no update.
+Tensor raised(const Tensor& old, const Tensor& given) {
+  return is_floating(old.dtype()) ? where(old == -HUGE_VAL, given, maximum(old, given)) : maximum(old, given);
+}
+
+// Computes the update at every position of the mask, and keeps it where that holds. No shape then depends on data.
+Tensor masked(const Op& op, const Tensor& x, Selection& selection, const Tensor& value) {
+  const Tensor mask = selection.lift_mask();
+  const Tensor old = selection.read(x), given = selection.broadcast(value);
+  Tensor changed = &op == &prim::scatter ? given : &op == &prim::scatter_add ? old + given : raised(old, given);
+  return scattered(prim::scatter, x, selection, where(mask, std::move(changed), old));
+}
+
+Tensor updated(const Op& op, const Tensor& x, std::span<const Index> indices, const Operand& operand) {
+  Selection selection("at", x.spec(), indices);
+  const Tensor value = value_for(x.spec(), operand);
+  if (selection.uncounted_mask(value).defined()) return masked(op, x, selection, value);
+  selection.resolve();
+  return scattered(op, x, selection, value);
+}
+
+// The Variable gives up its handle meanwhile, so that the scatter's may be the only one to the buffer.
+void scatter_in_place(const Op& op, const Variable& variable, const Selection::Scatter& scatter) {
+  const VariableLock lock({&variable, 1});
+  const TensorSpec merged = TensorSpec::row_major("at", scatter.shape, variable.dtype(), variable.device());
+  require_values("at", lock.value(0));
+  Tensor target = make_view(lock.value(0), merged, 0);
+  const auto give_back = [&] { lock.replace(0, make_view(target, variable.spec(), 0)); };
+  lock.replace(0, make_placeholder(variable.spec()));
+  try {
+    target = dispatch_one(op, {&target, &scatter.indices, &scatter.updates}, scatter.attrs, Positions::only(0));
+  } catch (...) {
+    give_back();  // A scatter checks every index before it writes over its input.
+    throw;
+  }
+  give_back();
+}
+
+void update(const Op& op, const Variable& variable, std::span<const Index> indices, const Operand& operand) {
+  Selection selection("at", variable.spec(), indices);
+  const Tensor value = value_for(variable.spec(), operand);
+  // Counting pays for a mask that is smaller than the Variable, such as one of rows.
+  const Tensor mask = selection.uncounted_mask(value);
+  const bool by_mask = mask.defined() && (is_placeholder(mask) || mask.size() == variable.size());
+  if (!by_mask) selection.resolve();
+  if (!by_mask && !Interceptor::any_active()) return scatter_in_place(op, variable, selection.scatter(value));
+  const VariableLock lock({&variable, 1});
+  variable.assign(by_mask ? masked(op, variable, selection, value) : scattered(op, variable, selection, value));
+}
+
+// Reverses the order of a dtype's values, and undoes itself.
+Tensor mirrored(const Tensor& x) {
+  return x.dtype() == DType::boolean ? logical_not(x) : is_floating(x.dtype()) ? -x : -x - 1;
+}
+
+}  // namespace
+
+Index::Index(const Variable& variable) : value(variable.value()) {}
+
+Tensor Tensor::operator[](const Index& index) const { return (*this)[{index}]; }
+
+Tensor Tensor::operator[](std::initializer_list<Index> indices) const { return (*this)[std::span(indices)]; }
+
+Tensor Tensor::operator[](std::span<const Index> indices) const {
+  Selection selection("index", spec(), indices);
+  selection.resolve();
+  return selection.read(*this);
+}
+
+Tensor IndexedTensor::set(Operand value) const { return updated(prim::scatter, x_, indices_, value); }
+Tensor IndexedTensor::add(Operand value) const { return updated(prim::scatter_add, x_, indices_, value); }
+Tensor IndexedTensor::max(Operand value) const { return updated(prim::scatter_max, x_, indices_, value); }
+Tensor IndexedTensor::min(Operand value) const {
+  return mirrored(updated(prim::scatter_max, mirrored(x_), indices_, mirrored(value_for(x_.spec(), value))));
+}
+
+void IndexedVariable::assign(Operand value) const { update(prim::scatter, variable_, indices_, value); }
+void IndexedVariable::assign_add(Operand value) const { update(prim::scatter_add, variable_, indices_, value); }
+void IndexedVariable::assign_max(Operand value) const { update(prim::scatter_max, variable_, indices_, value); }
+
+IndexedTensor at(const Tensor& x, std::initializer_list<Index> indices) { return {x, indices}; }
+IndexedTensor at(const Tensor& x, const Index& index) { return at(x, {index}); }
+IndexedTensor at(const Tensor& x, std::span<const Index> indices) { return {x, {indices.begin(), indices.end()}}; }
+
+IndexedVariable at(const Variable& x, std::initializer_list<Index> indices) { return {x, indices}; }
+IndexedVariable at(const Variable& x, const Index& index) { return at(x, {index}); }
+IndexedVariable at(const Variable& x, std::span<const Index> indices) { return {x, {indices.begin(), indices.end()}}; }
+
+Tensor repeat(const Tensor& x, int64_t count, std::optional<int64_t> axis) {
+  if (!axis) return repeat(flatten(x), count, 0);
+  const int64_t along = resolve_axis("repeat", *axis, x.spec());
+  Shape shape = x.shape();
+  shape.insert(shape.begin() + along + 1, count);
+  const TensorSpec copies = TensorSpec::row_major("repeat", shape, x.dtype());
+  return flatten(broadcast_to(expand_dims(x, along + 1), copies.shape), along, along + 1);
+}
+
+Tensor repeat(const Tensor& x, const Tensor& counts, std::optional<int64_t> axis) {
+  if (!axis) return repeat(flatten(x), counts, 0);
+  const int64_t size = x.shape()[resolve_axis("repeat", *axis, x.spec())];
+  if (!is_integer(counts.dtype()) || !broadcasts_to(counts.shape(), {size})) {
+    fail("repeat: the counts are {}, but must be 1 or {} integers for axis {} of {}", counts.spec(), size, *axis,
+         x.spec());
+  }
+  require_known("repeat", counts, "give one count as a number, or `take` at positions that are computed outside");
+  if (size == 0) return x;
+  const auto find_sources = [&] {
+    const Interceptor::Bypass bypass;
+    const std::vector<int64_t> bounds = stack({min(counts), max(counts)}).to_vector<int64_t>();
+    if (bounds[0] < 0) fail("repeat: the count {} is negative", bounds[0]);
+    if (bounds[1] > INT64_MAX / size) fail("repeat: the count {} is too large for {}", bounds[1], x.spec());
+    const Tensor ends = cumsum(broadcast_to(counts, {size}));
+    return searchsorted(ends, arange(ends[-1].item<int64_t>(), DType::i64, counts.device()), {.right = true});
+  };
+  return take(x, find_sources(), *axis);
+}
+
+}  // namespace reel

@@ -1,0 +1,154 @@
+#include "reel/ops/internal/elementwise.h"
+
+#include <array>
+
+#include "reel/core/fail.h"
+#include "reel/core/tensor_memory.h"
+#include "reel/ops/internal/checks.h"
+#include "reel/ops/internal/precision.h"
+#include "reel/ops/internal/primitives.h"
+
+namespace reel {
+namespace {
+
+// How much say an operand has in the result's dtype.
+int priority(const Operand& operand) { return operand.number() ? 0 : operand.tensor().ndim() == 0 ? 1 : 2; }
+
+// A call of at most two inputs. It converts a tensor when the rule first reads it.
+class WideCall final : public Vjp {
+ public:
+  explicit WideCall(Vjp& narrow) : narrow_(narrow), grad_(in_compute_dtype(narrow.take_grad())) {}
+
+  const Tensor& grad(size_t /*output*/) const override { return grad_; }
+  Tensor take_grad() override { return std::move(grad_); }
+
+  const Tensor& input(size_t i) const override {
+    if (!inputs_.at(i).defined()) inputs_[i] = in_compute_dtype(narrow_.input(i));
+    return inputs_[i];
+  }
+
+  const Tensor& output(size_t i) const override {
+    if (output_.defined()) return output_;
+    if (!Positions::first(input_count()).without(op().keep.inputs).empty()) {
+      return output_ = in_compute_dtype(narrow_.output(i));
+    }
+    for (size_t k = 0; k < input_count(); ++k) input(k);
+    return output_ = dispatch_all(op(), std::span(inputs_).first(input_count()), attrs())[0];
+  }
+
+  bool wants(size_t i) const override { return narrow_.wants(i); }
+  const TensorSpec& spec(size_t i) const override { return narrow_.spec(i); }
+  const Op& op() const override { return narrow_.op(); }
+  size_t input_count() const override { return narrow_.input_count(); }
+  size_t output_count() const override { return 1; }
+  const Attrs& attrs() const override { return narrow_.attrs(); }
+
+ private:
+  const Vjp& narrow_;
+  Tensor grad_;
+  mutable std::array<Tensor, 2> inputs_;
+  mutable Tensor output_;
+};
+
+}  // namespace
+
+DType mixed_result_dtype(const Operand& a, const Operand& b) {
+  if (priority(a) == priority(b)) return promote_types(a.dtype(), b.dtype());
+  const Operand& strong = priority(a) > priority(b) ? a : b;
+  const Operand& weak = priority(a) > priority(b) ? b : a;
+  return (weak.kind() > strong.kind() ? weak : strong).dtype();
+}
+
+void require_fits(std::string_view caller, const Scalar& number, DType dtype) {
+  if (number.fits(dtype)) return;
+  fail("{}: {} does not fit {}; convert the tensor to a wider dtype with astype", caller, number.to_string(), dtype);
+}
+
+// Gives its first input, and throws where the second differs.
+constinit const Op prim::check_fit = partial_on_integers(with_rule(infer_integers, binary_op("check_fit")));
+
+Tensor fitted(std::string_view caller, const Tensor& x, DType dtype) {
+  if (!is_integer(x.dtype()) || !is_integer(dtype) || promote_types(x.dtype(), dtype) == dtype) return x.astype(dtype);
+  if (x.ndim() == 0 && x.device() == Device::cpu() && !is_placeholder(x)) {
+    require_fits(caller, x.item<int64_t>(), dtype);
+    return x.astype(dtype);
+  }
+  const DType both = promote_types(x.dtype(), dtype);
+  const Tensor given = x.astype(both), kept = x.astype(dtype).astype(both);
+  return dispatch_one(prim::check_fit, {&given, &kept}).astype(dtype);
+}
+
+void fit_integers(std::string_view caller, Operand& operand, DType dtype) {
+  if (!is_integer(dtype)) return;
+  if (const std::optional<Scalar>& number = operand.number()) return require_fits(caller, *number, dtype);
+  if (operand.dtype() != dtype) operand = fitted(caller, operand.tensor(), dtype);
+}
+
+Tensor apply(const Op& op, DType dtype, Operand& x) {
+  x.convert(dtype);
+  return dispatch_one(op, {&x.tensor()}, {}, donation(x, 0));
+}
+
+Tensor apply(const Op& op, DType dtype, Operand& a, Operand& b) {
+  a.convert(dtype, b.tensor());
+  b.convert(dtype, a.tensor());
+  return dispatch_one(op, {&a.tensor(), &b.tensor()}, {}, donation(a, 0) | donation(b, 1));
+}
+
+Tensor compute_unwrapped(const Op& op, Operand& a, Operand& b) {
+  const DType dtype = result_dtype(a, b);
+  fit_integers(op.name, a, dtype);
+  fit_integers(op.name, b, dtype);
+  return compute(op, dtype, a, b);
+}
+
+Shape broadcast_inputs(const Call& call) {
+  for (size_t i = 1; i < call.inputs.size(); ++i) {
+    for (size_t j = 0; j < i; ++j) {
+      if (!broadcast_shapes(call[j].shape(), call[i].shape())) {
+        fail("{}: cannot broadcast {} with {}: counted from the last axis, the sizes must be equal or 1", call.op.name,
+             call[j].spec(), call[i].spec());
+      }
+    }
+  }
+  Shape shape;
+  for (const Tensor* input : call.inputs) shape = broadcast_shapes(shape, input->shape()).value_or(shape);
+  return shape;
+}
+
+Specs infer_same_dtype(const Call& call) {
+  for (const Tensor* input : call.inputs) require_same_dtype(call.op.name, call[0].spec(), input->spec());
+  return {call.result(broadcast_inputs(call), call[0].dtype())};
+}
+
+Specs infer_numeric(const Call& call) {
+  if (call[0].dtype() == DType::boolean) {
+    fail("{}: {} holds no numbers; use the logical ops, or convert it with astype", call.op.name, call[0].spec());
+  }
+  return infer_same_dtype(call);
+}
+
+Specs infer_integers(const Call& call) {
+  if (!is_integer(call[0].dtype())) {
+    fail("{}: it takes integers, not {}; convert the operands with astype", call.op.name, call[0].spec());
+  }
+  return infer_same_dtype(call);
+}
+
+Specs infer_real(const Call& call) {
+  require_floating(call.op.name, call[0].spec());
+  return infer_same_dtype(call);
+}
+
+Specs infer_bool(const Call& call) {
+  Specs specs = infer_same_dtype(call);
+  specs[0].dtype = DType::boolean;
+  return specs;
+}
+
+Tensor run_in_f32(Rule rule, Vjp& v) {
+  WideCall call(v);
+  return rule(call);
+}
+
+}  // namespace reel

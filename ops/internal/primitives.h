@@ -1,0 +1,267 @@
+// The list of primitive ops, and the structs of their attributes: what an op's record and its kernels both need.
+// Each record stands in the source file of its family, beside the op's public function.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+
+#include "reel/core/op.h"
+#include "reel/ops/size2d.h"
+
+// OP(name) declares a primitive. REAL(name, cost, (operands), formula) declares an elementwise primitive on floats, and
+// gives the formula from which every device makes its kernel. `cost` is `cheap` if the formula takes about as long as a
+// copy, and otherwise `costly`.
+// clang-format off
+#define REEL_PRIMITIVES(OP, REAL)                                                                                      \
+  /* Arithmetic, comparisons and bits. These take integers too, so each device has its own formulas for them. */       \
+  OP(add) OP(subtract) OP(multiply) OP(floor_divide) OP(remainder) OP(pow) OP(maximum) OP(minimum)                     \
+  OP(negative) OP(abs) OP(sign) OP(relu) OP(equal) OP(not_equal) OP(less) OP(less_equal) OP(where) OP(check_fit)       \
+  OP(bitwise_and) OP(bitwise_or) OP(bitwise_xor) OP(bitwise_left_shift) OP(bitwise_right_shift)                        \
+  /* Real functions */                                                                                                 \
+  REAL(divide, cheap, (a, b), a / b)                                                                                   \
+  REAL(sqrt, cheap, (x), sqrt(x))                                                                                      \
+  REAL(rsqrt, costly, (x), T(1) / sqrt(x))                                                                             \
+  REAL(exp, costly, (x), exp(x))                                                                                       \
+  REAL(expm1, costly, (x), expm1(x))                                                                                   \
+  REAL(log, costly, (x), log(x))                                                                                       \
+  REAL(log1p, costly, (x), log1p(x))                                                                                   \
+  REAL(log2, costly, (x), log2(x))                                                                                     \
+  REAL(log10, costly, (x), log10(x))                                                                                   \
+  /* Trigonometry */                                                                                                   \
+  REAL(sin, costly, (x), sin(x))                                                                                       \
+  REAL(cos, costly, (x), cos(x))                                                                                       \
+  REAL(tan, costly, (x), tan(x))                                                                                       \
+  REAL(asin, costly, (x), asin(x))                                                                                     \
+  REAL(acos, costly, (x), acos(x))                                                                                     \
+  REAL(atan, costly, (x), atan(x))                                                                                     \
+  REAL(sinh, costly, (x), sinh(x))                                                                                     \
+  REAL(cosh, costly, (x), cosh(x))                                                                                     \
+  REAL(tanh, costly, (x), tanh(x))                                                                                     \
+  REAL(asinh, costly, (x), asinh(x))                                                                                   \
+  REAL(acosh, costly, (x), acosh(x))                                                                                   \
+  REAL(atanh, costly, (x), atanh(x))                                                                                   \
+  REAL(atan2, costly, (y, x), atan2(y, x))                                                                             \
+  REAL(hypot, costly, (x, y), hypot(x, y))                                                                             \
+  /* Special functions */                                                                                              \
+  REAL(erf, costly, (x), erf(x))                                                                                       \
+  REAL(erfc, costly, (x), erfc(x))                                                                                     \
+  REAL(erfinv, costly, (x), erfinv(x))                                                                                 \
+  REAL(lgamma, costly, (x), lgamma(x))                                                                                 \
+  REAL(digamma, costly, (x), digamma(x))                                                                               \
+  REAL(polygamma, costly, (order, x), polygamma(order, x))                                                             \
+  REAL(logaddexp, costly, (a, b), maximum(a, b) + log1p(exp(-where(a == b, T(0), abs(a - b)))))                        \
+  REAL(xlogy, costly, (x, y), where(x == T(0), where(y == y, T(0), x * log(y)), x * log(y)))                           \
+  /* Rounding */                                                                                                       \
+  REAL(floor, cheap, (x), floor(x))                                                                                    \
+  REAL(ceil, cheap, (x), ceil(x))                                                                                      \
+  REAL(round, cheap, (x), round(x))                                                                                    \
+  REAL(trunc, cheap, (x), trunc(x))                                                                                    \
+  REAL(copysign, cheap, (x, sign), copysign(x, sign))                                                                  \
+  REAL(nextafter, cheap, (x, target), nextafter(x, target))                                                            \
+  /* Activations. A backward op takes a gradient, and the forward op's input x or output y. */                         \
+  REAL(relu_backward, cheap, (g, y), where(y <= T(0), T(0), g))                                                        \
+  REAL(sigmoid, costly, (x), sigmoid(x))                                                                               \
+  REAL(sigmoid_backward, cheap, (g, y), g * y * (T(1) - y))                                                            \
+  REAL(tanh_backward, cheap, (g, y), g * mul_add(-y, y, T(1)))                                                         \
+  REAL(softplus, costly, (x), maximum(x, T(0)) + log1p(exp(-abs(x))))                                                  \
+  OP(silu) OP(silu_backward) OP(gelu) OP(gelu_backward) OP(gelu_tanh) OP(gelu_tanh_backward)                           \
+  /* Views, copies and conversions */                                                                                  \
+  OP(reshape) OP(transpose) OP(broadcast_to) OP(stop_gradient) OP(contiguous) OP(astype)                               \
+  OP(slice) OP(slice_backward) OP(concat)                                                                              \
+  /* Indexing and sorting */                                                                                           \
+  OP(gather) OP(scatter) OP(scatter_add) OP(scatter_max) OP(argsort) OP(searchsorted)                                  \
+  /* Reductions and running totals */                                                                                  \
+  OP(sum) OP(prod) OP(max) OP(min) OP(argmax) OP(argmin) OP(cumsum) OP(recurrence)                                     \
+  /* Linear algebra */                                                                                                 \
+  OP(matmul) OP(cholesky) OP(solve_triangular) OP(lu) OP(lu_solve) OP(cofactors) OP(qr) OP(eigh) OP(svd) OP(pinv)      \
+  /* Convolution and pooling */                                                                                        \
+  OP(conv2d) OP(conv2d_backward_input) OP(conv2d_backward_weight)                                                      \
+  OP(max_pool2d) OP(max_pool2d_backward) OP(avg_pool2d) OP(avg_pool2d_backward)                                        \
+  /* Networks */                                                                                                       \
+  OP(batch_norm) OP(batch_norm_backward) OP(batch_norm_inference) OP(layer_norm) OP(layer_norm_backward)               \
+  OP(softmax) OP(softmax_backward) OP(log_softmax) OP(log_softmax_backward)                                            \
+  OP(attention) OP(attention_backward) OP(cross_entropy) OP(cross_entropy_backward) OP(rnn) OP(rnn_backward)           \
+  OP(adamw_update) OP(random_uniform)
+// clang-format on
+
+namespace reel::prim {
+
+#define REEL_DECLARE_PRIMITIVE(name, ...) extern const Op name;
+REEL_PRIMITIVES(REEL_DECLARE_PRIMITIVE, REEL_DECLARE_PRIMITIVE)
+#undef REEL_DECLARE_PRIMITIVE
+
+/// Every primitive.
+std::span<const Op* const> all();
+
+}  // namespace reel::prim
+
+namespace reel {
+
+/// Tensor::to. It is no primitive: it has no kernel, since it belongs to no one device, and no graph file holds it.
+extern const Op transfer_op;
+
+/// (value, previous): the value, with the derivatives of `previous`. So the gradient of what is read from a Variable
+/// belongs to the Variable, and not to what a graph has written to it.
+extern const Op overwrite_op;
+
+// Attributes. Every axis in them is at least 0. Released graph files depend on the order and the types of what each
+// fields() lists, so do not change those. The attributes of linear algebra are in ops/linalg/attributes.h.
+
+/// sum, prod, max, min, argmax, argmin.
+struct ReduceAttrs {
+  AxisSet axes;
+  Flag keepdims;
+
+  static constexpr auto fields() {
+    return std::array{REEL_FIELD(ReduceAttrs, axes), REEL_FIELD(ReduceAttrs, keepdims)};
+  }
+};
+
+/// concat, cumsum, recurrence, softmax, log_softmax and their backward ops.
+struct AxisAttrs {
+  int64_t axis;
+
+  static constexpr auto fields() { return std::array{REEL_FIELD(AxisAttrs, axis)}; }
+};
+
+/// slice and slice_backward: `count` positions from `start`, `step` apart, on an axis of size `extent`.
+struct SliceAttrs {
+  int64_t axis;
+  int64_t extent;
+  int64_t start;
+  int64_t count;
+  int64_t step;
+
+  static constexpr auto fields() {
+    return std::array{REEL_FIELD(SliceAttrs, axis), REEL_FIELD(SliceAttrs, extent), REEL_FIELD(SliceAttrs, start),
+                      REEL_FIELD(SliceAttrs, count), REEL_FIELD(SliceAttrs, step)};
+  }
+};
+
+/// gather and the scatters. Their other axes are already broadcast.
+struct GatherAttrs {
+  int64_t axis;
+  Flag labels = false;  ///< The indices are class labels, which do not count from the end.
+
+  static constexpr auto fields() { return std::array{REEL_FIELD(GatherAttrs, axis), REEL_FIELD(GatherAttrs, labels)}; }
+};
+
+/// argsort: the i64 positions of the first `count` elements of a stable sort along the axis.
+struct SortAttrs {
+  int64_t axis;
+  Flag descending;
+  int64_t count;
+
+  static constexpr auto fields() {
+    return std::array{REEL_FIELD(SortAttrs, axis), REEL_FIELD(SortAttrs, descending), REEL_FIELD(SortAttrs, count)};
+  }
+};
+
+/// searchsorted: (sorted, values), whose leading axes are the same, gives where each value belongs on the last axis.
+struct SearchAttrs {
+  Flag right;  ///< After the elements that equal it, and not before them.
+
+  static constexpr auto fields() { return std::array{REEL_FIELD(SearchAttrs, right)}; }
+};
+
+/// How a window moves over an image.
+struct Window {
+  Size2d image;
+  Size2d kernel;
+  Size2d stride;
+  Size2d padding;
+  Size2d dilation = 1;
+
+  /// The number of places that the window takes.
+  Size2d output() const {
+    return {(image.height + 2 * padding.height - dilation.height * (kernel.height - 1) - 1) / stride.height + 1,
+            (image.width + 2 * padding.width - dilation.width * (kernel.width - 1) - 1) / stride.width + 1};
+  }
+};
+
+/// conv2d and its backward ops.
+struct ConvAttrs {
+  Window window;
+  int64_t groups;
+
+  static constexpr auto fields() {
+    return std::array{REEL_FIELD(ConvAttrs, window.image),    REEL_FIELD(ConvAttrs, window.kernel),
+                      REEL_FIELD(ConvAttrs, window.stride),   REEL_FIELD(ConvAttrs, window.padding),
+                      REEL_FIELD(ConvAttrs, window.dilation), REEL_FIELD(ConvAttrs, groups)};
+  }
+};
+
+/// The pools and their backward ops.
+struct PoolAttrs {
+  Window window;
+  Flag count_include_pad = true;
+
+  static constexpr auto fields() {
+    return std::array{REEL_FIELD(PoolAttrs, window.image), REEL_FIELD(PoolAttrs, window.kernel),
+                      REEL_FIELD(PoolAttrs, window.stride), REEL_FIELD(PoolAttrs, window.padding),
+                      REEL_FIELD(PoolAttrs, count_include_pad)};
+  }
+};
+
+/// The norms and their backward ops.
+struct NormAttrs {
+  double eps;
+
+  static constexpr auto fields() { return std::array{REEL_FIELD(NormAttrs, eps)}; }
+};
+
+/// attention: (query, key, value[, mask]) gives the output, and the logarithm of each softmax's denominator.
+/// attention_backward: (gradient, query, key, value, output, that logarithm[, mask]) gives the first three's gradients.
+/// All are [batch, heads, positions, features], but the logarithm, which has no features and is in the compute dtype.
+/// The mask has four axes and broadcasts to [batch, heads, queries, keys]; it is bool, or of the others' dtype.
+/// A query that sees no key has an output of 0 and a logarithm of -inf.
+struct AttentionAttrs {
+  double scale;
+  Flag causal;  ///< Query `i` sees the keys up to `i` only.
+
+  static constexpr auto fields() {
+    return std::array{REEL_FIELD(AttentionAttrs, scale), REEL_FIELD(AttentionAttrs, causal)};
+  }
+};
+
+// cross_entropy: (logits [examples, classes], i64 labels [examples]) gives each example's loss, in the compute dtype.
+// cross_entropy_backward: (gradient, logits, labels) gives the logits' gradient. Neither has attributes.
+
+/// rnn: (projected, weight, bias, initial, active) gives the state after each step, and `recurrent`.
+/// rnn_backward: (gradient, those five, those two) gives the gradients of `projected`, `recurrent` and `initial`.
+///
+///   projected, recurrent   [steps, batch, gates * hidden]: the gates' terms from the input, and from the last state
+///   weight, bias           [gates * hidden, hidden] and [gates * hidden], which make `recurrent`
+///   a state                [batch, parts * hidden]: the hidden state, and then an LSTM's cell state
+///   active                 bool [steps, batch]. Where it is false, the state stays as it is
+struct RnnAttrs {
+  Flag is_lstm;  ///< Or else a GRU. The gates are in PyTorch's order.
+
+  int64_t gates() const { return is_lstm ? 4 : 3; }
+  int64_t parts() const { return is_lstm ? 2 : 1; }
+
+  static constexpr auto fields() { return std::array{REEL_FIELD(RnnAttrs, is_lstm)}; }
+};
+
+/// random_uniform, whose input is the generator's state and whose output is a vector.
+struct RandomAttrs {
+  int64_t count;
+  DTypeAttr dtype;
+
+  static constexpr auto fields() { return std::array{REEL_FIELD(RandomAttrs, count), REEL_FIELD(RandomAttrs, dtype)}; }
+};
+
+/// adamw_update: (parameter, first moment, second moment, gradient, decay, step size, variance scale) gives the new
+/// values of the first three. The last three inputs change with every step, and are 0-d tensors.
+struct AdamWAttrs {
+  double beta1;
+  double beta2;
+  double eps;
+
+  static constexpr auto fields() {
+    return std::array{REEL_FIELD(AdamWAttrs, beta1), REEL_FIELD(AdamWAttrs, beta2), REEL_FIELD(AdamWAttrs, eps)};
+  }
+};
+
+}  // namespace reel

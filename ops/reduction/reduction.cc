@@ -1,0 +1,182 @@
+#include "reel/ops/reduction.h"
+
+#include <algorithm>
+
+#include "reel/core/fail.h"
+#include "reel/ops/arithmetic.h"
+#include "reel/ops/comparison.h"
+#include "reel/ops/internal/checks.h"
+#include "reel/ops/internal/elementwise.h"
+#include "reel/ops/internal/precision.h"
+#include "reel/ops/internal/primitives.h"
+#include "reel/ops/internal/rules.h"
+#include "reel/ops/view.h"
+
+namespace reel {
+namespace {
+
+Shape reduced_shape(const Shape& shape, ReduceAttrs attrs) {
+  Shape result;
+  for (int64_t axis = 0; axis < shape.ndim(); ++axis) {
+    if (!attrs.axes.has(axis) || attrs.keepdims) result.push_back(attrs.axes.has(axis) ? 1 : shape[axis]);
+  }
+  return result;
+}
+
+// How many elements go into each result.
+int64_t reduced_count(const Shape& shape, AxisSet axes) {
+  int64_t count = 1;
+  for (int64_t axis = 0; axis < shape.ndim(); ++axis) count *= axes.has(axis) ? shape[axis] : 1;
+  return count;
+}
+
+Specs infer_sum(const Call& call) {
+  const DType dtype = is_floating(call[0].dtype()) ? call[0].dtype() : DType::i64;
+  return {call.result(reduced_shape(call[0].shape(), call.attrs.as<ReduceAttrs>()), dtype)};
+}
+
+Specs infer_selection(const Call& call, DType dtype) {
+  const auto attrs = call.attrs.as<ReduceAttrs>();
+  if (reduced_count(call[0].shape(), attrs.axes) == 0) {
+    fail("{}: cannot reduce an empty axis of {}: there is no element to choose", call.op.name, call[0].spec());
+  }
+  return {call.result(reduced_shape(call[0].shape(), attrs), dtype)};
+}
+
+Specs infer_extreme(const Call& call) { return infer_selection(call, call[0].dtype()); }
+Specs infer_position(const Call& call) { return infer_selection(call, DType::i64); }
+
+Tensor reduce(const Op& op, const Tensor& x, AxisSet axes, bool keepdims) {
+  return dispatch_one(op, {&x}, ReduceAttrs{axes, keepdims});
+}
+
+Tensor reduce(const Op& op, const Tensor& x, const Axes& axes, bool keepdims) {
+  return reduce(op, x, resolve_axes(op.name, axes, x.spec()), keepdims);
+}
+
+// A tensor in the shape of the reduction's result, with the reduced axes put back as size 1.
+Tensor with_kept_axes(const Tensor& reduced, const Vjp& v) {
+  return reshape(reduced, reduced_shape(v.spec(0).shape, {v.attrs().as<ReduceAttrs>().axes, true}));
+}
+
+Tensor is_extreme(const Tensor& x, const Tensor& extreme, AxisSet axes) {
+  return logical_or(x == reshape(extreme, reduced_shape(x.shape(), {axes, true})), isnan(x));
+}
+
+Tensors extreme_tangent(const Jvp& j) {
+  const auto [axes, keepdims] = j.call.attrs.as<ReduceAttrs>();
+  const Tensor chosen = is_extreme(j.input(0), j.output(), axes);
+  const Tensor shares = in_compute_dtype(j.tangent()) / reduce(prim::sum, chosen, axes, true);
+  return {reduce(prim::sum, where(chosen, shares, 0), axes, keepdims).astype(j.output().dtype())};
+}
+
+Tensor extreme_rule(Vjp& v) {
+  const Tensor chosen = is_extreme(v.input(0), v.output(), v.attrs().as<ReduceAttrs>().axes);
+  const Tensor ties = reduce(prim::sum, chosen, v.attrs().as<ReduceAttrs>().axes, true);
+  return where(chosen, with_kept_axes(v.grad(), v) / ties, 0);
+}
+
+// In f32 for f16 and bf16, whose sum may overflow where their mean does not.
+Tensor widened(const Tensor& x) { return x.astype(compute_dtype(floating(x.dtype()))); }
+
+DType average_dtype(const Tensor& x) {
+  return is_half(x.dtype()) && Autocast::dtype() ? DType::f32 : floating(x.dtype());
+}
+
+Tensor average(const Tensor& x, AxisSet axes, bool keepdims, double correction = 0) {
+  const double divisor = static_cast<double>(reduced_count(x.shape(), axes)) - correction;
+  return reduce(prim::sum, x, axes, keepdims) / std::max(divisor, 0.0);
+}
+
+}  // namespace
+
+constinit const Op prim::sum{
+    .name = "sum",
+    .arity = 1,
+    .attributes = layout_of<ReduceAttrs>(),
+    .check = check_reduction,
+    .infer = infer_sum,
+    .vjp = {[](Vjp& v) { return reel::broadcast_to(with_kept_axes(v.grad(), v), v.spec(0).shape); }},
+    .jvp = tangents::linear,
+    .batch = batching::reduction,
+};
+constinit const Op prim::max{
+    .name = "max",
+    .arity = 1,
+    .attributes = layout_of<ReduceAttrs>(),
+    .check = check_reduction,
+    .infer = infer_extreme,
+    .keep = keep::everything,
+    .vjp = {extreme_rule},
+    .jvp = extreme_tangent,
+    .batch = batching::reduction,
+};
+constinit const Op prim::min{
+    .name = "min",
+    .arity = 1,
+    .attributes = layout_of<ReduceAttrs>(),
+    .check = check_reduction,
+    .infer = infer_extreme,
+    .keep = keep::everything,
+    .vjp = {extreme_rule},
+    .jvp = extreme_tangent,
+    .batch = batching::reduction,
+};
+constinit const Op prim::argmax{
+    .name = "argmax",
+    .arity = 1,
+    .attributes = layout_of<ReduceAttrs>(),
+    .check = check_reduction,
+    .infer = infer_position,
+    .batch = batching::reduction,
+};
+constinit const Op prim::argmin{
+    .name = "argmin",
+    .arity = 1,
+    .attributes = layout_of<ReduceAttrs>(),
+    .check = check_reduction,
+    .infer = infer_position,
+    .batch = batching::reduction,
+};
+
+Tensor sum(const Tensor& x, const Axes& axes, bool keepdims) {
+  return reduce(prim::sum, autocast::widened(x), axes, keepdims);
+}
+Tensor max(const Tensor& x, const Axes& axes, bool keepdims) { return reduce(prim::max, x, axes, keepdims); }
+Tensor min(const Tensor& x, const Axes& axes, bool keepdims) { return reduce(prim::min, x, axes, keepdims); }
+Tensor argmax(const Tensor& x, const Axes& axes, bool keepdims) { return reduce(prim::argmax, x, axes, keepdims); }
+Tensor argmin(const Tensor& x, const Axes& axes, bool keepdims) { return reduce(prim::argmin, x, axes, keepdims); }
+
+Tensor mean(const Tensor& x, const Axes& axes, bool keepdims) {
+  return average(widened(x), resolve_axes("mean", axes, x.spec()), keepdims).astype(average_dtype(x));
+}
+
+Tensor var(const Tensor& x, const Axes& axes, bool keepdims, double correction) {
+  const AxisSet set = resolve_axes("var", axes, x.spec());
+  // The second round removes the rounding error of a mean that dwarfs the spread.
+  Tensor centred = widened(x);
+  for (int round = 0; round < 2; ++round) centred -= average(centred, set, true);
+  return average(square(centred), set, keepdims, correction).astype(average_dtype(x));
+}
+
+Tensor all(const Tensor& x, const Axes& axes, bool keepdims) {
+  const AxisSet set = resolve_axes("all", axes, x.spec());
+  return reduce(prim::sum, x.astype(DType::boolean), set, keepdims) == reduced_count(x.shape(), set);
+}
+
+Tensor any(const Tensor& x, const Axes& axes, bool keepdims) {
+  return reduce(prim::sum, x.astype(DType::boolean), resolve_axes("any", axes, x.spec()), keepdims) != 0;
+}
+
+Tensor sum_to(const Tensor& x, const Shape& shape) {
+  if (x.shape() == shape) return x;
+  if (!broadcasts_to(shape, x.shape())) fail("sum_to: the shape {} does not broadcast to {}", shape, x.spec());
+  const int64_t added = x.ndim() - shape.ndim();
+  AxisSet axes;
+  for (int64_t axis = 0; axis < x.ndim(); ++axis) {
+    if (axis < added || shape[axis - added] != x.shape()[axis]) axes.add(axis);
+  }
+  return reshape(reduce(prim::sum, x, axes, false), shape);
+}
+
+}  // namespace reel

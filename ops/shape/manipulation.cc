@@ -1,0 +1,166 @@
+#include "reel/ops/manipulation.h"
+
+#include <algorithm>
+#include <span>
+
+#include "reel/core/fail.h"
+#include "reel/ops/internal/checks.h"
+#include "reel/ops/slicing.h"
+#include "reel/ops/view.h"
+
+namespace reel {
+namespace {
+
+Tensor rolled(const Tensor& x, int64_t shift, int64_t axis) {
+  const int64_t size = x.shape()[axis];
+  if (size == 0 || shift % size == 0) return x;
+  const int64_t cut = -(shift % size);
+  return concat({slice(x, axis, Slice(cut, {})), slice(x, axis, Slice(0, cut))}, axis);
+}
+
+struct Range {
+  int64_t start;
+  int64_t stop;
+};
+
+// Appends a view for each range, where `x` begins at `origin`. The gradient of a slice is as large as what it was cut
+// from, so cutting by halves makes that of n views cost log n passes over `x`, and not n.
+void cut_by_halves(const Tensor& x, int64_t axis, int64_t origin, std::span<const Range> ranges,
+                   std::vector<Tensor>& views) {
+  if (ranges.empty()) return;
+  const int64_t start = std::ranges::min(ranges, {}, &Range::start).start;
+  const int64_t stop = std::ranges::max(ranges, {}, &Range::stop).stop;
+  const Tensor part = slice(x, axis, Slice(start - origin, stop - origin));
+  if (ranges.size() == 1) return views.push_back(part);
+  cut_by_halves(part, axis, start, ranges.first(ranges.size() / 2), views);
+  cut_by_halves(part, axis, start, ranges.subspan(ranges.size() / 2), views);
+}
+
+std::vector<Tensor> cut(const Tensor& x, int64_t axis, std::span<const Range> ranges) {
+  std::vector<Tensor> views;
+  cut_by_halves(x, axis, 0, ranges, views);
+  return views;
+}
+
+std::vector<Tensor> cut_evenly(std::string_view caller, const Tensor& x, int64_t axis, int64_t count, int64_t size) {
+  // An empty or broadcast tensor can have more parts than memory can list.
+  if (count > (int64_t{1} << 24)) fail("{}: cannot cut {} into {} tensors: the limit is 2^24", caller, x.spec(), count);
+  std::vector<Range> ranges;
+  ranges.reserve(static_cast<size_t>(count));
+  for (int64_t i = 0; i < count; ++i) ranges.push_back({i * size, (i + 1) * size});
+  return cut(x, axis, ranges);
+}
+
+}  // namespace
+
+Tensor flip(const Tensor& x, const Axes& axes) {
+  const AxisSet set = resolve_axes("flip", axes, x.spec());
+  Tensor result = x;
+  for (int64_t axis = 0; axis < x.ndim(); ++axis) {
+    if (set.has(axis)) result = slice(result, axis, Slice({}, {}, -1));
+  }
+  return result;
+}
+
+Tensor roll(const Tensor& x, int64_t shift, const Axes& axes) {
+  const std::optional<Shape>& list = axes.list();
+  return list ? roll(x, Shape(list->size(), shift), *list) : reshape(rolled(flatten(x), shift, 0), x.shape());
+}
+
+Tensor roll(const Tensor& x, const Shape& shifts, const Shape& axes) {
+  if (shifts.size() != axes.size()) fail("roll: the shifts {} do not pair up with the axes {}", shifts, axes);
+  Tensor result = x;
+  for (int64_t i = 0; i < axes.ndim(); ++i) result = rolled(result, shifts[i], resolve_axis("roll", axes[i], x.spec()));
+  return result;
+}
+
+Tensor tile(const Tensor& x, const Shape& repetitions) {
+  // Each repeated axis gets a new one in front, which is broadcast and then merged with it.
+  Shape spaced, repeated, merged;
+  for (int64_t axis = -std::max(x.ndim(), repetitions.ndim()); axis < 0; ++axis) {
+    const int64_t size = axis < -x.ndim() ? 1 : x.shape()[axis];
+    const int64_t count = axis < -repetitions.ndim() ? 1 : repetitions[axis];
+    if (count < 0 || __builtin_mul_overflow(size, count, &merged.emplace_back())) {
+      fail("tile: cannot repeat {} {} times", x.spec(), repetitions);
+    }
+    if (count != 1) {
+      spaced.push_back(1);
+      repeated.push_back(count);
+    }
+    if (size != 1) {
+      spaced.push_back(size);
+      repeated.push_back(size);
+    }
+  }
+  const TensorSpec result = TensorSpec::row_major("tile", merged, x.dtype());
+  return reshape(broadcast_to(reshape(x, spaced), repeated), result.shape);
+}
+
+Tensor moveaxis(const Tensor& x, int64_t source, int64_t destination) {
+  const bool stays = resolve_axis("moveaxis", source, x.spec()) == resolve_axis("moveaxis", destination, x.spec());
+  return stays ? x : moveaxis(x, Shape{source}, Shape{destination});
+}
+
+Tensor moveaxis(const Tensor& x, const Shape& source, const Shape& destination) {
+  if (source.size() != destination.size()) {
+    fail("moveaxis: the axes {} do not pair up with the destinations {}", source, destination);
+  }
+  const AxisSet moved = resolve_axes("moveaxis", source, x.spec());
+  const AxisSet taken = resolve_axes("moveaxis", destination, x.spec());
+  Shape axes(x.shape().size());
+  for (int64_t i = 0; i < source.ndim(); ++i) axes[destination[i]] = source[i];
+  for (int64_t axis = 0, place = 0; axis < x.ndim(); ++axis) {
+    if (moved.has(axis)) continue;
+    while (taken.has(place)) ++place;
+    axes[place++] = axis;
+  }
+  return transpose(x, axes);
+}
+
+Tensor permute_dims(const Tensor& x, const Shape& axes) {
+  if (axes.ndim() != x.ndim()) fail("permute_dims: the axes {} do not name each axis of {} once", axes, x.spec());
+  resolve_axes("permute_dims", axes, x.spec());
+  return transpose(x, axes);
+}
+
+std::vector<Tensor> unstack(const Tensor& x, int64_t axis) {
+  axis = resolve_axis("unstack", axis, x.spec());
+  std::vector<Tensor> parts = cut_evenly("unstack", x, axis, x.shape()[axis], 1);
+  for (Tensor& part : parts) part = squeeze(part, axis);
+  return parts;
+}
+
+std::vector<Tensor> split(const Tensor& x, int64_t sections, int64_t axis) {
+  axis = resolve_axis("split", axis, x.spec());
+  if (sections < 1 || x.shape()[axis] % sections != 0) {
+    fail("split: cannot cut axis {} of {} into {} equal sections; for unequal ones give a list of positions", axis,
+         x.spec(), sections);
+  }
+  return cut_evenly("split", x, axis, sections, x.shape()[axis] / sections);
+}
+
+std::vector<Tensor> split(const Tensor& x, const Shape& positions, int64_t axis) {
+  axis = resolve_axis("split", axis, x.spec());
+  const int64_t size = x.shape()[axis];
+  std::vector<Range> ranges{{0, size}};
+  for (const int64_t given : positions) {
+    const int64_t position = std::clamp<int64_t>(given < 0 ? given + size : given, 0, size);
+    ranges.back().stop = std::max(ranges.back().start, position);
+    ranges.push_back({position, size});
+  }
+  return cut(x, axis, ranges);
+}
+
+std::vector<Tensor> broadcast_arrays(const std::vector<Tensor>& tensors) {
+  Shape shape;
+  for (const Tensor& x : tensors) {
+    std::optional<Shape> joint = broadcast_shapes(shape, x.shape());
+    if (!joint) fail("broadcast_arrays: cannot broadcast {} with {}, the shape of those before it", x.spec(), shape);
+    shape = std::move(*joint);
+  }
+  std::vector<Tensor> views = tensors;
+  for (Tensor& view : views) view = broadcast_to(view, shape);
+  return views;
+}
+
+}  // namespace reel
