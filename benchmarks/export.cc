@@ -11,7 +11,7 @@ namespace reel::bench {
 namespace {
 
 constexpr int exported_steps = 5;
-constexpr int64_t sampled_elements = 4096;  // Of a large result, about so many are written, at an odd spacing.
+constexpr int64_t sampled_elements = 4096;  // About this many of a large result are written, at an odd stride.
 
 template <class T>
 void write(const std::vector<T>& values, const std::filesystem::path& folder, std::string_view name) {

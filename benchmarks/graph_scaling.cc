@@ -1,4 +1,4 @@
-// Prints the time to trace and to compile graphs of 10^3, 10^4 and 10^5 nodes, which should not grow for each node.
+// Prints the time to trace and to compile graphs of 10^3, 10^4 and 10^5 nodes, which should grow only linearly.
 #include <fmt/format.h>
 #include <reel/reel.h>
 

@@ -24,7 +24,7 @@ struct Mixture {
   }
 };
 
-// Points of which each is the farthest from those before it, so that no cluster starts without a component.
+// Picks each point as far as possible from the earlier picks, so that no cluster starts without a component.
 Tensor spread_over(const Tensor& points) {
   std::vector<Tensor> chosen{points[0]};
   while (std::ssize(chosen) < components) {
@@ -41,7 +41,7 @@ struct Model {
   Mixture mixture() const { return {simplex.forward(breaks), centres, positive.forward(log_scales)}; }
 
   Tensor log_prior(const Mixture& present) const {
-    // Each weight is a share of what those before it left over. Dividing by that changes variables once more.
+    // Stick-breaking: each weight is a share of what the earlier weights left. That is a second change of variables.
     const Slice broken(0, components - 1);
     const Tensor left = flip(cumsum(flip(present.weights, 0)), 0)[broken];
     return sum(prob::Beta(1, concentration).log_prob(present.weights[broken] / left) - log(left)) +
@@ -75,8 +75,8 @@ void append(std::vector<Cluster>& all, const Mixture& mixture) {
     all.push_back({weights[k], centres[2 * k], centres[2 * k + 1], scales[k]});
 }
 
-// The components of all draws, pooled. Their order means nothing, and two may share a cluster, so each joins a heavier
-// one that is within two of that one's scales. What then holds under 2% of the weight is no cluster.
+// Pools the components of all draws. Their order means nothing, and two may share a cluster. So a component merges into
+// a heavier one if it lies within twice the heavier one's scale. Clusters with under 2% of the weight are dropped.
 std::vector<Cluster> pooled(std::vector<Cluster> drawn) {
   const double draws = static_cast<double>(drawn.size()) / components;
   std::ranges::sort(drawn, std::greater(), &Cluster::weight);

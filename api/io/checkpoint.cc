@@ -7,6 +7,7 @@
 
 #include "reel/core/backend.h"
 #include "reel/devices.h"
+#include "reel/io/file/contents.h"
 #include "reel/io/safetensors/file.h"
 #include "reel/ops/random.h"
 
@@ -43,7 +44,7 @@ Keys keys_of(const std::vector<CheckpointPart>& objects) {
 void check_version(const Metadata& metadata) {
   const auto found = metadata.find(version_key);
   if (found == metadata.end()) {
-    fail("it holds plain tensors, and is no checkpoint; use model.load_state_dict(io::load_safetensors(path))");
+    fail("it holds plain tensors, not a checkpoint; use model.load_state_dict(io::load_safetensors(path))");
   }
   const std::string& text = found->second;
   int version = 0;
@@ -54,7 +55,8 @@ void check_version(const Metadata& metadata) {
   }
 }
 
-// What a file holds for some objects and for the generators: on the CPU, with a tied tensor under each of its keys.
+// The file's tensors for the requested objects and for the random generators, on the CPU. A tied tensor appears under
+// each of its keys.
 struct Saved {
   StateDict values = {};
   bool has_other_objects = false;
@@ -63,7 +65,7 @@ struct Saved {
 Saved read_values(const std::filesystem::path& path, const Keys& keys) {
   const safetensors::File file(path);
   check_version(file.metadata());
-  std::map<std::string, std::string> places;  // For each key, the one under which its tensor is stored.
+  std::map<std::string, std::string> places;  // Maps each key to the key under which its tensor is stored.
   for (const safetensors::Entry& entry : file.entries()) places[entry.name] = entry.name;
   for (const auto& [key, stored_as] : file.metadata()) {
     if (!key.starts_with(tie_prefix)) continue;
@@ -85,7 +87,8 @@ Saved read_values(const std::filesystem::path& path, const Keys& keys) {
   return saved;
 }
 
-// A GPU that is not here is passed over. One that is in use, and that the file lacks, goes on from the CPU's state.
+// Adds each device's random state to what is restored. The saved state of a GPU that this machine lacks is ignored.
+// A GPU that is in use but has no saved state takes the CPU's saved state.
 void add_generators(const StateDict& saved, NamedVariables& variables, StateDict& values) {
   std::vector<Device> devices = devices_in_use();
   const auto is_of_gpu = [](const auto& entry) { return entry.first.starts_with("random.cuda"); };
@@ -105,7 +108,8 @@ void add_generators(const StateDict& saved, NamedVariables& variables, StateDict
 
 CheckpointPart named(std::string name, CheckpointPart object) {
   if (name.empty() || name.find('.') != std::string::npos || name == random_object) {
-    fail("named: {} cannot name an object: a name is not empty, has no dot, and is not 'random'", excerpt(name));
+    fail("named: {} cannot name an object: choose a name that is not empty, has no dot, and is not 'random'",
+         excerpt(name));
   }
   object.name_ = std::move(name);
   return object;

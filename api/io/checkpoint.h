@@ -1,4 +1,4 @@
-// Checkpoints: all that a training run needs to go on with the same bits. docs/files.md has the format.
+// Checkpoints, from which a training run resumes bit for bit. docs/files.md has the format.
 //
 //   io::save_checkpoint("run.safetensors", model, optimizer, loader);
 //   io::load_checkpoint("run.safetensors", model, optimizer, loader);
@@ -28,10 +28,10 @@ class WeightAverage;
 
 namespace reel::io {
 
-/// One object of a checkpoint, which is anything Stateful or a Variable. Its name opens the keys of its Variables.
+/// One object of a checkpoint: a Variable, or anything Stateful. Its name is the prefix of its Variables' keys.
 class CheckpointPart {
  public:
-  /// It is called by its kind, such as "model" or "optimizer". The second of a kind is "model_2".
+  /// An object is named after its kind, such as "model" or "optimizer". A second model is named "model_2".
   template <Stateful T>
   CheckpointPart(const T& object) : name_(kind(&object)), variables_(object.state()) {}
   CheckpointPart(const Variable& variable) : name_("variable"), variables_{{"", variable}} {}
@@ -55,14 +55,16 @@ class CheckpointPart {
   NamedVariables variables_;
 };
 
-/// The object under a name of your own, which has no dot and is not "random": `io::named("epoch", epoch)`.
+/// Gives an object a name of your own: `io::named("epoch", epoch)`. The name cannot contain a dot or be "random".
 CheckpointPart named(std::string name, CheckpointPart object);
 
-/// Writes the objects, and the random state of each device in use. An earlier file stays whole until the new one is.
+/// Saves the objects, and the random state of each device in use. The save is atomic: an existing file is replaced only
+/// once the new file is complete.
 void save_checkpoint(const std::filesystem::path& path, const std::vector<CheckpointPart>& objects);
 
-/// Restores the objects as `restore` does: an error lists every key that is wrong, and no object has changed. They may
-/// be only some of the file's, such as its model. The random state is restored if they are all of them.
+/// Restores the objects by the rules of `restore`. If any key is wrong, the error lists them all and no object changes.
+/// You may load just some of the file's objects, such as its model. The random state is restored only when all of the
+/// file's objects are loaded.
 void load_checkpoint(const std::filesystem::path& path, const std::vector<CheckpointPart>& objects);
 
 template <std::convertible_to<CheckpointPart>... Objects>

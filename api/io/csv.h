@@ -16,42 +16,47 @@
 
 namespace reel::io {
 
-/// What is not given is worked out from the file. Where the file allows two readings, an error names the option to set.
+/// Options that are not set are worked out from the file. If the file can be read in two ways, the error names the
+/// option to set.
 struct CsvOptions {
-  /// Found among comma, semicolon, tab, '|' and ' ', which stands for any run of spaces.
+  /// By default it is detected among comma, semicolon, tab, '|' and ' '. A ' ' stands for any run of spaces.
   std::optional<char> delimiter = {};
 
-  /// '.' or ','. The other one may then group thousands.
+  /// '.' or ','. The other of the two may group thousands.
   std::optional<char> decimal_mark = {};
 
-  /// The number of lines above the table, and whether its first row holds names.
+  /// The number of lines above the table.
   std::optional<int64_t> skip_lines = {};
+
+  /// Whether the table's first row holds the names of the columns.
   std::optional<bool> header = {};
 
-  /// The columns to take, in this order, each by its name or its position from 0. The others may hold any text.
+  /// The columns to load, in this order, each given by its name or by its position from 0. The other columns may hold
+  /// any text. By default all columns are loaded.
   std::vector<std::variant<int64_t, std::string>> columns = {};
 
-  /// What an empty cell, or one such as NA, stands for. Without this it is an error.
+  /// The value of an empty cell, or of a cell such as NA. If this is not set, such a cell is an error.
   std::optional<double> missing = {};
 
-  /// A number that does not fit is an error, as a fraction is for an integer dtype. So are two different integers of a
-  /// column that would be rounded to the same value.
+  /// The dtype of the values. Integer dtypes are read exactly. A number that does not fit is an error, and so is a
+  /// fraction for an integer dtype. It is also an error if two different integers of a column round to the same value.
   DType dtype = default_dtype();
 
-  /// Whether rows such as `,,`, which a spreadsheet saves for its empty rows, are left out. Otherwise their values are
-  /// missing. Blank lines are always left out.
+  /// Whether to skip rows such as `,,`, which a spreadsheet saves for its empty rows. Otherwise they hold missing
+  /// values. Blank lines are always skipped.
   bool skip_empty_rows = false;
 };
 
 struct Table {
   Tensor values;                   ///< [rows, columns], on the default device.
-  std::vector<std::string> names;  ///< One for each column, or none if the file has no header.
+  std::vector<std::string> names;  ///< The columns' names. It is empty if the file has no header.
 
-  /// A view of the one column that has this name.
+  /// Returns a view of the column with this name. Throws unless exactly one column has the name.
   Tensor column(std::string_view name) const;
 };
 
-/// Reads UTF-8, or UTF-16 with a byte-order mark. An error gives the line and the column, which count from 1.
+/// Loads a table of numbers. The file is decoded by `decode_text`, so it may be UTF-8 or UTF-16. An error gives the
+/// line and the column, counted from 1.
 Table load_csv(const std::filesystem::path& path, const CsvOptions& options = {});
 
 }  // namespace reel::io

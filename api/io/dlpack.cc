@@ -12,22 +12,23 @@
 namespace reel::io {
 namespace {
 
-DLDataType type_of(DType dtype) {
-  const DLDataTypeCode code = dtype == DType::boolean ? kDLBool
-                              : dtype == DType::u8    ? kDLUInt
-                              : dtype == DType::bf16  ? kDLBfloat
-                              : is_floating(dtype)    ? kDLFloat
-                                                      : kDLInt;
-  return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * itemsize(dtype)), 1};
-}
+DLDataType type_of(DType dtype) { return {detail::info(dtype).dlpack, static_cast<uint8_t>(8 * itemsize(dtype)), 1}; }
 
 DType dtype_for(DLDataType type) {
-  for (size_t i = 0; i < std::size(detail::dtype_table); ++i) {
-    const DLDataType known = type_of(static_cast<DType>(i));
-    if (known.code == type.code && known.bits == type.bits && known.lanes == type.lanes) return static_cast<DType>(i);
+  for (const DType dtype : detail::all_dtypes) {
+    const DLDataType known = type_of(dtype);
+    if (known.code == type.code && known.bits == type.bits && known.lanes == type.lanes) return dtype;
   }
   fail("Reel has no dtype of code {}, {} bits and {} lanes; convert the tensor first", type.code, type.bits,
        type.lanes);
+}
+
+DLDevice dlpack_device(std::string_view caller, Device device) {
+  switch (device.kind()) {
+    case Device::Kind::cpu: return {kDLCPU, 0};
+    case Device::Kind::cuda: return {kDLCUDA, device.ordinal()};
+  }
+  fail("{}: DLPack has no device type for {}; move the tensor to the CPU first", caller, device);
 }
 
 Device device_for(DLDevice device) {
@@ -36,7 +37,8 @@ Device device_for(DLDevice device) {
   fail("its device type {} is neither the CPU nor CUDA", static_cast<int>(device.device_type));
 }
 
-// What a lent struct points to. Holding the tensor also keeps the engine from reusing its buffer.
+// Owns an exported DLPack struct and all that it points to. Holding the tensor also keeps the engine from reusing its
+// buffer.
 template <class Managed>
 struct Loan {
   Managed managed{};  // NOLINT(bugprone-invalid-enum-default-initialization): `lend` sets the device.
@@ -59,7 +61,7 @@ Managed* lend(std::string_view caller, const Tensor& tensor) {
   synchronize(spec.device);
   loan->managed.dl_tensor = {
       .data = spec.size() == 0 ? nullptr : loan->tensor.node().data,
-      .device = {spec.device == Device::cpu() ? kDLCPU : kDLCUDA, spec.device.ordinal()},
+      .device = dlpack_device(caller, spec.device),
       .ndim = static_cast<int32_t>(spec.ndim()),
       .dtype = type_of(spec.dtype),
       .shape = spec.shape.data(),

@@ -9,6 +9,7 @@
 
 #include "reel/core/default_device.h"
 #include "reel/core/tensor_memory.h"
+#include "reel/io/bytes.h"
 #include "reel/io/file/contents.h"
 #include "reel/io/file/elements.h"
 #include "reel/io/file/room.h"
@@ -16,7 +17,7 @@
 namespace reel::io {
 namespace {
 
-// The bytes of a file, unpacked if it is gzipped.
+// Reads the bytes of a file, and unpacks them if the file is gzipped.
 class Reader {
  public:
   explicit Reader(const std::filesystem::path& path) : packed_(path), file_(gzopen(path.c_str(), "rbe"), gzclose) {
@@ -25,10 +26,10 @@ class Reader {
 
   void require_unchanged() const { packed_.require_unchanged(); }
 
-  /// A bound on all the bytes, which takes no unpacking.
+  /// An upper bound on the unpacked size, found without unpacking.
   uint64_t most_bytes() const { return packed_.size() * (gzdirect(file_.get()) != 0 ? 1 : max_deflate_ratio); }
 
-  /// Returns the number of bytes read, which is less than was asked for only at the end.
+  /// Returns the number of bytes read, which is less than `most` only at the end of the file.
   size_t read(void* bytes, size_t most) {
     const size_t count = gzfread(bytes, 1, most, file_.get());
     int code = Z_OK;
@@ -43,7 +44,7 @@ class Reader {
   size_t remaining(size_t limit) {
     const z_off_t position = gztell(file_.get());
     if (gzdirect(file_.get()) != 0) return packed_.size() - static_cast<size_t>(position);
-    // The size that gzip records is modulo 2^32 and may be false, so only unpacking tells.
+    // The size that gzip records is modulo 2^32 and may be false, so the stream is unpacked to count.
     std::array<uint8_t, 1 << 15> discarded{};
     size_t total = 0;
     for (size_t count = 1; count > 0 && total <= limit; total += count)
@@ -103,7 +104,7 @@ Tensor load_idx(const std::filesystem::path& path) {
     Tensor raw = allocate(spec);
     if (reader.read(raw.node().data, spec.bytes()) < spec.bytes()) fail("it changed while it was being read");
     reader.require_unchanged();
-    return placed_on(decode(std::move(raw), {.big_endian = true}), default_device());
+    return placed_on(decode(std::move(raw), std::endian::big), default_device());
   });
 }
 

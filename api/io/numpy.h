@@ -11,24 +11,26 @@
 
 namespace reel::io {
 
-/// The array, on the default device, from either byte order and either order of the axes. uint16 widens to i32, and
-/// uint32 and uint64 load as i64. Objects, text, complex numbers, dates and records are refused.
+/// Loads an array onto the default device, with the file's dtype. Both byte orders and both C and Fortran order are
+/// read. Objects, text, complex numbers, dates and records are refused.
 Tensor load_npy(const std::filesystem::path& path);
 
-/// Writes a tensor of any layout and device, and any dtype but bf16, which NumPy lacks. An earlier file stays whole
-/// until the new one is.
+/// Saves a tensor of any layout and device. NumPy has no bf16, so that dtype is an error. The save is atomic: an
+/// existing file is replaced only once the new file is complete.
 void save_npy(const std::filesystem::path& path, const Tensor& tensor);
 
-/// All arrays of an archive, stored or deflated; or only those with the given names.
+/// Loads all the arrays of an archive, which may be compressed.
 StateDict load_npz(const std::filesystem::path& path);
+
+/// Loads only the arrays with the given names.
 StateDict load_npz(const std::filesystem::path& path, const std::vector<std::string>& names);
 
 struct NpzOptions {
-  /// Whether to deflate, as `numpy.savez_compressed` does.
+  /// Whether to compress the arrays, as `numpy.savez_compressed` does.
   bool compress = false;
 };
 
-/// Writes each tensor as save_npy does, into one archive.
+/// Saves the tensors in one archive, each as `save_npy` would.
 void save_npz(const std::filesystem::path& path, const StateDict& tensors, const NpzOptions& options = {});
 
 }  // namespace reel::io

@@ -15,20 +15,21 @@ namespace reel::io {
 using Metadata = std::map<std::string, std::string>;
 
 struct SafetensorsOptions {
-  /// Whether tensors on the CPU share the file's pages, so that only what is used is read. The file can then be
-  /// deleted, or replaced as Reel's own saves replace it, but nothing may write into it while they live, as `cp` does.
-  /// Variables and other devices always take copies.
+  /// Whether CPU tensors map the file instead of copying it, so that only the pages in use are read. While they live,
+  /// the file may be deleted, or replaced by one of Reel's saves. Nothing may write into the file itself, as `cp` does.
+  /// Variables, and tensors on other devices, always take copies.
   bool memory_map = false;
 };
 
-/// The tensors of a file, on the default device. U16 widens to i32, and U32 and U64 load as i64. The whole header is
-/// checked before any tensor is made.
+/// Loads the tensors of a file onto the default device, with the file's dtypes. The whole header is checked before any
+/// tensor is made.
 StateDict load_safetensors(const std::filesystem::path& path, const SafetensorsOptions& options = {});
 
-/// Only the metadata, which may be empty.
+/// Loads only the file's metadata, which may be empty.
 Metadata load_safetensors_metadata(const std::filesystem::path& path);
 
-/// Writes tensors of any layout and device. An earlier file stays whole until the new one is. All text must be UTF-8.
+/// Saves tensors of any layout and device. Names and metadata must be UTF-8. The save is atomic: an existing file is
+/// replaced only once the new file is complete.
 void save_safetensors(const std::filesystem::path& path, const StateDict& tensors, const Metadata& metadata = {});
 
 }  // namespace reel::io

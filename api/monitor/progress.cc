@@ -21,7 +21,7 @@ std::string on_one_line(std::string_view text) {
   return line;
 }
 
-// The most columns that a byte of UTF-8 accounts for: a character of three or four bytes may be a wide one.
+// An upper bound on the terminal columns that a byte of UTF-8 adds. A character of three or four bytes may be wide.
 size_t columns_of(char byte) {
   const auto bits = static_cast<unsigned char>(byte);
   return bits >= 0xe0 ? 2 : (bits & 0xc0) == 0x80 ? 0 : 1;
@@ -56,7 +56,7 @@ std::string number_text(double value) {
   return std::abs(value) >= 0.01 && std::abs(value) < 1e5 ? message("{:.4f}", value) : message("{:.2e}", value);
 }
 
-// How many of `parts` equal parts of the way lie behind.
+// How many parts are complete if the steps are divided into `parts` equal parts.
 int64_t parts_done(int64_t done, int64_t steps, int64_t parts) {
   return done >= steps ? parts : static_cast<int64_t>(static_cast<long double>(done) * parts / steps);
 }
@@ -68,7 +68,7 @@ Progress::Progress(std::string_view label, int64_t steps, const ProgressOptions&
   if (done_ < 0 || done_ > steps) fail("Progress: cannot have done {} of {} steps", done_, steps);
   if (options.log_lines < 0) fail("Progress: log_lines is {}, but must be at least 0", options.log_lines);
   if (!options.output) fail("Progress: the output is null");
-  // mpirun gives each rank a terminal, wherever the output then goes.
+  // mpirun gives each rank a pseudo-terminal, even when its own output goes to a file.
   on_terminal_ = isatty(fileno(options.output)) != 0 && !std::getenv("OMPI_COMM_WORLD_SIZE");
   if (on_terminal_) draw();
 }
@@ -78,7 +78,7 @@ Progress::~Progress() {
 }
 
 void Progress::advance(std::vector<NamedValue> values) {
-  // Whether it is shown or not, so that a program does not fail only on a terminal.
+  // Values are checked even when they are not shown, so that a program does not fail only on a terminal.
   for (const auto& [name, value] : values) {
     const auto* tensor = std::get_if<Tensor>(&value);
     if (!tensor) continue;
@@ -122,7 +122,7 @@ std::string Progress::bar_text(size_t columns) const {
   }
   tail += values_text();
 
-  // The bar gives way to the text.
+  // The bar shrinks, or is left out, to make room for the text.
   const int64_t room = static_cast<int64_t>(columns) - static_cast<int64_t>(width_of(head) + width_of(tail)) - 3;
   const int64_t cells = std::min<int64_t>(room, 24), full = parts_done(done_, steps_, cells);
   const std::string bar = cells < 4 ? "" : "[" + std::string(full, '=') + std::string(cells - full, ' ') + "] ";
@@ -133,7 +133,7 @@ void Progress::draw() {
   const size_t columns = usable_columns(options_.output);
   std::string line = bar_text(columns);
   const size_t width = width_of(line);
-  line.append(std::max(std::min(drawn_width_, columns), width) - width, ' ');  // Over the rest of the last one.
+  line.append(std::max(std::min(drawn_width_, columns), width) - width, ' ');  // Erases the rest of the previous line.
   const bool ends = done_ == steps_;
   write("\r" + line + (ends ? "\n" : ""));
   drawn_width_ = ends ? 0 : width;

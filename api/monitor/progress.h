@@ -20,7 +20,8 @@
 
 namespace reel::monitor {
 
-/// A number to show. A tensor has one element, and is read only when it is shown, so a GPU is seldom waited for.
+/// A number to show beside the bar. A tensor must have one element. It is read only when it is shown, so the loop
+/// seldom waits for a GPU.
 struct NamedValue {
   NamedValue(std::string given_name, Scalar number) : name(std::move(given_name)), value(number.real()) {}
   NamedValue(std::string given_name, Tensor tensor) : name(std::move(given_name)), value(std::move(tensor)) {}
@@ -30,15 +31,15 @@ struct NamedValue {
 };
 
 struct ProgressOptions {
-  int64_t done = 0;  ///< The steps that an earlier run has taken.
+  int64_t done = 0;  ///< The steps that are already done, when a run resumes.
 
-  /// If the output is not a terminal, so many plain lines are spread over the steps, as for a log file.
+  /// The number of plain lines to print, evenly spread over the steps, when the output is a log file or a pipe.
   int64_t log_lines = 0;
 
   std::FILE* output = stderr;
 };
 
-/// On a terminal it keeps one line up to date, at most ten times a second. Elsewhere it is quiet.
+/// On a terminal, redraws one line at most ten times a second. On other outputs it prints only the `log_lines`.
 class Progress {
  public:
   Progress(std::string_view label, int64_t steps, const ProgressOptions& options = {});
@@ -46,13 +47,13 @@ class Progress {
   Progress& operator=(const Progress&) = delete;
   ~Progress();
 
-  /// Counts one step. The values, if there are any, replace those that are shown. The last step ends the line.
+  /// Counts one step. Any values that are given replace the values on show. The last step ends the line.
   void advance(std::vector<NamedValue> values = {});
 
-  /// Writes a line of your own to the output, terminal or not, and keeps the bar below it.
+  /// Prints a line of your own, on any kind of output. On a terminal the bar is redrawn below it.
   void print(std::string_view line);
 
-  /// The time since this was made.
+  /// The seconds since the bar was constructed.
   double seconds() const;
 
  private:
@@ -69,7 +70,7 @@ class Progress {
   double start_;  // In seconds, since <chrono> would add a third to the time that reel.h takes to compile.
   bool on_terminal_ = false;
   double drawn_at_ = 0;
-  size_t drawn_width_ = 0;  // Of the line that the cursor is on.
+  size_t drawn_width_ = 0;  // The width of the bar on the current line, or 0 if there is no bar.
 };
 
 }  // namespace reel::monitor

@@ -25,9 +25,9 @@ struct DatasetSource {
 /// The file `name` in `folder`, or else `name`.gz.
 std::optional<std::filesystem::path> find_file(const std::filesystem::path& folder, const std::string& name);
 
-/// Has `read` read the files: from an installed copy (datasets/NAME under one of XDG_DATA_DIRS), or else from the
-/// cached one. If it throws an Error for that, the cache is filled, all at once, from Debian's package or else from the
-/// publisher. None of this needs root.
+/// Calls `read` with the folder of the files: an installed copy (datasets/NAME under one of XDG_DATA_DIRS), or else the
+/// cached copy. If `read` throws an Error for the cached copy, the cache is replaced atomically with a download from
+/// Debian's package, or else from the publisher. None of this needs root.
 void read_or_download(const DatasetSource& source, const FolderCheck& read);
 
 }  // namespace reel::examples

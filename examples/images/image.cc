@@ -14,7 +14,7 @@
 #include "reel/core/error.h"
 #include "reel/data/loader.h"
 #include "reel/device/cpu/threads.h"
-#include "reel/io/file/room.h"
+#include "reel/io/bytes.h"
 #include "reel/monitor/progress.h"
 #include "reel/ops/creation.h"
 
@@ -44,7 +44,8 @@ Image decode_jpeg(std::string_view bytes) {
   const std::unique_ptr<void, void (*)(tjhandle)> handle(tj3Init(TJINIT_DECOMPRESS), tj3Destroy);
   const auto check = [&](int status) {
     if (status == 0) return;
-    // Many a sound file draws a warning, such as for stray bytes. Only the first is reported, and may hide a cut.
+    // Many good files draw a warning, such as for stray bytes. libjpeg reports only the first warning, which may hide
+    // that the file is cut short.
     const bool warning = tj3GetErrorCode(handle.get()) == TJERR_WARNING;
     const std::string reason = tj3GetErrorStr(handle.get());
     if (!warning || reason.starts_with("Premature end")) throw Error(reason);
@@ -57,7 +58,7 @@ Image decode_jpeg(std::string_view bytes) {
   if (const int space = tj3Get(handle.get(), TJPARAM_COLORSPACE); space != TJCS_CMYK && space != TJCS_YCCK) {
     check(tj3Decompress8(handle.get(), data, bytes.size(), image.pixels.data(), 0, TJPF_RGB));
   } else {
-    // Such files hold each ink inverted, so 255 is none.
+    // CMYK files store each ink inverted, so 255 means no ink.
     std::vector<uint8_t> inks = samples_for(image.width * image.height, 4);
     check(tj3Decompress8(handle.get(), data, bytes.size(), inks.data(), 0, TJPF_CMYK));
     for (size_t i = 0; i < image.pixels.size(); ++i) {

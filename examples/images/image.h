@@ -8,7 +8,7 @@
 namespace reel::examples {
 
 struct Image {
-  /// Black. More than 2^28 pixels, or than the memory has room for, are an error.
+  /// Makes a black image. Throws if it has more than 2^28 pixels, or does not fit in memory.
   Image(int64_t columns, int64_t rows);
 
   uint8_t* at(int64_t x, int64_t y) { return &pixels[3 * (y * width + x)]; }
@@ -18,8 +18,8 @@ struct Image {
   std::vector<uint8_t> pixels;  ///< Red, green and blue, row by row.
 };
 
-/// Goes by the file's bytes, not by its name. Transparency is dropped, and a JPEG is turned upright as its Exif data
-/// says. An error names the file.
+/// The file's bytes decide its format, not its name. Transparency is dropped, and a JPEG is turned upright as its Exif
+/// data says. An error names the file.
 Image load_image(const std::filesystem::path& path);
 
 /// Decodes all the files, on all threads. The error names those that cannot be read.

@@ -18,14 +18,14 @@ struct Window {
   double scale;
 };
 
-// A triangle, or the Catmull-Rom spline.
+// The resampling filter: a triangle for bilinear, or the Catmull-Rom spline for bicubic.
 double kernel(Interpolation interpolation, double distance) {
   const double x = std::abs(distance);
   if (interpolation == Interpolation::bilinear) return std::max(1 - x, 0.0);
   return x < 1 ? (1.5 * x - 2.5) * x * x + 1 : x < 2 ? ((2.5 - 0.5 * x) * x - 4) * x + 2 : 0;
 }
 
-// Resamples each row to `size` pixels, which become a column. Twice over, that resizes the picture.
+// Resamples each row to `size` pixels, which become a column. Calling it twice resizes the picture.
 Image rows_to_columns(const Image& image, const Window& window, int64_t size, Interpolation interpolation) {
   constexpr int fraction_bits = 22;
   const double stretch = std::max(window.scale, 1.0);

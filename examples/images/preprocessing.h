@@ -11,7 +11,7 @@ namespace reel::examples {
 
 enum class Interpolation : uint8_t { bilinear, bicubic };
 
-/// Both ways give f32[3, size, size] on the CPU. They smooth as they shrink, with the Pillow library's arithmetic.
+/// Both kinds of crop give f32[3, size, size] on the CPU. They antialias when shrinking, with Pillow's arithmetic.
 struct Preprocessing {
   int64_t size = 224;
   double crop_share = 0.875;

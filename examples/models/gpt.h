@@ -19,11 +19,11 @@ struct GptConfig {
 
   double initial_stddev() const { return 0.02; }
 
-  /// What adds to the residual stream starts smaller, so that the stream's variance does not grow with the depth.
+  /// Layers that add to the residual stream start with smaller weights, so that its variance does not grow with depth.
   double residual_stddev() const { return initial_stddev() / std::sqrt(2 * layers); }
 };
 
-/// nn::Linear, but for a weight that is [in, out].
+/// Like nn::Linear, except that the weight is [in, out].
 struct GptLinear : nn::Module {
   Variable weight, bias;
 
@@ -42,7 +42,7 @@ struct GptAttention : nn::Module {
   explicit GptAttention(const GptConfig& sizes) : config(sizes) {}
   nn::Parts parts() const override { return {{"c_attn", c_attn}, {"c_proj", c_proj}}; }
 
-  /// With a cache, `x` continues the sequences that it holds, and joins them.
+  /// With a cache, `x` continues the cached sequences, and its keys and values are added to the cache.
   Tensor operator()(const Tensor& x, const nn::KeyValueCache* cache) const {
     const Tensor packed = reshape(c_attn(x), {x.shape()[0], x.shape()[1], 3, config.heads, -1});
     const std::vector<Tensor> parts = unstack(transpose(packed, {2, 0, 3, 1, 4}));

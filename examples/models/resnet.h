@@ -16,7 +16,7 @@ inline nn::Conv2d resnet_conv(int64_t in, int64_t out, int64_t size, int64_t str
   return conv;
 }
 
-/// What goes round a block: its input, which is projected if the block changes the shape.
+/// The skip connection: the block's input, which is projected if the block changes the shape.
 struct Shortcut : nn::Sequential {
   Shortcut(int64_t in, int64_t out, int64_t stride) {
     if (in == out && stride == 1) return;

@@ -34,7 +34,7 @@ struct Translator : nn::Module {
   struct Encoded {
     Tensor features;  ///< [batch, length, 2 * width]
     Tensor mask;      ///< [batch, 1, length], which is false at the padding.
-    Tensor state;     ///< The decoder's first.
+    Tensor state;     ///< The decoder's initial state.
   };
 
   Encoded encode(const Tensor& source, const Tensor& lengths) const {

@@ -14,7 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// What fine-tuning does not change. A folder has some of them.
+// The files that fine-tuning does not change. A folder need not have them all.
 std::vector<std::string> companion_files() {
   return {"tokenizer.json",
           "vocab.json",
@@ -25,7 +25,7 @@ std::vector<std::string> companion_files() {
           "generation_config.json"};
 }
 
-// "left right".
+// Parses a merge that is written as "left right".
 std::pair<std::string, std::string> split_merge(const std::string& merge) {
   const size_t space = merge.find(' ');
   return {merge.substr(0, space), space == std::string::npos ? "" : merge.substr(space + 1)};
@@ -157,7 +157,7 @@ Gpt2Folder::Gpt2Folder(const std::string& name_or_folder)
 Gpt Gpt2Folder::load_model() const {
   const fs::path file = path / "model.safetensors";
   const StateDict weights = read_weights(file);
-  // Before the model is made, which a wrong config could make huge.
+  // Checked before the model is built, since a wrong config could make the model huge.
   const Shape table{config.vocabulary, config.width};
   if (const auto found = weights.find("wte.weight"); found != weights.end() && found->second.shape() != table) {
     throw Error(fmt::format("'{}': wte.weight is {}, but config.json makes it [{}, {}]", file.string(),
@@ -176,7 +176,7 @@ void Gpt2Folder::prepare_output(const fs::path& output, bool overwrite) {
 }
 
 void Gpt2Folder::save_model(const Gpt& model, const fs::path& output) const {
-  // First, since it is the likeliest to fail, and an earlier model is then whole.
+  // The weights are saved first. That is the likeliest step to fail, and an earlier model then stays intact.
   io::save_safetensors(output / "model.safetensors", model.state_dict(), {{"format", "pt"}});
   JsonFile settings(path / "config.json");
   settings.erase("torch_dtype");
@@ -186,7 +186,7 @@ void Gpt2Folder::save_model(const Gpt& model, const fs::path& output) const {
     if (fs::exists(path / file)) {
       io::save_bytes(output / file, read_file(path / file));
     } else {
-      fs::remove(output / file);  // An earlier model's.
+      fs::remove(output / file);  // An earlier model may have left it.
     }
   }
 }

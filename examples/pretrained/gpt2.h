@@ -21,7 +21,7 @@ class Gpt2Folder {
   /// Throws unless `save_model` can write to `output`, and may replace what is there.
   static void prepare_output(const std::filesystem::path& output, bool overwrite);
 
-  /// Writes a folder like this one, but for the weights.
+  /// Writes a copy of this folder with the weights of `model`.
   void save_model(const Gpt& model, const std::filesystem::path& output) const;
 
   std::filesystem::path path;

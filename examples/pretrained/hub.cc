@@ -46,7 +46,7 @@ bool is_model_name(const std::string& text) {
   return is_word(text.substr(0, slash)) && (slash == std::string::npos || is_word(text.substr(slash + 1)));
 }
 
-// The name as one folder's, in Hugging Face's own way.
+// Turns a model's name into a single folder name, as Hugging Face's cache does.
 std::string flattened(std::string name) {
   if (const size_t slash = name.find('/'); slash != std::string::npos) name.replace(slash, 1, "--");
   return name;

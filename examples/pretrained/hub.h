@@ -12,8 +12,9 @@ namespace reel::examples {
 /// Lists of files, any one of which makes a whole model. They are tried in order.
 using FileSets = std::vector<std::vector<std::string>>;
 
-/// The folder of the model called `name`, such as "openai-community/gpt2": the one in Hugging Face's own cache, if that
-/// is sound, and otherwise assets/reel/NAME under HF_HOME, which a download from HF_ENDPOINT fills unless it is sound.
+/// Returns the folder of the model called `name`, such as "openai-community/gpt2". An undamaged copy in Hugging Face's
+/// own cache is used first. Otherwise the folder is assets/reel/NAME under HF_HOME, which is downloaded from
+/// HF_ENDPOINT if it is missing or damaged.
 /// `check` looks for any damage that the files' formats do not show.
 std::filesystem::path find_published_model(const std::string& name, const FileSets& needed,
                                            const FolderCheck& check = {});
@@ -22,7 +23,7 @@ std::filesystem::path find_published_model(const std::string& name, const FileSe
 std::filesystem::path find_model(const std::string& name_or_folder, const FileSets& needed,
                                  const FolderCheck& check = {});
 
-/// Makes the folder in which `files` are to be saved, and throws unless that will work and lose nothing unasked.
+/// Makes the folder in which `files` are to be saved, and throws if saving would fail or overwrite files unasked.
 void prepare_model_folder(const std::filesystem::path& folder, const std::vector<std::string>& files, bool overwrite);
 
 }  // namespace reel::examples

@@ -88,7 +88,7 @@ class Repository {
 void check_model_file(const fs::path& file) {
   if (is_web_page(file)) throw Error(fmt::format("'{}' is a web page", file.string()));
   if (file.extension() == ".safetensors") {
-    const DeviceScope on_cpu(Device::cpu());  // Where a mapped file's elements are not read.
+    const DeviceScope on_cpu(Device::cpu());  // On the CPU, a mapped file's elements are not read.
     io::load_safetensors(file, {.memory_map = true});
   } else if (file.extension() == ".json") {
     const JsonFile parsed(file);

@@ -13,8 +13,10 @@ class JsonFile {
   explicit JsonFile(std::filesystem::path path);
   ~JsonFile();
 
-  /// Whether there is such a value, other than null; and whether it is a string.
+  /// Whether the value exists and is not null.
   bool has(const std::string& pointer) const;
+
+  /// Whether the value exists and is a string.
   bool has_string(const std::string& pointer) const;
 
   /// The number of elements of an array or an object, or 0 if there is none.

@@ -112,7 +112,7 @@ void ResNetFolder::prepare_output(const fs::path& output, bool overwrite) {
 
 void ResNetFolder::save_model(const ResNet& model, const std::vector<std::string>& classes,
                               const fs::path& output) const {
-  // First, since it is the likeliest to fail, and an earlier model is then whole.
+  // The weights are saved first. That is the likeliest step to fail, and an earlier model then stays intact.
   io::save_safetensors(output / "model.safetensors", model.state_dict());
   JsonFile settings(path / "config.json");
   settings.set<int64_t>("/num_classes", std::ssize(classes));

@@ -17,14 +17,14 @@ class ResNetFolder {
 
   ResNet load_model() const;
 
-  /// The classes' names: the lines of `file`, unless that is empty; or those in the folder; or ImageNet's, for such a
-  /// model that was given by name, if they can be downloaded. Otherwise there are none.
+  /// The names of the classes. They are the lines of `file` if it is given, or else the names in the folder. Failing
+  /// that, ImageNet's names are downloaded for an ImageNet model that was given by name. Otherwise the list is empty.
   std::vector<std::string> class_names(const std::filesystem::path& file) const;
 
   /// Throws unless `save_model` can write to `output`, and may replace what is there.
   static void prepare_output(const std::filesystem::path& output, bool overwrite);
 
-  /// Writes a folder like this one, but for the weights and the classes.
+  /// Writes a copy of this folder with new weights and classes.
   void save_model(const ResNet& model, const std::vector<std::string>& classes,
                   const std::filesystem::path& output) const;
 

@@ -16,7 +16,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The place for downloads beside the cached folder. It is one process's at a time, which empties it as it leaves.
+// The folder for downloads, beside the cached folder. One process at a time locks it, and removes it when done.
 class Staging {
  public:
   Staging(const fs::path& cached, bool waits)

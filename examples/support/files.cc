@@ -12,8 +12,8 @@
 #include <memory>
 #include <system_error>
 
-#include "examples/support/utf8.h"
 #include "reel/core/error.h"
+#include "reel/io/bytes.h"
 
 namespace reel::examples {
 namespace {
@@ -24,25 +24,6 @@ using File = std::unique_ptr<std::FILE, decltype([](std::FILE* file) { std::fclo
 
 Error refusal(std::string_view action, const fs::path& path) {
   return Error(fmt::format("cannot {} '{}': {}", action, path.string(), std::generic_category().message(errno)));
-}
-
-std::string from_utf16(std::string_view bytes, bool big_endian) {
-  const auto unit = [&](size_t at) -> char32_t {
-    if (at + 1 >= bytes.size()) return replacement_character;
-    return static_cast<uint8_t>(bytes[at + !big_endian]) << 8 | static_cast<uint8_t>(bytes[at + big_endian]);
-  };
-  std::string text;
-  for (size_t at = 0; at < bytes.size(); at += 2) {
-    char32_t code = unit(at);
-    if ((code & 0xFC00) == 0xD800 && (unit(at + 2) & 0xFC00) == 0xDC00) {
-      at += 2;
-      code = 0x10000 + ((code & 0x3FF) << 10 | (unit(at) & 0x3FF));
-    } else if ((code & 0xF800) == 0xD800) {
-      code = replacement_character;
-    }
-    text += to_utf8(code);
-  }
-  return text;
 }
 
 std::string with_plain_line_ends(std::string_view text) {
@@ -73,12 +54,12 @@ std::string read_file(const fs::path& path) {
 
 std::string read_text(const fs::path& path) {
   std::string text = read_file(path);
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) text = from_utf16(text, text[0] == '\xFE');
-  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
-  if (text.empty()) throw Error(fmt::format("'{}' is empty", path.string()));
-  if (text.find('\0') != std::string::npos) {
-    throw Error(fmt::format("'{}' is not plain text; unpack it, or save it as UTF-8", path.string()));
+  try {
+    text = io::decode_text(std::move(text));
+  } catch (const Error& error) {
+    throw Error(fmt::format("'{}' is not plain text: {}", path.string(), error.what()));
   }
+  if (text.empty()) throw Error(fmt::format("'{}' is empty", path.string()));
   return with_plain_line_ends(text);
 }
 

@@ -13,8 +13,8 @@ std::filesystem::path from_working_directory(const std::filesystem::path& path);
 /// All the bytes of a file or a pipe.
 std::string read_file(const std::filesystem::path& path);
 
-/// A text as UTF-8, with no byte-order mark, and with "\n" for every end of a line. UTF-16 is known by its mark, and
-/// other bytes that are not UTF-8 stay as they are. A file that is empty, or is not text, is an error.
+/// Reads a file or a pipe, decodes it with `io::decode_text`, and turns every line end into "\n". Throws if the file is
+/// empty or is not text.
 std::string read_text(const std::filesystem::path& path);
 
 /// Whether the file starts as HTML does.

@@ -45,7 +45,7 @@ Interruption::Interruption() {
 }
 
 Interruption::~Interruption() {
-  if (requested()) return;  // The program is on its way out, and an echo must not hurry it.
+  if (requested()) return;  // The program is exiting, and a repeated signal must not kill it.
   sigaction(SIGINT, &earlier_sigint_, nullptr);
   sigaction(SIGTERM, &earlier_sigterm_, nullptr);
 }

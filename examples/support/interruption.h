@@ -6,7 +6,7 @@
 
 namespace reel::examples {
 
-/// What a program throws once it has put its affairs in order.
+/// Thrown after Ctrl-C, once the program has saved its work.
 class Interrupted : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;

@@ -7,7 +7,7 @@
 
 namespace reel::examples {
 
-/// Gives `load()`. Rank 0 goes first, so that what has to be downloaded is so only once.
+/// Returns `load()`. Rank 0 calls it before the other ranks, so that files are downloaded only once.
 template <class Load>
 auto first_rank_first(const Load& load) {
   std::optional<decltype(load())> loaded;

@@ -23,7 +23,7 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view own_suffix = ".checkpoint.safetensors";
 
-// A line for each.
+// Writes one line for each setting.
 std::string describe(const std::vector<Setting>& settings) {
   std::string text = fmt::format("the program {}\n--seed {}\n", program_invocation_short_name,
                                  random::state().value().to_vector<int64_t>()[0]);
@@ -113,7 +113,7 @@ Error TrainingRun::refusal(const std::string& reason) const {
                            path_.string(), reason));
 }
 
-// If there is one, this checks it, and reads its step.
+// If a checkpoint exists, checks that it belongs to this run, and reads its step.
 void TrainingRun::find_checkpoint(const std::string& settings) {
   if (!options_.checkpoint.empty()) require_writable_folder(path_.parent_path());
   if (!fs::exists(path_)) {
@@ -121,7 +121,7 @@ void TrainingRun::find_checkpoint(const std::string& settings) {
     return;
   }
   try {
-    const DeviceScope on_cpu(Device::cpu());  // Where the file is only mapped.
+    const DeviceScope on_cpu(Device::cpu());  // On the CPU, the file is only mapped.
     const StateDict values = io::load_safetensors(path_, {.memory_map = true});
     if (!values.contains("run_settings") || !values.contains("run_step")) throw Error("it is no checkpoint of a run");
     const std::vector<uint8_t> bytes = values.at("run_settings").to_vector<uint8_t>();
@@ -162,7 +162,7 @@ void TrainingRun::end_step(const Tensor& loss, monitor::Progress& progress) {
   const auto [interrupted, due] =
       on_any_rank(interruption_.requested(),
                   std::chrono::steady_clock::now() - saved_at_ >= std::chrono::duration<double>(options_.save_every));
-  // Ruined weights must not replace sound ones. Reading the loss waits for a GPU, so most steps do not.
+  // Diverged weights must not replace a good checkpoint. Reading the loss waits for a GPU, so most steps skip this.
   if ((interrupted || due || step_ == steps_) && !std::isfinite(loss.item<double>())) {
     throw Error(fmt::format("the loss is {} at step {}, so nothing more is saved; try a lower learning rate",
                             loss.item<double>(), step_));

@@ -32,15 +32,15 @@ struct Setting {
   std::variant<bool, int64_t, double, std::string> value;
 };
 
-/// A short text that changes with the bytes; and with the elements of a tensor of integers.
+/// A short hash of some bytes, or of the elements of an integer tensor.
 std::string fingerprint(std::string_view bytes);
 std::string fingerprint(const Tensor& integers);
 
 /// Under `mpirun` all ranks use it alike, and only rank 0 touches files.
 class TrainingRun {
  public:
-  /// Restores `objects` if there is a checkpoint. One of another program, seed or settings is an error, and stays as it
-  /// is. The number of `steps` may have grown.
+  /// Restores `objects` if there is a checkpoint. A checkpoint of another program, seed or settings is an error, and is
+  /// left unchanged. The number of `steps` may have grown.
   ///
   /// Without --checkpoint, the file's name follows from all of these, so only the same command finds it again.
   TrainingRun(const TrainingOptions& options, int64_t steps, const std::vector<Setting>& settings,

@@ -1,33 +1,29 @@
-// UTF-8, in bytes that may not all be valid.
+// Steps through a model's tokens character by character. Tokens are bytes, which need not be valid UTF-8.
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <string>
 #include <string_view>
 
 namespace reel::examples {
 
-inline constexpr char32_t replacement_character = 0xFFFD;
-
 std::string to_utf8(char32_t code);
 
 struct Utf8Character {
-  enum Kind : uint8_t { valid, invalid, unfinished };
-  Kind kind;
-  size_t size;  ///< In bytes, at least 1. If it is not valid, those that could have begun a character.
+  bool is_valid;
+  size_t size;  ///< In bytes, at least 1. An invalid character takes the bytes that could have begun a valid one.
 };
 
-/// What the bytes, of which there are some, begin with.
+/// The first character of `bytes`, which must not be empty.
 Utf8Character first_character(std::string_view bytes);
 
-/// Turns bytes that arrive in pieces into whole characters. What is not valid becomes the replacement character.
+/// Turns bytes that arrive in pieces into whole characters. An invalid character becomes U+FFFD, as in Python.
 class Utf8Stream {
  public:
-  /// The text that these bytes complete.
+  /// Returns the characters that these bytes complete.
   std::string add(std::string_view bytes);
 
-  /// The text for a character that was left unfinished, if there is one.
+  /// Returns U+FFFD if the last character was left unfinished, and otherwise nothing.
   std::string finish();
 
  private:

@@ -33,12 +33,12 @@ const pcre2_code* compiled_pattern() {
   return code.get();
 }
 
-// Removes and returns the longest start of `text` whose characters are all valid, or all not.
+// Removes and returns the longest start of `text` whose characters are all valid, or all invalid.
 std::string_view take_run(std::string_view& text, bool valid) {
   const std::string_view whole = text;
   while (!text.empty()) {
-    const auto [kind, size] = first_character(text);
-    if ((kind == Utf8Character::valid) != valid) break;
+    const auto [is_valid, size] = first_character(text);
+    if (is_valid != valid) break;
     text.remove_prefix(size);
   }
   return whole.substr(0, whole.size() - text.size());

@@ -48,7 +48,8 @@ TEST_CASE("a text is read as people save it") {
   CHECK(text_of("\xEF\xBB\xBFone\r\ntwo\rthree\n\r\n") == "one\ntwo\nthree\n\n");
   CHECK(text_of("caf\xE9") == "caf\xE9");
   CHECK(text_of("\xFF\xFEx\0\xE9\0\r\0\n\0\x15\x26\x3D\xD8\x42\xDE"s) == "x\u00E9\n\u2615\U0001F642");
-  CHECK(text_of("\xFE\xFF\0x\xD8\x3D\0y\xDE"s) == "x\uFFFDy\uFFFD");
+  CHECK(text_of("\xFE\xFF\0x\xD8\x3D\xDE\x42"s) == "x\U0001F642");
+  expect_error([&] { text_of("\xFE\xFF\0x\xD8\x3D\0y\xDE"s); }, {"/text' is not plain text", "UTF-16", "damaged"});
   expect_error([&] { text_of(""); }, {"/text' is empty"});
   expect_error([&] { text_of("\xEF\xBB\xBF"); }, {"/text' is empty"});
   expect_error([&] { text_of(gzipped("words")); }, {"/text' is not plain text"});

@@ -108,7 +108,7 @@ void load_csv(const std::string& given) {
   if (first & 32) options.missing = 0;
   options.skip_empty_rows = (second & 2) == 0;
   if (first & 64) options.columns.emplace_back(second & 3);
-  if (first & 128) options.dtype = static_cast<DType>(second % 10);
+  if (first & 128) options.dtype = detail::all_dtypes[second % detail::dtype_count];
   const io::Table table = io::load_csv(file_of(input.substr(2)), options);
   require(table.names.empty() || std::ssize(table.names) == table.values.shape()[1], "each column has a name");
   inspect(table.values);
@@ -182,7 +182,7 @@ bool FuzzTarget::accepts(std::string_view input) const {
     if (std::string_view(error.what()).find(input_path.native()) == std::string_view::npos) throw;
     accepted = false;
   }
-  // Deflate expands by up to 1032 times, and a widened copy takes twice as much again.
+  // Deflate expands by up to 1032 times, and the factor of 3 leaves room for copies.
   require(memory::stats().peak_bytes_in_use - before <= input.size() * 1032 * 3 + 4096,
           "memory is bounded by the input");
   return accepted;

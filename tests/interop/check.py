@@ -24,8 +24,8 @@ reel = Reel(Path(sys.argv[1]))
 cases: list[Callable[[Path], None]] = []
 case = cases.append
 
-WIDENED = {"uint16": "int32", "uint32": "int64", "uint64": "int64"}
-DTYPES = ["bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64"]
+DTYPES = ["bool", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))]
+DTYPES += ["float16", "float32", "float64"]
 
 
 def of_each_dtype(dtypes: list[str]) -> Arrays:
@@ -33,10 +33,10 @@ def of_each_dtype(dtypes: list[str]) -> Arrays:
 
 
 def shared_arrays() -> Arrays:
-    """Those that Reel holds as they are."""
     grid = np.arange(12.0).reshape(3, 4)
     return {
         **of_each_dtype(DTYPES),
+        "above 2^63": np.array([2**63 + 1, 2**64 - 1], "uint64"),
         "0-d": np.array(2.5),
         "empty": np.zeros((2, 0), "float32"),
         "special": np.array([np.nan, np.inf, -0.0, 5e-324]),
@@ -47,14 +47,10 @@ def shared_arrays() -> Arrays:
     }
 
 
-def file_arrays() -> Arrays:
-    return {**shared_arrays(), **of_each_dtype(["uint16", "uint32"]), "uint64": np.array([0, 2**63 - 1], "uint64")}
-
-
 def assert_same(actual: Arrays, expected: Arrays) -> None:
     assert actual.keys() == expected.keys()
     for name, array in expected.items():
-        wanted = array.astype(WIDENED.get(array.dtype.name, array.dtype.name))
+        wanted = array.astype(array.dtype.name)  # In this machine's byte order.
         assert (actual[name].dtype, actual[name].shape) == (wanted.dtype, wanted.shape), name
         assert actual[name].tobytes() == wanted.tobytes(), name
 
@@ -73,7 +69,7 @@ def hand_over(arrays: Arrays) -> None:
 
 @case
 def reel_reads_safetensors(folder: Path) -> None:
-    arrays = {name: array.copy(order="C") for name, array in file_arrays().items()}
+    arrays = {name: array.copy(order="C") for name, array in shared_arrays().items()}
     metadata = {"format": "pt", 'a "b"': "é\n\\"}
     safetensors.numpy.save_file(arrays, folder / "a.safetensors", metadata)
     assert_loads(folder / "a.safetensors", arrays)
@@ -101,7 +97,7 @@ def python_reads_a_checkpoint(folder: Path) -> None:
 
 @case
 def reel_reads_npy(folder: Path) -> None:
-    for array in file_arrays().values():
+    for array in shared_arrays().values():
         for variant in array, array.copy(order="F"), array.astype(array.dtype.newbyteorder(">"), order="F"):
             for version in (1, 0), (2, 0), (3, 0):
                 with (folder / "a.npy").open("wb") as file:
@@ -113,7 +109,7 @@ def reel_reads_npy(folder: Path) -> None:
 def reel_reads_each_spelling_of_a_dtype(folder: Path) -> None:
     letters = [order + letter for order in ("", "<", ">", "=", "|") for letter in np.typecodes["All"]]
     for descr in [*np.sctypeDict, *letters]:
-        if np.dtype(descr).name not in [*DTYPES, *WIDENED]:
+        if np.dtype(descr).name not in DTYPES:
             continue
         with (folder / "a.npy").open("wb") as file:
             np.lib.format.write_array_header_1_0(file, {"descr": descr, "fortran_order": False, "shape": (3,)})
@@ -140,7 +136,7 @@ def numpy_reads_npy(folder: Path) -> None:
 @case
 def reel_reads_npz(folder: Path) -> None:
     for save in np.savez, np.savez_compressed:
-        for arrays in file_arrays(), {}:
+        for arrays in shared_arrays(), {}:
             # With a low limit, the directory takes its ZIP64 form too.
             for limit in zipfile.ZIP64_LIMIT, 10:
                 with mock.patch("zipfile.ZIP64_LIMIT", limit):

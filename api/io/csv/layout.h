@@ -1,27 +1,20 @@
-// Works out how a CSV file is laid out, as far as the options do not say.
+// Works out the delimiter, header, columns and decimal mark of a CSV file, where the options do not give them.
 #pragma once
 
-#include <optional>
-#include <string>
-#include <vector>
-
 #include "reel/io/csv.h"
-#include "reel/io/csv/rows.h"
+#include "reel/io/csv/cells.h"
 
 namespace reel::io::csv {
 
 struct Layout {
-  Rows data;  ///< At the first row of numbers.
-
-  /// Each row has cells up to the last of `columns`. One that is not in `known` is empty.
-  std::vector<size_t> columns = {};
-  std::vector<bool> known = {};
-
+  Row header;                        ///< The data lies below it. It has no cells if the table has no header.
+  std::vector<bool> in_table = {};   ///< For each column up to the table's last: whether its cells may be filled.
+  std::vector<size_t> columns = {};  ///< The columns to load.
   std::vector<std::string> names = {};
   char decimal_mark = '.';
 };
 
-/// Throws where there are two readings. The text must outlive the result.
+/// Throws if the file can be read in two ways. The text must outlive the result.
 Layout find_layout(std::string_view text, const CsvOptions& options);
 
 }  // namespace reel::io::csv

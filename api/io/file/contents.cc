@@ -33,10 +33,10 @@ std::string excerpts(const std::vector<std::string>& texts) {
   return "[" + list + (texts.size() > most ? ", ...]" : "]");
 }
 
-std::optional<std::string> to_utf8(std::string_view bytes, const char* encoding) {
-  std::string text(2 * bytes.size(), 0);
-  iconv_t converter = ::iconv_open("UTF-8", encoding);
-  if (reinterpret_cast<intptr_t>(converter) == -1) fail("this system cannot convert text from {}", encoding);
+std::optional<std::string> convert_text(std::string_view bytes, const char* from, const char* to) {
+  std::string text(2 * bytes.size() + 2, 0);  // Enough between UTF-8 and UTF-16, with a byte-order mark.
+  iconv_t converter = ::iconv_open(to, from);
+  if (reinterpret_cast<intptr_t>(converter) == -1) fail("this system cannot convert text from {} to {}", from, to);
   char *in = const_cast<char*>(bytes.data()), *out = text.data();
   size_t in_left = bytes.size(), out_left = text.size();
   ::iconv(converter, &in, &in_left, &out, &out_left);

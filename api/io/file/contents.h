@@ -1,4 +1,4 @@
-// What a file's bytes are, and errors that quote them and name the file.
+// Recognises what a file's bytes are, and builds the errors that quote them and name the file.
 #pragma once
 
 #include <filesystem>
@@ -11,21 +11,24 @@
 
 namespace reel::io {
 
-/// Throws, and says what to do, if the bytes are of a kind that is often given in the place of another. The first
-/// `telling_bytes` are enough.
+/// Throws, with advice, if the bytes start like a file that is often passed by mistake, such as a ZIP archive or a Git
+/// LFS pointer. The first `telling_bytes` bytes of a file are enough to tell.
 void reject_other_formats(std::string_view bytes);
 inline constexpr size_t telling_bytes = 64;
 
-/// Someone else's text as a message quotes it: escaped, and cut short if it is long.
+/// Quotes text from a file for an error message. The text is escaped, and cut short if it is long.
 std::string excerpt(std::string_view text);
 
-/// The same for the first few of a list.
+/// Quotes the first few texts of a list.
 std::string excerpts(const std::vector<std::string>& texts);
 
-/// The text in UTF-8, if the bytes are valid in `encoding`, which is a name of iconv's.
-std::optional<std::string> to_utf8(std::string_view bytes, const char* encoding);
+/// Converts between "UTF-8" and "UTF-16" with iconv. Returns nothing if the bytes are not valid in the encoding `from`.
+std::optional<std::string> convert_text(std::string_view bytes, const char* from, const char* to);
 
-/// Calls `action`, and puts `context` before the message of its Error.
+// A conversion from UTF-8 to UTF-8 would not do: glibc lets codes above U+10FFFF through it.
+inline bool is_utf8(std::string_view bytes) { return convert_text(bytes, "UTF-8", "UTF-16").has_value(); }
+
+/// Calls `action`. If it throws an Error, `context` is put before the message.
 auto in_context(const std::string& context, const auto& action) try {
   return action();
 } catch (const OutOfMemory& error) {

@@ -1,6 +1,7 @@
-// Elements as files hold them, and as tensors do.
+// Moves elements between a file's bytes and a tensor's memory.
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <span>
 
@@ -9,23 +10,14 @@
 
 namespace reel::io {
 
-/// How a file's elements differ from those of Reel's dtype of the same size.
-struct Encoding {
-  bool is_unsigned = false;
-  bool big_endian = false;
-};
+/// Makes valid elements of the file's bytes that a new CPU tensor was filled with, in place. Big-endian elements are
+/// swapped, and any bool byte other than 0 becomes 1.
+Tensor decode(Tensor raw, std::endian order);
 
-/// Gives the values of a tensor that was just allocated on the CPU and filled with a file's bytes. Any bool but 0
-/// becomes 1. u16 widens to i32 and u32 to i64; u64 becomes i64, and a value of 2^63 or more is an error.
-Tensor decode(Tensor raw, Encoding encoding);
+/// Reads and decodes the elements that start at `offset` in a file. `spec` is dense and on the CPU.
+Tensor decode(const TensorSpec& spec, std::endian order, const InputFile& file, uint64_t offset);
 
-/// The same for the elements that start at `offset` in a file.
-Tensor decode(const TensorSpec& spec, Encoding encoding, const InputFile& file, uint64_t offset);
-
-/// The size of what `decode` gives.
-uint64_t decoded_bytes(const TensorSpec& spec, Encoding encoding);
-
-/// The values in row-major memory on the CPU: the tensor itself if they lie so. No interceptor sees this.
+/// Returns the tensor if it is contiguous and on the CPU, and otherwise such a copy. No interceptor sees the copy.
 Tensor packed_on_host(const Tensor& tensor);
 
 /// The memory of a dense tensor on the CPU.

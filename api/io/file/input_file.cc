@@ -9,7 +9,7 @@
 #include <system_error>
 
 #include "reel/core/fail.h"
-#include "reel/io/file/room.h"
+#include "reel/io/bytes.h"
 
 namespace reel::io {
 namespace {

@@ -1,4 +1,4 @@
-// A file that is being loaded. An error says what is wrong; the caller adds the file's name.
+// A file that is open for loading. Its errors say only what is wrong, and the caller adds the file's name.
 #pragma once
 
 #include <sys/stat.h>
@@ -14,22 +14,22 @@ namespace reel::io {
 
 class InputFile {
  public:
-  /// A folder, a pipe or a device is an error.
+  /// Throws if the path is a folder, a pipe or a device.
   explicit InputFile(const std::filesystem::path& path);
 
-  /// As it was when the file was opened.
+  /// The size in bytes when the file was opened.
   uint64_t size() const { return status_.st_size; }
 
   /// Fills `bytes` from a range that lies within `size()`.
   void read(uint64_t offset, std::span<std::byte> bytes) const;
 
-  /// The bytes from `offset` on, up to `most` of them.
+  /// Returns at most `most` bytes, starting at `offset`.
   std::string text(uint64_t offset = 0, uint64_t most = UINT64_MAX) const;
 
-  /// All of a file that is not empty, as read-only pages that follow whatever is written to it.
+  /// Maps the whole file, which must not be empty, read-only. Later writes to the file show through the mapping.
   std::shared_ptr<const std::byte> map() const;
 
-  /// Throws if the file has been written to since it was opened: what was read may then mix two versions.
+  /// Throws if the file has been written to since it was opened, as the bytes read may then mix two versions.
   void require_unchanged() const;
 
  private:

@@ -9,18 +9,19 @@
 #include "reel/core/backend.h"
 #include "reel/core/fail.h"
 #include "reel/core/memory.h"
+#include "reel/io/bytes.h"
 
 namespace reel::io {
 namespace {
 
 namespace fs = std::filesystem;
 
-// Asking the system would take longer than loading less than this.
+// Smaller sizes are not checked, since reading /proc would take longer than loading them.
 constexpr uint64_t always_fits = 16 << 20;
 
 uint64_t left_of(uint64_t total, uint64_t used) { return total - std::min(total, used); }
 
-// The number after the word that starts a line.
+// The number that follows `name` at the start of a line of the file.
 std::optional<uint64_t> figure_in(const fs::path& file, std::string_view name) {
   std::ifstream lines(file);
   for (std::string word; lines >> word; lines.ignore(std::numeric_limits<std::streamsize>::max(), '\n')) {
@@ -35,7 +36,7 @@ uint64_t room_in(const fs::path& group, bool is_version_1) {
   return left_of(limit, figure_in(group / "memory.stat", is_version_1 ? "total_rss" : "anon").value_or(0));
 }
 
-// The limit of each ancestor holds too.
+// A control group is also bound by the limits of all its ancestors.
 uint64_t room_in_groups(const fs::path& root) {
   uint64_t least = INT64_MAX;
   std::ifstream lines(root / "proc/self/cgroup");

@@ -120,6 +120,28 @@ TEST_CASE_METHOD(Scratch, "a value that its Variable's dtype would make infinite
   }
 }
 
+TEST_CASE_METHOD(Scratch, "unsigned entries restore into signed Variables if their values fit") {
+  const auto save = [&](const Tensor& value) { io::save_checkpoint(path, Variable(value)); };
+  const Variable narrow(tensor(0, DType::i32)), wide(tensor(0));
+  for (const DType dtype : {DType::u16, DType::u32, DType::u64}) {
+    narrow.assign(zeros_like(narrow));
+    save(tensor(65535, dtype));
+    io::load_checkpoint(path, narrow);
+    expect_equal(narrow, tensor(65535, DType::i32));
+  }
+  save(tensor(UINT32_MAX, DType::u32));
+  expect_error([&] { io::load_checkpoint(path, narrow); }, {"out of range: 'variable'", "i32"});
+  io::load_checkpoint(path, wide);
+  expect_equal(wide, tensor(4294967295));
+
+  save(tensor(INT64_MAX, DType::u64));
+  restore({{"variable", wide}}, io::load_safetensors(path), {.strict = false});
+  CHECK(wide.value().item<int64_t>() == INT64_MAX);
+  save(tensor(UINT64_MAX, DType::u64));
+  expect_error([&] { io::load_checkpoint(path, narrow); }, {"out of range: 'variable'", "i32"});
+  expect_error([&] { io::load_checkpoint(path, wide); }, {"out of range: 'variable'", "i64"});
+}
+
 TEST_CASE_METHOD(Scratch, "a checkpoint loads on other devices than its own") {
   io::save_safetensors(path, {{"random.cpu", tensor({3, 4})}, {"random.cuda:99", tensor({5, 6})}},
                        {{"reel.checkpoint", "1"}});

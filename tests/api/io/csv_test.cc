@@ -64,6 +64,8 @@ TEST_CASE_METHOD(Csv, "every way to save a table gives the clean file's result")
   std::string utf16 = "\xff\xfe";
   for (const char16_t unit : u"ä\tb\tc\r\n1.5\t-2\t3\r\n1234.5\t0.25\t6"s) utf16 += raw(unit);
   expect_table(utf16, clean, {"ä", "b", "c"});
+  expect_wrong(utf16 + "1", "UTF-16", "damaged");
+  expect_table("\xe4;b;c\r\n1,5;-2;3\r\n1234,5;0,25;6\r\n", clean, {"\xe4", "b", "c"});  // Windows-1252.
   expect_table("1.5,-2,3\n1234.5,0.25,6\n", clean, {});
   expect_table("A title\n1,5;-2;3\n1234,5;0,25;6\n", clean, {});
   expect_table("\"x, \"\"y\"\"\",\"two\nlines\"\n1,2\n", tensor({{1.0, 2.0}, {1.0, 2.0}})[Slice(0, 1)],
@@ -87,6 +89,13 @@ TEST_CASE_METHOD(Csv, "a file with two readings gets a message, and an option se
   expect_table("title\n1,5\n2,5\n", tensor({{1.0, 5.0}, {2.0, 5.0}}), {}, {.delimiter = ','});
   expect_table("1,5\n2,5\n", tensor({{1.0, 5.0}, {2.0, 5.0}}), {});
   expect_wrong("1,5\n2,05\n", "line 2, column 1", ".delimiter");
+  // Every line counts, and not just the first, whatever ends the lines.
+  for (const char* text : {"price\n\n1,5\n2,5\n", "price\r\n\r\n1,5\r\n2,5\r\n"}) {
+    expect_wrong(text, "line 3, column 1", ".delimiter");
+  }
+  for (const char* text : {"title\n1,5\n2.5,3\n", "title\r\n1,5\r\n2.5,3\r\n"}) {
+    expect_table(text, tensor({{1.0, 5.0}, {2.5, 3.0}}), {});
+  }
 
   const Tensor rows = tensor({{0.5, 1.0, 2.0}, {3.0, 4.0, 5.0}});
   expect_wrong("x,2020,2021\n0.5,1,2\n3,4,5\n", "line 1, column 1: 'x'", ".header");
@@ -148,6 +157,21 @@ TEST_CASE_METHOD(Csv, "options choose the columns, the dtype, and what is missin
   expect_wrong("1,256\n", "line 1, column 2", "does not fit u8", {.dtype = DType::u8});
   expect_wrong("1,1e39\n", "line 1, column 2", "does not fit f32");
   expect_error([&] { load("1", {.decimal_mark = ';'}); }, {"load_csv", "decimal mark"});
+}
+
+TEST_CASE_METHOD(Csv, "unsigned columns are exact over their whole range") {
+  const Tensor ids = load("id\n0\n9223372036854775809\n18446744073709551615\n", {.dtype = DType::u64}).column("id");
+  CHECK(ids.dtype() == DType::u64);
+  CHECK(ids.to_vector<uint64_t>() == std::vector<uint64_t>{0, 9223372036854775809U, UINT64_MAX});
+  expect_table("1,65535\n", tensor({1, 65535}, DType::u16)[{newaxis, ellipsis}], {}, {.dtype = DType::u16});
+  expect_table("1,4294967295\n", tensor({int64_t{1}, 4294967295}, DType::u32)[{newaxis, ellipsis}], {},
+               {.dtype = DType::u32});
+  expect_wrong("1,65536\n", "line 1, column 2", "does not fit u16", {.dtype = DType::u16});
+  expect_wrong("1,4294967296\n", "line 1, column 2", "does not fit u32", {.dtype = DType::u32});
+  for (const char* cell : {"-1", "18446744073709551616", "1e19"}) {
+    expect_wrong("1,"s + cell, "line 1, column 2", "does not fit u64", {.dtype = DType::u64});
+  }
+  expect_wrong("1,9223372036854775808\n", "line 1, column 2", "does not fit i64", {.dtype = DType::i64});
 }
 
 TEST_CASE_METHOD(Csv, "what pandas writes for unnamed columns and for missing values keeps its place") {

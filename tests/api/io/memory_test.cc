@@ -43,6 +43,8 @@ TEST_CASE("wrap reads the caller's memory with any strides, and releases it with
   expect_equal(io::wrap(data, {2, 3}), tensor({{0, 1, 2}, {3, 4, 5}}, DType::i32));
   expect_equal(io::wrap(data, {2, 2}, {.strides = Strides{1, 3}}) + 0, tensor({{0, 3}, {1, 4}}, DType::i32));
   expect_equal(io::wrap(data + 5, {2, 2}, {.strides = Strides{-2, 0}}) + 0, tensor({{5, 5}, {3, 3}}, DType::i32));
+  const uint32_t large[] = {4'000'000'000};
+  expect_equal(io::wrap(large, {}), tensor(4'000'000'000, DType::u32));
   expect_equal(io::wrap(nullptr, DType::f32, {0, 2}), zeros({0, 2}));
 
   const std::weak_ptr<const void> watcher = values;
@@ -111,6 +113,10 @@ TEST_CASE("DLPack lends every dtype and layout, and takes it back at the same ad
   DLManagedTensor* half = io::to_legacy_dlpack(ones({}, DType::bf16));
   CHECK(half->dl_tensor.dtype.code == kDLBfloat);
   half->deleter(half);
+  DLManagedTensor* wide = io::to_legacy_dlpack(ones({}, DType::u64));
+  CHECK(wide->dl_tensor.dtype.code == kDLUInt);
+  CHECK(wide->dl_tensor.dtype.bits == 64);
+  wide->deleter(wide);
 }
 
 TEST_CASE("lent memory keeps its values when its tensor is donated or its Variable is written") {
@@ -141,7 +147,7 @@ TEST_CASE("from_dlpack calls the deleter once, whether or not it succeeds", "[cp
     CHECK(foreign.deleted == 1);
   };
   expect_refused([](Foreign& f) { f.managed.version.major = 2; }, "version 2.0");
-  expect_refused([](Foreign& f) { f.managed.dl_tensor.dtype.code = kDLUInt; }, "no dtype of code 1, 32 bits");
+  expect_refused([](Foreign& f) { f.managed.dl_tensor.dtype.code = kDLBfloat; }, "no dtype of code 4, 32 bits");
   expect_refused([](Foreign& f) { f.managed.dl_tensor.dtype.lanes = 4; }, "4 lanes");
   expect_refused([](Foreign& f) { f.managed.dl_tensor.device.device_type = kDLMetal; }, "device type 8");
   expect_refused([](Foreign& f) { f.managed.dl_tensor.ndim = -1; }, "not -1");

@@ -81,7 +81,9 @@ TEST_CASE_METHOD(Numpy, "load_npy reads each version, byte order and order of th
   }
   expect_equal(load(npy(dict("|u1", "(2, 3)", "True"), "\1\2\3\4\5\6")), tensor({{1, 3, 5}, {2, 4, 6}}, DType::u8));
   expect_equal(load(npy(dict(">u2", "(2, 2)", "True"), "\0\1\0\2\0\3\xff\xff"s)),
-               tensor({{1, 3}, {2, 65535}}, DType::i32));
+               tensor({{1, 3}, {2, 65535}}, DType::u16));
+  expect_equal(load(npy(dict(">u4", "()"), "\xff\1\2\3")), tensor(0xff010203, DType::u32));
+  CHECK(load(npy(dict("<u8", "()"), raw(UINT64_MAX - 1))).item<uint64_t>() == UINT64_MAX - 1);
   expect_equal(load(npy(dict("|b1", "(2,)"), "\0\7"s)).astype(DType::i64), tensor({0, 1}));
   expect_equal(load(npy(R"({"shape":(1L,1L),"fortran_order":False,"descr":"<f4"})", raw(1.5F) + "more")),
                full({1, 1}, 1.5));
@@ -95,12 +97,16 @@ TEST_CASE_METHOD(Numpy, "load_npy reads a dtype's letter and its name") {
   for (const char* descr : {"?", "|?", "bool"}) expect_equal(load(npy(dict(descr, "()"), "\1")), tensor(true));
   expect_equal(load(npy(dict("float32", "()"), raw(1.5F))), tensor(1.5F));
   expect_equal(load(npy(dict("b", "()"), "\xff")), tensor(-1, DType::i8));
-  expect_equal(load(npy(dict(">H", "()"), "\xff\1")), tensor(0xff01, DType::i32));
+  expect_equal(load(npy(dict(">H", "()"), "\xff\1")), tensor(0xff01, DType::u16));
+  expect_equal(load(npy(dict("uint16", "()"), "\1\xff")), tensor(0xff01, DType::u16));
+  for (const char* descr : {"<L", "uint64", "ulonglong"}) {
+    expect_equal(load(npy(dict(descr, "()"), raw(uint64_t{7}))), tensor(7, DType::u64));
+  }
 }
 
 TEST_CASE_METHOD(Numpy, "load_npy refuses what is no array of numbers, or is cut short, before any allocation") {
   expect_wrong(npy(dict("|O", "(1,)"), "pickle"), "pickled Python objects");
-  for (const char* descr : {"<c8", "<U3", "<M8[ns]", "<f16", "", "<", "g", "lq", ">float32"})
+  for (const char* descr : {"<c8", "<U3", "<M8[ns]", "<f16", "", "<", "g", "lq", ">float32", "<double", "float128"})
     expect_wrong(npy(dict(descr, "()"), ""), "has no dtype");
   expect_wrong(npy("{'descr': [('a', '<f4')]}", ""), "records");
   expect_wrong(npy(dict("<f8", "(1000000000000,)"), "abc"), "f64[1000000000000] in 8000000000000 bytes, but 3 follow");
@@ -159,7 +165,7 @@ TEST_CASE_METHOD(Numpy, "load_npz refuses arrays that do not fit in memory toget
   directory.replace(directory.size() - 6, 4, raw(size));  // Its own offset.
   std::filesystem::resize_file(holding(small.substr(0, small.find("PK\1\2"))), size);
   std::ofstream(path, std::ios::binary | std::ios::app) << directory;
-  expect_refusal([&] { io::load_npz(path); }, "needs at least 8000000000000 bytes of memory");
+  expect_refusal([&] { io::load_npz(path); }, "needs at least 4000000000000 bytes of memory");
 
   std::filesystem::resize_file(holding(npy(dict("<f8", "(1000000000000,)"), "")), 8'000'000'001'000);
   expect_refusal([&] { io::load_npy(path); }, "needs at least 8000000000000 bytes of memory");

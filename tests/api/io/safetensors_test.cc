@@ -59,10 +59,10 @@ TEST_CASE_METHOD(Safetensors, "safetensors loads unaligned, 0-d, empty and unsig
     expect_same(load(members, "\7" + raw(1.5, -2.0)),
                 {{"x", tensor({1.5, -2.0}, DType::f64)}, {"none", zeros({0, 3})}, {"flag", tensor(7, DType::u8)}});
   }
-  expect_equal(load(entry("a", "U16", "", "0,2"), "\xff\xff").at("a"), tensor(65535, DType::i32));
-  expect_equal(load(entry("a", "U32", "", "0,4"), "\xff\xff\xff\xff").at("a"), tensor(4294967295));
-  expect_equal(load(entry("a", "U64", "", "0,8"), raw(INT64_MAX)).at("a"), tensor(INT64_MAX));
-  expect_refusal([&] { load(entry("a", "U64", "", "0,8"), raw(UINT64_MAX)); }, "'a': Reel has no u64");
+  expect_equal(load(entry("a", "U16", "", "0,2"), "\xff\xff").at("a"), tensor(65535, DType::u16));
+  expect_equal(load(entry("a", "U32", "", "0,4"), "\xff\xff\xff\xff").at("a"), tensor(4294967295, DType::u32));
+  expect_equal(load(entry("a", "U64", "", "0,8"), raw(INT64_MAX)).at("a"), tensor(INT64_MAX, DType::u64));
+  CHECK(load(entry("a", "U64", "", "0,8"), raw(UINT64_MAX)).at("a").item<uint64_t>() == UINT64_MAX);
   expect_equal(load(entry("a", "BOOL", "3", "0,3"), "\0\2\xff"s).at("a").astype(DType::i32),
                tensor({0, 1, 1}, DType::i32));
 

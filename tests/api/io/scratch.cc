@@ -56,8 +56,7 @@ StateDict awkward_tensors() {
       {"reversed", grid[Slice({}, {}, -1)]},
       {"größe \"1\"/\\\n", tensor({1})},
   };
-  for (const DType dtype : {DType::boolean, DType::u8, DType::i8, DType::i16, DType::i32, DType::i64, DType::f16,
-                            DType::bf16, DType::f32, DType::f64}) {
+  for (const DType dtype : detail::all_dtypes) {
     tensors[std::string(format_as(dtype))] = arange(5).astype(dtype);
   }
   return tensors;

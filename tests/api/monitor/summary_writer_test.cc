@@ -164,7 +164,7 @@ TEST_CASE("a writer checks its folder and its entries") {
   const TemporaryFolder folder;
   expect_error([&] { SummaryWriter(folder.write("file", "") / "runs"); }, {"SummaryWriter", "file/runs"});
   const SummaryWriter writer(folder.path());
-  for (const char* tag : {"", "caf\xe9", "\x80", "\xc0\x80", "\xed\xa0\x80"}) {
+  for (const char* tag : {"", "caf\xe9", "\x80", "\xc0\x80", "\xed\xa0\x80", "\xf4\x90\x80\x80", "\xe2\x98"}) {
     expect_error([&] { writer.add_scalar(tag, 1, 0); }, {"add_scalar", "UTF-8"});
   }
   expect_error([&] { writer.add_scalar("loss", ones({2}), 0); }, {"loss", "f32[2]"});

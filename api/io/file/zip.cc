@@ -1,4 +1,4 @@
-#include "reel/io/numpy/zip.h"
+#include "reel/io/file/zip.h"
 
 #include <algorithm>
 #include <array>
@@ -37,12 +37,12 @@ Reader::Reader(const InputFile& file) : file_(file) {
     mz_zip_archive_file_stat status;
     if (!mz_zip_reader_file_stat(&archive_, index, &status)) fail("it is damaged: {}", last_error(archive_));
     if (status.m_is_directory) continue;
-    // Members that share their bytes could unpack to any size.
+    // Members that overlap could make a small file unpack to any size.
     if (status.m_comp_size > room) fail("its members overlap, or pass its end");
     room -= status.m_comp_size;
     std::string name(mz_zip_reader_get_filename(&archive_, index, nullptr, 0), 0);
     mz_zip_reader_get_filename(&archive_, index, name.data(), name.size());
-    name.pop_back();  // The terminator.
+    name.pop_back();  // miniz counts the terminating zero.
     members_.push_back({std::move(name), index, status.m_uncomp_size, status.m_comp_size});
   }
 }
@@ -104,7 +104,7 @@ void Writer::add(const std::string& name, std::span<const std::byte> head, std::
   if (name.starts_with('/') || name.find('\0') != std::string::npos || name.size() > UINT16_MAX) {
     fail("a name in a ZIP archive cannot start with '/', hold a zero byte, or pass {} bytes", UINT16_MAX);
   }
-  if (!to_utf8(name, "UTF-8")) fail("its name is not UTF-8");
+  if (!is_utf8(name)) fail("its name is not UTF-8");
   std::array pieces{head, body};
   const auto supply = [](void* source, mz_uint64 /*offset*/, void* destination, size_t most) {
     auto& [first, second] = *static_cast<decltype(pieces)*>(source);

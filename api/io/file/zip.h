@@ -1,4 +1,4 @@
-// ZIP archives, on miniz. An error says what is wrong; the caller adds the file's name.
+// Reads and writes ZIP archives with miniz. Errors say only what is wrong, and the caller adds the file's name.
 #pragma once
 
 #include <miniz/miniz.h>
@@ -19,8 +19,8 @@ namespace reel::io::zip {
 struct Member {
   std::string name;
   uint32_t index;
-  uint64_t size;         ///< Only a claim, until the member has been read.
-  uint64_t packed_size;  ///< The file has room for those of all members together.
+  uint64_t size;         ///< The unpacked size that the archive claims. Only reading the member verifies it.
+  uint64_t packed_size;  ///< The packed sizes of all members add up to at most the size of the file.
 };
 
 class Reader {
@@ -28,17 +28,17 @@ class Reader {
   /// The file must outlive the reader.
   explicit Reader(const InputFile& file);
 
-  /// All but the folders.
+  /// The members that are not folders.
   const std::vector<Member>& members() const { return members_; }
 
-  /// Unpacks a member, which must have all that is asked of it.
+  /// Unpacks one member. Reading or skipping past its end throws.
   class Stream {
    public:
     Stream(Reader& reader, const Member& member);
     void read(std::span<std::byte> bytes);
     void skip(uint64_t count);
 
-    /// Checks that nothing is left, and the checksum.
+    /// Throws if any bytes are left, or if the checksum is wrong.
     void finish();
 
    private:
@@ -51,13 +51,13 @@ class Reader {
   [[noreturn]] void fail_as_damaged() const;
 
   const InputFile& file_;
-  std::exception_ptr read_error_;  // It may not pass through miniz, which is C.
+  std::exception_ptr read_error_;  // Kept here because an exception must not pass through miniz, which is C.
   mz_zip_archive archive_{};
   std::unique_ptr<mz_zip_archive, mz_bool (*)(mz_zip_archive*)> closer_{&archive_, mz_zip_end};
   std::vector<Member> members_;
 };
 
-/// Writes an AtomicFile, in ZIP64 form where the sizes need it.
+/// Writes an archive through an AtomicFile. It uses ZIP64 where the sizes need it.
 class Writer {
  public:
   Writer(const std::filesystem::path& path, bool compress);
