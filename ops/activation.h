@@ -1,4 +1,4 @@
-// Elementwise activation functions, with PyTorch's definitions. Except in relu, integers give the default dtype.
+// Elementwise activation functions, with PyTorch's definitions. Integer inputs give the default dtype, except in relu.
 #pragma once
 
 #include "reel/ops/operand.h"
@@ -9,7 +9,11 @@ namespace reel {
 
 /// `maximum(x, 0)`, with a derivative of 0 at 0.
 Tensor relu(Operand x);
+
+/// `x` where it is positive, and `negative_slope * x` elsewhere.
 Tensor leaky_relu(const Tensor& x, double negative_slope = 0.01);
+
+/// `x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere.
 Tensor elu(const Tensor& x, double alpha = 1.0);
 
 Tensor sigmoid(Operand x);
@@ -24,8 +28,10 @@ Tensor softplus(Operand x);
 /// `log(sigmoid(x))`, without underflow.
 Tensor log_sigmoid(Operand x);
 
-/// `x` times the normal distribution function of `x`; and its approximation by tanh, which GPT-2 uses.
+/// `x` times the standard normal distribution function of `x`.
 Tensor gelu(Operand x);
+
+/// The tanh approximation of gelu, which GPT-2 uses.
 Tensor gelu_tanh(Operand x);
 
 }  // namespace reel

@@ -10,25 +10,27 @@
 namespace reel {
 
 struct AttentionOptions {
-  /// Broadcasts to [..., queries, keys]. If it is bool, a query sees the keys where it is true. If it is
-  /// floating-point, it is added to the scores.
+  /// A mask that broadcasts to [..., queries, keys]. With a bool mask, a query attends to the keys where the mask is
+  /// true. A floating-point mask is added to the scores.
   Tensor mask = {};
 
-  /// Query `i` sees the keys up to `i` only, as well.
+  /// Query `i` attends only to keys 0 to `i`. This applies in addition to `mask`.
   bool causal = false;
 
-  /// Multiplies the scores. It is 1 / sqrt(features) if left out.
+  /// The factor of the scores. The default is 1 / sqrt(features).
   std::optional<double> scale = {};
 
-  /// The probability of dropping each weight. Above 0, all the weights are held in memory.
+  /// The probability of dropping each attention weight. If it is above 0, all the weights are held in memory.
   double dropout = 0;
 };
 
-/// `softmax(query * transpose(key) * scale) * value`, for [..., queries, features], [..., keys, features] and
-/// [..., keys, value features], whose leading axes broadcast. A query that sees no key gives zeros.
+/// `softmax(query * transpose(key) * scale) * value`. The query is [..., queries, features], the key is [..., keys,
+/// features], and the value is [..., keys, value features]. Their leading axes broadcast. A query whose keys are all
+/// masked gives zeros.
 ///
-/// The result and its gradients take memory linear in the number of positions: on the CPU for all but f64, and on a
-/// GPU for f16 and bf16. Other cases, a mask's gradient and higher derivatives hold all the scores.
+/// The result and its gradients take memory linear in the number of positions. That holds on the CPU for every dtype
+/// but f64, and on a GPU for f16 and bf16. The other cases hold all the scores in memory, and so do the gradient of a
+/// mask and higher derivatives.
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options = {});
 

@@ -24,7 +24,7 @@ class Axes {
   Axes(const std::vector<int64_t>& axes) : list_(Shape(axes)) {}
   Axes(const Shape& axes) : list_(axes) {}
 
-  /// The axes as they were given, or nothing for all.
+  /// The axes as they were given, or nullopt for all axes.
   const std::optional<Shape>& list() const { return list_; }
 
  private:

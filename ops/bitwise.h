@@ -1,6 +1,7 @@
-// Elementwise ops on the bits of integers, in two's complement. On bools, all but the shifts are the logical ops.
+// Elementwise ops on the bits of integers, in two's complement. On bools, and, or, xor and invert are the logical ops.
 #pragma once
 
+#include "reel/core/mistakes.h"
 #include "reel/ops/operand.h"
 
 #pragma GCC visibility push(default)
@@ -12,8 +13,8 @@ Tensor bitwise_or(Operand a, Operand b);
 Tensor bitwise_xor(Operand a, Operand b);
 Tensor bitwise_invert(Operand x);
 
-/// A shift to the right keeps the sign. A count that is negative, or at least the dtype's width, shifts every bit out.
-/// These have no operators, since `<<` prints a tensor.
+/// A right shift of a signed integer keeps the sign. A count that is negative, or at least the dtype's width, shifts
+/// every bit out. The shifts have no operators, since `<<` prints a tensor.
 Tensor bitwise_left_shift(Operand x, Operand count);
 Tensor bitwise_right_shift(Operand x, Operand count);
 
@@ -22,10 +23,23 @@ inline Tensor operator|(Operand a, Operand b) { return bitwise_or(std::move(a), 
 inline Tensor operator^(Operand a, Operand b) { return bitwise_xor(std::move(a), std::move(b)); }
 inline Tensor operator~(Operand x) { return bitwise_invert(std::move(x)); }
 
-/// These give `a` a new value. Other copies of the old one do not change.
+/// `a &= b` means `a = a & b`. Nothing is written in place, so other copies of `a` keep the old value.
 inline Tensor& operator&=(Tensor& a, Operand b) { return a = bitwise_and(a, std::move(b)); }
 inline Tensor& operator|=(Tensor& a, Operand b) { return a = bitwise_or(a, std::move(b)); }
 inline Tensor& operator^=(Tensor& a, Operand b) { return a = bitwise_xor(a, std::move(b)); }
+
+REEL_MISTAKE(
+    "a temporary such as x[i] cannot be changed: write `x = at(x, i).set(x[i] & value)`; "
+    "for a Variable, `w.assign(w & value)`")
+void operator&=(Tensor&& temporary, Operand value);
+REEL_MISTAKE(
+    "a temporary such as x[i] cannot be changed: write `x = at(x, i).set(x[i] | value)`; "
+    "for a Variable, `w.assign(w | value)`")
+void operator|=(Tensor&& temporary, Operand value);
+REEL_MISTAKE(
+    "a temporary such as x[i] cannot be changed: write `x = at(x, i).set(x[i] ^ value)`; "
+    "for a Variable, `w.assign(w ^ value)`")
+void operator^=(Tensor&& temporary, Operand value);
 
 }  // namespace reel
 

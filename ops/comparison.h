@@ -1,4 +1,4 @@
-// Elementwise comparisons and logic, which give bool tensors, and selection by them.
+// Elementwise comparisons and logical ops, which give bool tensors, and `where`.
 #pragma once
 
 #include "reel/ops/operand.h"
@@ -7,6 +7,8 @@
 
 namespace reel {
 
+/// Integers are compared by value, so `x == -1` is false for every element of an unsigned `x`. Comparing a u64 tensor
+/// with a signed one is an error, unless one of the two is 0-d.
 Tensor equal(Operand a, Operand b);
 Tensor not_equal(Operand a, Operand b);
 Tensor less(Operand a, Operand b);
@@ -21,14 +23,16 @@ Tensor isfinite(const Tensor& x);
 /// Whether the sign bit is set, as it is in -0.0.
 Tensor signbit(const Tensor& x);
 
-/// Any value but zero counts as true.
+/// In the logical ops, any value but zero counts as true.
 Tensor logical_and(Operand a, Operand b);
 Tensor logical_or(Operand a, Operand b);
 Tensor logical_xor(Operand a, Operand b);
 Tensor logical_not(Operand x);
 
-/// `a` where the bool `condition` holds, and `b` elsewhere. A NaN or infinite derivative in the branch that is not
-/// selected still reaches the gradient: guard that branch's input, as in `where(x > 0, sqrt(where(x > 0, x, 1)), 0)`.
+/// Takes `a` where the bool `condition` is true, and `b` elsewhere.
+///
+/// As in PyTorch, a NaN or infinite derivative in the branch that is not selected still reaches the gradient. To avoid
+/// that, guard the branch's input: `where(x > 0, sqrt(where(x > 0, x, 1)), 0)`.
 Tensor where(const Tensor& condition, Operand a, Operand b);
 
 inline Tensor operator==(Operand a, Operand b) { return equal(std::move(a), std::move(b)); }
@@ -38,7 +42,7 @@ inline Tensor operator<=(Operand a, Operand b) { return less_equal(std::move(a),
 inline Tensor operator>(Operand a, Operand b) { return greater(std::move(a), std::move(b)); }
 inline Tensor operator>=(Operand a, Operand b) { return greater_equal(std::move(a), std::move(b)); }
 
-// With an Operand, this would be no better a match than the conversion of a Tensor to bool.
+// This takes a Tensor, since an Operand parameter would be ambiguous with the conversion of a Tensor to bool.
 inline Tensor operator!(const Tensor& x) { return logical_not(x); }
 
 }  // namespace reel

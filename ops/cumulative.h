@@ -1,5 +1,5 @@
-// Products, running sums and products, and differences. In all but `diff`, integers and bools give i64.
-// No derivative divides, so those of any order are right at zeros.
+// Products, running sums and products, and differences. In all but `diff`, integers and bools give i64, except that u64
+// stays u64. The derivatives use no division, so they are right at zeros, in every order.
 #pragma once
 
 #include <optional>
@@ -11,29 +11,29 @@
 
 namespace reel {
 
-/// It takes the forms of `sum`. The product of nothing is 1.
+/// The product over `axes`, which are given as for `sum`. The product of no elements is 1.
 Tensor prod(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
 
-/// Along `axis`, or along the flattened tensor. Floats accumulate in f64.
+/// The running sum or product along `axis`. Without an axis, `x` is flattened first. Floats accumulate in f64.
 Tensor cumsum(const Tensor& x, std::optional<int64_t> axis = {});
 Tensor cumprod(const Tensor& x, std::optional<int64_t> axis = {});
 
 struct CumulativeOptions {
-  bool include_initial = false;  ///< The result is one longer, and starts with 0 or 1.
+  bool include_initial = false;  ///< Starts the result with an extra 0 for a sum, or 1 for a product.
 };
 
-/// The same as the array API has them: only a vector may go without an axis.
+/// The array API standard's forms of cumsum and cumprod. `axis` may be left out only if `x` is a vector.
 Tensor cumulative_sum(const Tensor& x, std::optional<int64_t> axis = {}, CumulativeOptions options = {});
 Tensor cumulative_prod(const Tensor& x, std::optional<int64_t> axis = {}, CumulativeOptions options = {});
 
 struct DiffOptions {
-  int64_t n = 1;  ///< How many times. With 0 the result is `x`, and nothing is joined to it.
+  int64_t n = 1;  ///< How many times to take differences. With 0 the result is `x`, without `prepend` and `append`.
   int64_t axis = -1;
-  Tensor prepend = {};  ///< Joined to `x` first. A 0-d tensor stands for one slice.
-  Tensor append = {};
+  Tensor prepend = {};  ///< Joined to the start of `x` first. A 0-d tensor is broadcast to one slice.
+  Tensor append = {};   ///< Like `prepend`, for the end of `x`.
 };
 
-/// Each element minus the one before it; for bools, whether they differ.
+/// Each element minus the element before it. For bools, whether the two differ.
 Tensor diff(const Tensor& x, const DiffOptions& options = {});
 
 }  // namespace reel

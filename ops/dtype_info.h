@@ -24,15 +24,22 @@ struct IntegerInfo {
   int64_t max;
 };
 
-/// The limits of a floating-point dtype; and of an integer one.
+/// The limits of a floating-point dtype.
 FloatInfo finfo(DType dtype);
+
+/// The limits of an integer dtype. It throws for u64, whose maximum does not fit the fields: use max_integer.
 IntegerInfo iinfo(DType dtype);
+
+/// The largest value of any integer dtype, including u64.
+uint64_t max_integer(DType dtype);
 
 /// Whether `to` holds every value of `from` exactly.
 bool can_cast(DType from, DType to);
 
-/// The dtype of `a + b`: for tensors of these dtypes; and for these tensors or numbers.
+/// The dtype of `a + b` for tensors of these dtypes.
 inline DType result_type(DType a, DType b) { return promote_types(a, b); }
+
+/// The dtype of `a + b` for these tensors or numbers.
 DType result_type(const Operand& a, const Operand& b);
 
 }  // namespace reel

@@ -1,4 +1,4 @@
-// Sums of products over any axes. As for matmul, the operands have one dtype, which is not bool.
+// Sums of products over any axes. As in matmul, the operands must have one dtype, which is not bool.
 #pragma once
 
 #include <concepts>
@@ -13,8 +13,8 @@
 namespace reel {
 
 /// NumPy's einsum: `einsum("ij,jk->ik", a, b)`. Without "->", the result has the axes of "..." and then the letters
-/// that occur once, in ASCII order. Operands are multiplied in pairs: in the cheapest order for up to 8, and in a
-/// greedy one for more.
+/// that occur once, in ASCII order. The operands are multiplied two at a time. For up to 8 operands the order is the
+/// cheapest possible, and for more it is chosen greedily.
 Tensor einsum(std::string_view subscripts, const std::vector<Tensor>& operands);
 
 template <std::convertible_to<Tensor>... Operands>
@@ -22,9 +22,11 @@ Tensor einsum(std::string_view subscripts, const Operands&... operands) {
   return einsum(subscripts, std::vector<Tensor>{operands...});
 }
 
-/// Sums over the last `count` axes of `a` and the first of `b`; or over the given pairs of axes. The result has the
-/// other axes of `a`, and then those of `b`.
+/// Multiplies `a` and `b`, and sums over the last `count` axes of `a` paired with the first `count` axes of `b`. The
+/// result has the other axes of `a`, and then the other axes of `b`.
 Tensor tensordot(const Tensor& a, const Tensor& b, int64_t count = 2);
+
+/// Like the above, but pairs axis `a_axes[i]` of `a` with axis `b_axes[i]` of `b`.
 Tensor tensordot(const Tensor& a, const Tensor& b, const Shape& a_axes, const Shape& b_axes);
 
 /// The dot products of the vectors along `axis` of each operand. The other axes broadcast.

@@ -13,22 +13,26 @@
 
 namespace reel {
 
-/// The identity matrix; and a matrix of zeros with ones on one diagonal.
+/// The identity matrix.
 Tensor eye(int64_t size, DType dtype = default_dtype(), Device device = default_device());
+
+/// A matrix of zeros, with ones on one diagonal.
 Tensor eye(int64_t rows, int64_t columns, int64_t diagonal = 0, DType dtype = default_dtype(),
            Device device = default_device());
 
-/// The matrices on the last two axes, with zeros above `diagonal`; and with zeros below it.
+/// The lower triangle: `x` with zeros above `diagonal`. The matrices are on the last two axes.
 Tensor tril(const Tensor& x, int64_t diagonal = 0);
+
+/// The upper triangle: `x` with zeros below `diagonal`.
 Tensor triu(const Tensor& x, int64_t diagonal = 0);
 
 struct LinspaceOptions {
   DType dtype = default_dtype();  ///< For an integer dtype, the values are rounded down.
   Device device = default_device();
-  bool endpoint = true;  ///< Whether `stop` is the last value, or the one after it.
+  bool endpoint = true;  ///< If false, the values end one step before `stop`.
 };
 
-/// `count` evenly spaced numbers from `start` to `stop`, worked out in f64.
+/// `count` evenly spaced numbers from `start` to `stop`, computed in f64.
 Tensor linspace(double start, double stop, int64_t count, const LinspaceOptions& options = {});
 
 enum class GridIndexing : uint8_t {
@@ -36,7 +40,7 @@ enum class GridIndexing : uint8_t {
   ij,  ///< Vector `i` runs along axis `i`.
 };
 
-/// Views of the vectors, each broadcast to the grid that they span together.
+/// Coordinate grids: for each vector, a view of it that is broadcast to the grid of all the vectors.
 std::vector<Tensor> meshgrid(const std::vector<Tensor>& vectors, GridIndexing indexing = GridIndexing::xy);
 
 }  // namespace reel

@@ -1,4 +1,4 @@
-// Writing through NumPy's indices, which `x[...]` reads through; and other ops that place whole slices by position.
+// Writing through NumPy-style indices with `at`, and `repeat`. To read through such indices, use `x[...]`.
 #pragma once
 
 #include <initializer_list>
@@ -11,16 +11,17 @@
 
 namespace reel {
 
-/// Some elements of a tensor. Each method gives a copy of the whole tensor in which they are changed. The value
-/// broadcasts to the shape of `x[indices]`, and takes the dtype of `x`.
+/// The elements of a tensor that `at` has selected. Each method returns a copy of the whole tensor in which those
+/// elements are changed. The value broadcasts to the shape of `x[indices]`, and is converted to the dtype of `x`.
 class [[nodiscard]] IndexedTensor {
  public:
   IndexedTensor(Tensor x, std::vector<Index> indices) : x_(std::move(x)), indices_(std::move(indices)) {}
 
-  /// Of repeated indices the last wins, and it alone gets a gradient.
+  /// Replaces the elements. At a repeated index the last value wins, and only that value gets a gradient.
   [[nodiscard]] Tensor set(Operand value) const;
 
-  /// Repeated indices all count. Tied extremes share the gradient evenly.
+  /// Combines the elements with the value. At a repeated index every value counts. In max and min, tied values share
+  /// the gradient evenly.
   [[nodiscard]] Tensor add(Operand value) const;
   [[nodiscard]] Tensor max(Operand value) const;
   [[nodiscard]] Tensor min(Operand value) const;
@@ -30,7 +31,8 @@ class [[nodiscard]] IndexedTensor {
   std::vector<Index> indices_;
 };
 
-/// Some elements of a Variable. Each method is one atomic write, in place if nothing else holds the buffer.
+/// The elements of a Variable that `at` has selected. Each method is one atomic write. It happens in place if nothing
+/// else holds the Variable's buffer.
 class [[nodiscard]] IndexedVariable {
  public:
   IndexedVariable(const Variable& variable, std::vector<Index> indices)
@@ -45,19 +47,21 @@ class [[nodiscard]] IndexedVariable {
   std::vector<Index> indices_;
 };
 
-/// `at(x, {rows, Slice(0, 2)}).set(0)` is NumPy's `x[rows, :2] = 0` on a copy, and `at(w, rows).assign(0)` in place.
+/// Selects elements to write. `at(x, {rows, Slice(0, 2)}).set(0)` is NumPy's `x[rows, :2] = 0` on a copy of `x`. For a
+/// Variable, `at(w, rows).assign(0)` writes in place.
 IndexedTensor at(const Tensor& x, std::initializer_list<Index> indices);
 IndexedTensor at(const Tensor& x, const Index& index);
 IndexedVariable at(const Variable& x, std::initializer_list<Index> indices);
 IndexedVariable at(const Variable& x, const Index& index);
 
-/// For a list that is built at run time.
+/// `at`, for a list of indices that is built at run time.
 IndexedTensor at(const Tensor& x, std::span<const Index> indices);
 IndexedVariable at(const Variable& x, std::span<const Index> indices);
 
-/// Each slice along `axis`, `count` times in a row; or as many times as its element of `counts` says, so that the
-/// result's shape depends on data. Without an axis, `x` is flattened.
+/// Repeats each slice along `axis` `count` times in a row. Without an axis, `x` is flattened first.
 Tensor repeat(const Tensor& x, int64_t count, std::optional<int64_t> axis = {});
+
+/// Repeats slice `i` `counts[i]` times. The result's shape depends on data, so trace and vmap refuse this form.
 Tensor repeat(const Tensor& x, const Tensor& counts, std::optional<int64_t> axis = {});
 
 }  // namespace reel

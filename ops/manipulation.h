@@ -15,18 +15,21 @@
 
 namespace reel {
 
-/// A view in which the given axes, or all, run backwards.
+/// A view in which the given axes are reversed. By default, all axes are.
 Tensor flip(const Tensor& x, const Axes& axes = {});
 
-/// Moves the elements towards the end of each axis, and those that fall off to its start. Without axes, they move in
-/// row-major order. There is one shift for all the axes, or one for each.
+/// Shifts the elements towards the end of each of the axes. Elements that pass the end come back at the start. Without
+/// axes, the elements shift in row-major order.
 Tensor roll(const Tensor& x, int64_t shift, const Axes& axes = {});
+
+/// Rolls axis `axes[i]` by `shifts[i]`.
 Tensor roll(const Tensor& x, const Shape& shifts, const Shape& axes);
 
-/// Copies of `x` side by side. The counts belong to the last axes, and any further ones add axes in front.
+/// Copies of `x` side by side. The counts apply to the last axes. If there are more counts than axes, the result gains
+/// axes in front.
 Tensor tile(const Tensor& x, const Shape& repetitions);
 
-/// A view with each axis of `source` at its `destination`, and the others in their order.
+/// A view in which each `source` axis has moved to its `destination`. The other axes keep their order.
 Tensor moveaxis(const Tensor& x, int64_t source, int64_t destination);
 Tensor moveaxis(const Tensor& x, const Shape& source, const Shape& destination);
 
@@ -36,9 +39,11 @@ Tensor permute_dims(const Tensor& x, const Shape& axes);
 /// Undoes `stack`: a view for each position on `axis`, without that axis.
 std::vector<Tensor> unstack(const Tensor& x, int64_t axis = 0);
 
-/// Undoes `concat`: views of equal sections; or of the parts between positions, which count as the bounds of a Slice
-/// do. So `split(x, 3)` gives thirds, and `split(x, {3})` gives the first three rows and the rest.
+/// Undoes `concat`: views of equal sections along `axis`. `split(x, 3)` gives thirds.
 std::vector<Tensor> split(const Tensor& x, int64_t sections, int64_t axis = 0);
+
+/// Views of the parts between `positions`, which count as the bounds of a Slice do. `split(x, {3})` gives the first
+/// three rows and the rest.
 std::vector<Tensor> split(const Tensor& x, const Shape& positions, int64_t axis = 0);
 inline std::vector<Tensor> split(const Tensor& x, std::initializer_list<int64_t> positions, int64_t axis = 0) {
   return split(x, Shape(positions), axis);
@@ -57,16 +62,16 @@ struct PadWidth {
 
 enum class PadMode : uint8_t {
   constant,  ///< 0 0 | a b c | 0 0
-  reflect,   ///< c b | a b c | b a, and to and fro beyond that.
+  reflect,   ///< c b | a b c | b a. Wider padding keeps reflecting.
   edge,      ///< a a | a b c | c c
 };
 
 struct PadOptions {
   PadMode mode = PadMode::constant;
-  Scalar value = 0;  ///< The constant.
+  Scalar value = 0;  ///< The padding's value in the mode `constant`.
 };
 
-/// `x` with margins. There is a pair of widths for each axis, from the first on, or one pair for all.
+/// Pads the ends of the axes. `widths` has one pair for each axis, starting with the first axis, or one pair for all.
 Tensor pad(const Tensor& x, const std::vector<PadWidth>& widths, const PadOptions& options = {});
 
 }  // namespace reel

@@ -7,11 +7,11 @@
 
 namespace reel {
 
-/// NumPy's matmul: leading axes broadcast, and a vector counts as one row on the left or one column on the right.
-/// The two dtypes must be the same.
+/// NumPy's matmul. Leading axes broadcast. A vector counts as one row on the left, or as one column on the right. The
+/// two dtypes must be the same.
 Tensor matmul(const Tensor& left, const Tensor& right);
 
-/// `x` times the transpose of `weight`, which is [out, in], plus `bias` if that is defined.
+/// `x` times the transpose of `weight`, plus `bias` if it is defined. `weight` is [out, in], and `bias` is [out].
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {});
 
 }  // namespace reel

@@ -13,8 +13,8 @@
 
 namespace reel {
 
-/// A Tensor, a Variable or a C++ number, as an argument. It borrows a named tensor, and takes over a temporary one,
-/// whose buffer the result may then reuse. Use it for parameters only.
+/// An argument that may be a Tensor, a Variable or a C++ number. An Operand borrows a named tensor. It takes ownership
+/// of a temporary tensor, whose buffer the result may then reuse. Use this type only for parameters.
 class Operand {
  public:
   Operand(const Tensor& tensor) : borrowed_(&tensor) {}
@@ -25,13 +25,13 @@ class Operand {
     requires std::is_arithmetic_v<T>
   Operand(T number) : number_(number) {}
 
-  /// The C++ number, if that is what the operand is.
+  /// The C++ number, or nullopt if the operand is a tensor.
   const std::optional<Scalar>& number() const { return number_; }
 
   /// The tensor, which is undefined for a number.
   const Tensor& tensor() const { return borrowed_ ? *borrowed_ : owned_; }
 
-  /// For the engine: whether nobody else will use this handle to the tensor.
+  /// For the engine: whether the operand owns its handle to the tensor, so that no caller will use that handle again.
   bool is_temporary() const { return borrowed_ == nullptr; }
 
   DType dtype() const { return number_ ? number_->default_dtype() : tensor().dtype(); }

@@ -12,8 +12,10 @@ Tensor log(Operand x);
 Tensor log2(Operand x);
 Tensor log10(Operand x);
 
-/// `exp(x) - 1` and `log(1 + x)`, accurate near 0.
+/// `exp(x) - 1`, accurate near 0.
 Tensor expm1(Operand x);
+
+/// `log(1 + x)`, accurate near 0.
 Tensor log1p(Operand x);
 
 Tensor sqrt(Operand x);
@@ -24,7 +26,7 @@ Tensor rsqrt(Operand x);
 /// `1 / x`.
 Tensor reciprocal(Operand x);
 
-/// `x` itself, in its own dtype.
+/// Unary plus: returns `x` unchanged. Unlike the other functions here, it keeps an integer dtype.
 Tensor positive(Operand x);
 
 Tensor sin(Operand x);

@@ -11,19 +11,19 @@
 namespace reel {
 
 enum class ResizeMode : uint8_t {
-  nearest,   ///< Takes the pixel in which the new one's top left corner lies. For any dtype.
-  bilinear,  ///< Blends the four pixels around the new one's centre, with no smoothing when the image shrinks.
+  nearest,   ///< Copies the input pixel that holds the output pixel's top left corner. Takes any dtype.
+  bilinear,  ///< Blends the four input pixels around the output pixel's centre, without antialiasing.
 };
 
 struct ResizeOptions {
   ResizeMode mode = ResizeMode::nearest;
 
-  /// For `bilinear`: the centres of the corner pixels stay in place, and not the edges of the image.
+  /// For `bilinear`: aligns the centres of the corner pixels of input and output, instead of the images' edges.
   bool align_corners = false;
 };
 
-/// `x`, [batch, channels, height, width] or one image without the batch axis, with a new height and width.
-/// A NaN or an infinity reaches only the pixels that give it a weight above 0.
+/// Resizes images to a new height and width. `x` is [batch, channels, height, width], or one image without the batch
+/// axis. A NaN or an infinity reaches only the output pixels that give it a weight above 0.
 Tensor resize(const Tensor& x, Size2d size, const ResizeOptions& options = {});
 
 }  // namespace reel

@@ -7,8 +7,9 @@
 
 namespace reel {
 
-/// The whole number below, above, nearest, and towards 0, in the dtype of `x`. `round` takes a half to the even
-/// neighbour. Integers and bools stay as they are. The derivative is 0.
+/// These four round to a whole number, in the dtype of `x`: `floor` down, `ceil` up, `round` to the nearest, and
+/// `trunc` towards 0. `round` takes a half to the even neighbour. Integers and bools stay as they are. The derivative
+/// is 0.
 Tensor floor(Operand x);
 Tensor ceil(Operand x);
 Tensor round(Operand x);
@@ -18,8 +19,8 @@ Tensor trunc(Operand x);
 /// dtype.
 Tensor copysign(Operand x, Operand sign);
 
-/// The neighbour of `x` in its dtype that lies towards `target`. The gradient goes to `x`. Integers and bools give the
-/// default dtype.
+/// The next value of the dtype after `x`, in the direction of `target`. The gradient goes to `x`. Integers and bools
+/// give the default dtype.
 Tensor nextafter(Operand x, Operand target);
 
 }  // namespace reel

@@ -1,4 +1,4 @@
-// Tensors as sets of values. A NaN equals nothing, so each one is a value of its own.
+// Tensors as sets of values. A NaN equals nothing, so every NaN counts as a distinct value.
 #pragma once
 
 #include <tuple>
@@ -20,14 +20,14 @@ struct UniqueInverseResult {
 };
 
 struct UniqueAllResult {
-  Tensor values;           ///< The distinct elements, ascending. The gradient of each goes to its first occurrence.
-  Tensor indices;          ///< Where each first occurs in the flattened input.
-  Tensor inverse_indices;  ///< In the input's shape: where each element is among `values`.
-  Tensor counts;           ///< How often each occurs.
+  Tensor values;           ///< The distinct elements, ascending. A value's gradient goes to its first occurrence.
+  Tensor indices;          ///< Where each value first occurs in the flattened input.
+  Tensor inverse_indices;  ///< For each element of the input, its position in `values`. It has the input's shape.
+  Tensor counts;           ///< How often each value occurs.
   auto fields() { return std::tie(values, indices, inverse_indices, counts); }
 };
 
-/// The distinct elements of `x`, whose number depends on data. All but the values are i64.
+/// The distinct elements of `x`. Their number depends on data. The indices and the counts are i64.
 Tensor unique_values(const Tensor& x);
 UniqueCountsResult unique_counts(const Tensor& x);
 UniqueInverseResult unique_inverse(const Tensor& x);

@@ -1,5 +1,5 @@
-// Softmax and its logarithm, without overflow. As in PyTorch, a NaN, a +inf or nothing but -inf along the axis makes
-// all of it NaN.
+// Softmax and its logarithm, without overflow. As in PyTorch, a whole slice along the axis becomes NaN if it holds a
+// NaN or a +inf, or if all its elements are -inf.
 #pragma once
 
 #include "reel/core/tensor.h"

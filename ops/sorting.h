@@ -15,8 +15,10 @@ struct SortOptions {
   bool descending = false;
 };
 
-/// The elements in order along `axis`; and the i64 positions that they come from. Equal elements keep their order.
+/// Sorts along `axis`. The sort is stable: equal elements keep their order.
 Tensor sort(const Tensor& x, int64_t axis = -1, SortOptions options = {});
+
+/// The i64 positions that the elements of `sort(x, axis, options)` come from.
 Tensor argsort(const Tensor& x, int64_t axis = -1, SortOptions options = {});
 
 struct TopKOptions {
@@ -28,22 +30,23 @@ struct TopKResult {
   auto fields() { return std::tie(values, indices); }
 };
 
-/// The first `k` of what `sort` and `argsort` give, with the largest first, or else the smallest.
+/// The `k` largest elements along `axis` in descending order, and their i64 positions. If `largest` is false, the `k`
+/// smallest in ascending order. Ties are ordered as by `sort`.
 TopKResult top_k(const Tensor& x, int64_t k, int64_t axis = -1, TopKOptions options = {});
 
 struct SearchSortedOptions {
-  bool right = false;  ///< A value goes after the elements that equal it, and not before them.
+  bool right = false;  ///< Inserts a value after the elements that equal it, instead of before them.
 };
 
-/// The i64 position at which each value would keep the last axis of `sorted` ascending. If `sorted` has other axes,
-/// `values` must have the same ones before its own last.
+/// For each value, the i64 position at which inserting it would keep the last axis of `sorted` ascending. If `sorted`
+/// has more than one axis, `values` must have the same leading axes.
 Tensor searchsorted(const Tensor& sorted, const Tensor& values, SearchSortedOptions options = {});
 
-/// For each axis, the i64 coordinates of the elements that are not zero, in row-major order. Their number depends on
-/// data.
+/// The coordinates of the non-zero elements in row-major order, as one i64 vector for each axis. Their number depends
+/// on data.
 std::vector<Tensor> nonzero(const Tensor& x);
 
-/// How many elements are not zero, as i64. It takes the forms of `sum`.
+/// The number of non-zero elements, as i64. The axes are given as for `sum`.
 Tensor count_nonzero(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
 
 }  // namespace reel

@@ -1,4 +1,4 @@
-// Statistics beyond the mean and the variance, with the forms of the reductions.
+// Statistics beyond the mean and the variance. Their axes are given as for `sum`.
 #pragma once
 
 #include "reel/core/tensor.h"
@@ -8,7 +8,7 @@
 
 namespace reel {
 
-/// The standard deviation: the square root of `var`. Where it is 0, so is its gradient.
+/// The standard deviation, which is the square root of `var`. Where it is 0, its gradient is 0 too.
 Tensor stddev(const Tensor& x, const Axes& axes = {}, bool keepdims = false, double correction = 0);
 
 }  // namespace reel

@@ -19,9 +19,10 @@ Tensor asinh(Operand x);
 Tensor acosh(Operand x);
 Tensor atanh(Operand x);
 
-/// The angle of the point (x, y), from -pi to pi; and its distance from the origin, without overflow or underflow on
-/// the way. At the origin their gradients are 0.
+/// The angle of the point (x, y), from -pi to pi. The gradient at the origin is 0.
 Tensor atan2(Operand y, Operand x);
+
+/// `sqrt(x * x + y * y)`, without intermediate overflow or underflow. The gradient at the origin is 0.
 Tensor hypot(Operand x, Operand y);
 
 }  // namespace reel

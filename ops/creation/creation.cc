@@ -1,6 +1,7 @@
 #include "reel/ops/creation.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "reel/core/backend.h"
@@ -17,21 +18,24 @@ namespace reel {
 namespace {
 
 void require_room(std::string_view caller, const Scalar& value, DType dtype) {
-  if (!value.fits(dtype)) fail("{}: {} does not fit {}", caller, value.real(), dtype);
+  if (!value.fits(dtype)) fail("{}: {} does not fit {}", caller, value.to_string(), dtype);
 }
 
-// The dtype of numbers written side by side.
+// The dtype of a list of numbers, which is that of the highest kind. Integers are i64, unless one of them needs u64.
 DType common_dtype(std::span<const Scalar> numbers) {
-  return numbers.empty() ? default_dtype() : std::ranges::max(numbers, {}, &Scalar::kind).default_dtype();
+  if (numbers.empty()) return default_dtype();
+  const DType dtype = std::ranges::max(numbers, {}, &Scalar::kind).default_dtype();
+  const auto needs_u64 = [](const Scalar& number) { return number.default_dtype() == DType::u64; };
+  return is_integer(dtype) && std::ranges::any_of(numbers, needs_u64) ? DType::u64 : dtype;
 }
 
-// A row-major tensor whose element `i` is `element(i)`, worked out as a T.
+// A row-major tensor whose element `i` is `element(i)`, stored as a T and then converted to `dtype`.
 template <class T>
 Tensor tabulate(std::string_view caller, const Shape& shape, DType dtype, Device device, auto element) {
   const TensorSpec spec = TensorSpec::row_major(caller, shape, dtype);
   Tensor exact = allocate(TensorSpec::row_major(caller, shape, dtype_of<T>()));
   auto* data = static_cast<T*>(exact.node().data);
-  for (int64_t i = 0, count = spec.size(); i < count; ++i) data[i] = element(i);
+  for (int64_t i = 0, count = spec.size(); i < count; ++i) data[i] = static_cast<T>(element(i));
   Tensor result = placed_on(dtype == exact.dtype() ? exact : copy_as(exact, spec), device);
   Interceptor::announce_constant(result);
   return result;
@@ -44,14 +48,17 @@ Tensor filled(std::string_view caller, const Shape& shape, Scalar value, DType d
   return dispatch_one(prim::contiguous, {&repeated});
 }
 
-Tensor integer_range(int64_t start, int64_t stop, int64_t step, DType dtype, Device device) {
-  __extension__ using Wide = __int128;
-  const Wide distance = step > 0 ? Wide{stop} - start : Wide{start} - stop;
-  const Wide stride = step > 0 ? Wide{step} : -Wide{step};
-  const auto count = static_cast<int64_t>(std::clamp<Wide>((distance + stride - 1) / stride, 0, INT64_MAX));
-  const auto element = [=](int64_t i) { return static_cast<int64_t>(start + Wide{i} * step); };
+Tensor integer_range(Int128 start, Int128 stop, Int128 step, DType dtype, Device device) {
+  const Int128 distance = step > 0 ? stop - start : start - stop, stride = step > 0 ? step : -step;
+  const auto count = static_cast<int64_t>(std::clamp<Int128>((distance + stride - 1) / stride, 0, INT64_MAX));
+  const auto element = [=](int64_t i) { return start + i * step; };
   if (count > 0) {
-    for (const int64_t end : {start, element(count - 1)}) require_room("arange", end, dtype);
+    const Int128 last = element(count - 1);
+    for (const Int128 end : {start, last}) require_room("arange", to_scalar(end), dtype);
+    // Values beyond i64 wrap around below. Only a conversion to u64 undoes that.
+    if (!is_integer(dtype) && std::max(start, last) > INT64_MAX) {
+      return tabulate<double>("arange", {count}, dtype, device, element);
+    }
   }
   return tabulate<int64_t>("arange", {count}, dtype, device, element);
 }
@@ -127,10 +134,10 @@ Tensor arange(Scalar stop, std::optional<DType> dtype, Device device) { return a
 
 Tensor arange(Scalar start, Scalar stop, Scalar step, std::optional<DType> dtype, Device device) {
   if (step.real() == 0) fail("arange: the step must not be 0");
-  if (is_floating(common_dtype(std::array{start, stop, step}))) {
-    return real_range(start.real(), stop.real(), step.real(), dtype.value_or(default_dtype()), device);
-  }
-  return integer_range(start.integer(), stop.integer(), step.integer(), dtype.value_or(DType::i64), device);
+  const DType common = common_dtype(std::array{start, stop, step});
+  if (is_floating(common)) return real_range(start.real(), stop.real(), step.real(), dtype.value_or(common), device);
+  const DType chosen = dtype.value_or(is_integer(common) ? common : DType::i64);
+  return integer_range(to_int128(start), to_int128(stop), to_int128(step), chosen, device);
 }
 
 }  // namespace reel

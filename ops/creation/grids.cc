@@ -14,7 +14,7 @@
 namespace reel {
 namespace {
 
-// The bool matrix that compares each element's column with the one at which its row meets `diagonal`.
+// A bool matrix of `compare(column, row + diagonal)`.
 Tensor beside_diagonal(Tensor (*compare)(Operand, Operand), const TensorSpec& matrices, int64_t diagonal) {
   const int64_t rows = matrices.shape[-2], columns = matrices.shape[-1];
   if (rows == 0 || columns == 0) return zeros({rows, columns}, DType::boolean, matrices.device);
@@ -25,7 +25,7 @@ Tensor beside_diagonal(Tensor (*compare)(Operand, Operand), const TensorSpec& ma
 
 Tensor triangle(std::string_view caller, Tensor (*compare)(Operand, Operand), const Tensor& x, int64_t diagonal) {
   if (x.ndim() < 2) fail("{}: {} has fewer than 2 axes", caller, x.spec());
-  return where(beside_diagonal(compare, x.spec(), diagonal), x, false);  // Unlike 0, `false` widens no dtype.
+  return where(beside_diagonal(compare, x.spec(), diagonal), x, false);  // Unlike 0, `false` keeps a bool `x` bool.
 }
 
 }  // namespace

@@ -1,14 +1,13 @@
 #include "reel/ops/random.h"
 
+#include <algorithm>
 #include <cmath>
+#include <mutex>
 #include <numbers>
 #include <utility>
 #include <vector>
 
-#include <algorithm>
-#include <mutex>
 #include "reel/core/backend.h"
-#include "reel/core/dispatch.h"
 #include "reel/core/fail.h"
 #include "reel/core/interceptor.h"
 #include "reel/ops/arithmetic.h"
@@ -16,6 +15,7 @@
 #include "reel/ops/creation.h"
 #include "reel/ops/dtype_info.h"
 #include "reel/ops/internal/checks.h"
+#include "reel/ops/internal/numbers.h"
 #include "reel/ops/internal/primitives.h"
 #include "reel/ops/internal/rules.h"
 #include "reel/ops/internal/shapes.h"
@@ -34,28 +34,9 @@ void check_random_uniform(const Call& call) {
   if (dtype != DType::f32 && dtype != DType::f64) fail("{}: it draws f32 or f64, not {}", call.op.name, dtype);
 }
 
-}  // namespace
-
-// From a state, gives the next state and f32 or f64 values in [0, 1). Under vmap, each example has a state of its own.
-constinit const Op prim::random_uniform{
-    .name = "random_uniform",
-    .arity = 1,
-    .attributes = layout_of<RandomAttrs>(),
-    .check = check_random_uniform,
-    .infer = [](const Call& call) -> Specs {
-      const auto [count, dtype] = call.attrs.as<RandomAttrs>();
-      Shape values = call[0].shape();
-      values[-1] = count;
-      return {call.result(call[0].shape(), DType::i64), call.result(values, dtype)};
-    },
-    .batch = batching::over_leading_axes,
-};
-
-namespace {
-
 Tensor fresh_state(int64_t seed, Device device) { return tensor({seed, int64_t{0}}, DType::i64, device); }
 
-// Values in [0, 1), in the dtype that `dtype` is computed in.
+// Draws values in [0, 1), in the compute dtype of `dtype`.
 Tensor draw(std::string_view caller, const Shape& shape, DType dtype, Device device) {
   const TensorSpec spec = TensorSpec::row_major(caller, shape, dtype, device);
   if (!is_floating(dtype)) fail("{}: {} is not floating-point; for whole numbers use random::integers", caller, dtype);
@@ -63,9 +44,9 @@ Tensor draw(std::string_view caller, const Shape& shape, DType dtype, Device dev
   return reshape(update_variables(prim::random_uniform, {random::state(device)}, {}, attrs)[0], shape);
 }
 
-// log(1 - u), for Box and Muller's radius. The 24 bits of an f32 `u` would end the tails at 5.8 standard deviations,
-// and make one value in 2^24 exactly 0. So near 0 and 1 it takes 16 more: the last of `turn`, which the angle can
-// spare.
+// log(1 - u), for the radius of the Box-Muller transform. The 24 bits of an f32 `u` would end the tails at 5.8 standard
+// deviations, and make one value in 2^24 exactly 0. So near 0 and 1, `u` is extended by the last 16 bits of `turn`,
+// which the angle can spare.
 Tensor log_complement(Tensor u, const Tensor& turn) {
   Tensor rest = 1 - std::move(u);
   if (rest.dtype() == DType::f64) return log(std::move(rest));
@@ -83,6 +64,22 @@ void require_probability(std::string_view caller, double probability) {
 
 }  // namespace
 
+// Takes the generator's state. Returns the next state, and f32 or f64 values in [0, 1). Under vmap, each example has a
+// state of its own.
+constinit const Op prim::random_uniform{
+    .name = "random_uniform",
+    .arity = 1,
+    .attributes = layout_of<RandomAttrs>(),
+    .check = check_random_uniform,
+    .infer = [](const Call& call) -> Specs {
+      const auto [count, dtype] = call.attrs.as<RandomAttrs>();
+      Shape values = call[0].shape();
+      values[-1] = count;
+      return {call.result(call[0].shape(), DType::i64), call.result(values, dtype)};
+    },
+    .batch = batching::over_leading_axes,
+};
+
 void random::seed(uint64_t value) {
   for (const Device device : devices_in_use()) seed(value, device);
 }
@@ -92,12 +89,12 @@ void random::seed(uint64_t value, Device device) {
 }
 
 Variable random::state(Device device) {
-  // The CPU's comes first, and gives the others their seed. They are never destroyed, so that they work at exit.
+  // The CPU's state is made first, and seeds the others. The states are never destroyed, so that they work at exit.
   static auto& mutex = *new std::mutex;
   static auto& states = *new std::vector<Variable>;
   const std::scoped_lock lock(mutex);
   if (const auto found = std::ranges::find(states, device, &Variable::device); found != states.end()) return *found;
-  const Interceptor::Bypass bypass;  // A state is no part of a function that happens to be traced at its first use.
+  const Interceptor::Bypass bypass;  // The first use may be in a traced function, which must not record this.
   if (states.empty()) states.emplace_back(fresh_state(0, Device::cpu()));
   if (device != Device::cpu()) states.emplace_back(fresh_state(states[0].value().to_vector<int64_t>()[0], device));
   return states.back();
@@ -115,8 +112,8 @@ Tensor random::uniform(const Shape& shape, double low, double high, DType dtype,
     fail("random::uniform: the range from {} to {} does not fit {}", low, high, dtype);
   }
   const Tensor values = (draw("random::uniform", shape, dtype, device) * (high - low) + low).astype(dtype);
-  // What rounds up to `high` goes to `low`, which rounding has left with too small a share. But where the numbers lie
-  // closer together at `low`, as they do at 0, that would be far too much.
+  // A value that rounds up to `high` is replaced with `low`, which rounding has made too rare. But if the floats are
+  // denser near `low`, as they are near 0, that would make `low` far too common. The float below `high` is used then.
   if (2 * std::abs(low) >= std::abs(high)) return where(values < high, values, low);
   return minimum(values, nextafter(full({}, high, dtype, device), low));
 }
@@ -135,15 +132,23 @@ Tensor random::normal(const Shape& shape, double mean, double stddev, DType dtyp
 }
 
 Tensor random::integers(const Shape& shape, int64_t low, int64_t high, DType dtype, Device device) {
+  return detail::random_integers(shape, low, high, dtype, device);
+}
+
+Tensor detail::random_integers(const Shape& shape, Scalar low, Scalar high, DType dtype, Device device) {
   // With 53 random bits, no number in a range of 2^40 is favoured by more than one part in 8192.
-  int64_t count = 0;
-  if (low >= high || __builtin_sub_overflow(high, low, &count) || count > int64_t{1} << 40) {
-    fail("random::integers: the range from {} to {} must hold from 1 to 2^40 numbers", low, high);
+  const Int128 start = to_int128(low), stop = to_int128(high);
+  if (start >= stop || stop - start > Int128{1} << 40) {
+    fail("random::integers: the range from {} to {} must hold from 1 to 2^40 numbers", low.to_string(),
+         high.to_string());
   }
-  if (dtype == DType::boolean ? low < 0 || high > 2 : !Scalar(low).fits(dtype) || !Scalar(high - 1).fits(dtype)) {
-    fail("random::integers: the range from {} to {} does not fit {}", low, high, dtype);
+  const Scalar last = to_scalar(stop - 1);
+  if (dtype == DType::boolean ? start < 0 || stop > 2 : !low.fits(dtype) || !last.fits(dtype)) {
+    fail("random::integers: the range from {} to {} does not fit {}", low.to_string(), high.to_string(), dtype);
   }
-  return ((draw("random::integers", shape, DType::f64, device) * count).astype(DType::i64) + low).astype(dtype);
+  Tensor offsets =
+      (draw("random::integers", shape, DType::f64, device) * to_scalar(stop - start)).astype(last.default_dtype());
+  return (std::move(offsets) + low).astype(dtype);
 }
 
 Tensor random::bernoulli(const Shape& shape, double probability, Device device) {

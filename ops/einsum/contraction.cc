@@ -1,13 +1,15 @@
 #include "reel/ops/einsum/contraction.h"
 
 #include <algorithm>
+#include <bit>
 #include <limits>
+#include <numeric>
+#include <optional>
 #include <utility>
 
 #include "reel/core/fail.h"
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/creation.h"
-#include "reel/ops/einsum/order.h"
 #include "reel/ops/gather.h"
 #include "reel/ops/internal/checks.h"
 #include "reel/ops/internal/precision.h"
@@ -18,6 +20,127 @@
 
 namespace reel::contraction {
 namespace {
+
+// Labels from 0 to 63, one bit each.
+using LabelSet = uint64_t;
+
+// A step multiplies two terms, and sums over their labels that are not `kept`. The terms are numbered: the operands
+// come first, and then the result of each step.
+struct Step {
+  size_t left;
+  size_t right;
+  LabelSet kept;
+};
+
+// The order in which the operands are multiplied, two at a time.
+
+// The search considers about 3^n / 2 products. For up to this many operands, that is too little work to be worth
+// caching.
+constexpr size_t most_for_search = 8;
+
+double element_count(LabelSet labels, const Shape& sizes) {
+  double count = 1;
+  for (; labels != 0; labels &= labels - 1) count *= static_cast<double>(sizes[std::countr_zero(labels)]);
+  return count;
+}
+
+// Finds the cheapest order by dynamic programming over groups of operands. A group is a set with one bit for each
+// operand.
+class Search {
+ public:
+  Search(const std::vector<LabelSet>& operands, LabelSet output, const Shape& sizes)
+      : operand_count_(operands.size()), products_(size_t{1} << operands.size()) {
+    std::vector<LabelSet> labels(products_.size());
+    for (size_t group = 1; group <= everything(); ++group) {
+      labels[group] = labels[group & (group - 1)] | operands[std::countr_zero(group)];
+    }
+    for (size_t group = 1; group <= everything(); ++group) {
+      Product& best = products_[group];
+      best.labels = labels[group] & (output | labels[everything() ^ group]);
+      const size_t others = group & (group - 1);  // The first operand stays left, so no split comes up twice.
+      for (size_t right = others; right != 0; right = (right - 1) & others) {
+        const Product &a = products_[group ^ right], &b = products_[right];
+        if (best.right != 0 && a.cost + b.cost >= best.cost) continue;
+        const double cost = a.cost + b.cost + element_count(a.labels | b.labels, sizes);
+        if (best.right == 0 || cost < best.cost) best = {best.labels, cost, right};
+      }
+    }
+  }
+
+  std::vector<Step> steps() const {
+    std::vector<Step> result;
+    add_steps(everything(), result);
+    return result;
+  }
+
+ private:
+  struct Product {
+    LabelSet labels = 0;
+    double cost = 0;
+    size_t right = 0;  // The part of the group that is the right factor.
+  };
+
+  size_t everything() const { return products_.size() - 1; }
+
+  // Appends the steps for a group, and returns the number of the term that holds its product.
+  size_t add_steps(size_t group, std::vector<Step>& steps) const {
+    const Product& product = products_[group];
+    if (product.right == 0) return std::countr_zero(group);
+    const Step step{add_steps(group ^ product.right, steps), add_steps(product.right, steps), product.labels};
+    steps.push_back(step);
+    return operand_count_ + steps.size() - 1;
+  }
+
+  size_t operand_count_;
+  std::vector<Product> products_;
+};
+
+// Chooses the product that frees the most memory. Ties go to the cheapest. Outer products come last.
+Step greedy_step(const std::vector<LabelSet>& terms, const std::vector<size_t>& unused, LabelSet output,
+                 const Shape& sizes) {
+  LabelSet once = 0, twice = 0, thrice = 0;
+  for (const size_t term : unused) {
+    thrice |= twice & terms[term];
+    twice |= once & terms[term];
+    once |= terms[term];
+  }
+  Step best{};
+  std::optional<std::pair<double, double>> lowest;
+  for (size_t i = 0; i < unused.size(); ++i) {
+    for (size_t j = i + 1; j < unused.size(); ++j) {
+      const LabelSet a = terms[unused[i]], b = terms[unused[j]];
+      if ((a & b) == 0 && twice != 0) continue;
+      const LabelSet kept = (a ^ b) | (a & b & (output | thrice));
+      const std::pair score{element_count(kept, sizes) - element_count(a, sizes) - element_count(b, sizes),
+                            element_count(a | b, sizes)};
+      if (lowest && score >= *lowest) continue;
+      lowest = score;
+      best = {unused[i], unused[j], kept};
+    }
+  }
+  return best;
+}
+
+std::vector<Step> greedy_order(std::vector<LabelSet> terms, LabelSet output, const Shape& sizes) {
+  std::vector<size_t> unused(terms.size());
+  std::iota(unused.begin(), unused.end(), 0);
+  std::vector<Step> steps;
+  while (unused.size() > 1) {
+    const Step& step = steps.emplace_back(greedy_step(terms, unused, output, sizes));
+    std::erase_if(unused, [&](size_t term) { return term == step.left || term == step.right; });
+    unused.push_back(terms.size());
+    terms.push_back(step.kept);
+  }
+  return steps;
+}
+
+// Chooses steps that take few multiplications. Each label must be in the output, or in at least two of the operands.
+std::vector<Step> choose_order(const std::vector<LabelSet>& operands, LabelSet output, const Shape& sizes) {
+  return operands.size() <= most_for_search ? Search(operands, output, sizes).steps()
+                                            : greedy_order(operands, output, sizes);
+}
+
+// The products themselves.
 
 int64_t position_in(const Shape& labels, int64_t label) { return std::ranges::find(labels, label) - labels.begin(); }
 
@@ -37,7 +160,8 @@ struct Term {
   int64_t size_of(int64_t label) const { return values.shape()[position_in(labels, label)]; }
   int64_t stride_of(int64_t label) const { return values.strides()[position_in(labels, label)]; }
 
-  // Its labels among `set`, as their axes nest in memory. In that order, they merge without a copy if in any.
+  // The term's labels that are in `set`, ordered from the longest stride to the shortest. If their axes can be merged
+  // without a copy at all, they can in this order.
   Shape in_memory_order(LabelSet set) const {
     Shape result;
     for (const int64_t axis : values.spec().axis_order()) {
@@ -46,8 +170,8 @@ struct Term {
     return result;
   }
 
-  // The values with an axis for each of the `separate` labels, of size 1 if the term lacks it, and then one for each
-  // list of `merged` labels.
+  // The values, with one axis for each of the `separate` labels, and then one axis for each list of `merged` labels. A
+  // label that the term lacks has size 1.
   Tensor arranged(const Shape& separate, std::initializer_list<Shape> merged = {}) const {
     Shape axes, shape;
     const auto add_axis = [&](const Shape& group) {
@@ -64,7 +188,7 @@ struct Term {
   }
 };
 
-// Leaves one axis for each label.
+// Takes the diagonal wherever a label is repeated, which leaves one axis for each label.
 Term diagonal(Term term) {
   for (int64_t axis = term.labels.ndim() - 1; axis > 0; --axis) {
     const int64_t first = position_in(term.labels, term.labels[axis]);
@@ -86,15 +210,17 @@ Term summed(const Term& term, LabelSet kept, DType dtype) {
   return {(axes.empty() ? term.values : sum(term.values, axes)).astype(dtype), labels};
 }
 
-// For outer products, and for many dot products, which matmul is slow at.
+// Multiplies elementwise and then sums. This serves outer products and batches of dot products, at which matmul is
+// slow.
 Term elementwise_product(const Term& a, const Term& b, LabelSet kept) {
   const Shape labels = followed_by(a.labels, b.in_memory_order(~set_of(a.labels)));
   const DType dtype = a.values.dtype(), wide = kept == set_of(labels) ? dtype : compute_dtype(dtype);
   return summed({a.arranged(labels).astype(wide) * b.arranged(labels).astype(wide), labels}, kept, dtype);
 }
 
-// Where a term's `own` labels would need a copy to merge, moves the outer ones to the `batch`, over which the other
-// factor is broadcast. That pays only if the matrices stay large, since the other's gradient has one for each.
+// If merging a term's `own` labels would need a copy, this moves the outer ones to `batch`, over which the other factor
+// is broadcast. That pays only if the matrices stay large, since the other factor's gradient then has a matrix for each
+// batch element.
 void avoid_copy(const Term& term, const Shape& inner, Shape& own, Shape& batch) {
   if (own.empty() || term.values.size() == 0) return;
   int64_t first = own.ndim() - 1, merged = term.size_of(own[first]), depth = 1;
@@ -124,7 +250,7 @@ Term product(const Term& a, const Term& b, LabelSet kept, const Shape& sizes) {
   return {reshape(matmul(a.arranged(batch, {rows, inner}), b.arranged(batch, {inner, columns})), shape), labels};
 }
 
-// The equation without its axes of size 1, which takes care of broadcasting, and with its labels numbered from 0.
+// The equation with its labels numbered from 0. Axes of size 1 are removed, which takes care of broadcasting.
 struct Problem {
   Problem(std::string_view caller, const Equation& equation, const std::vector<Tensor>& operands) {
     Shape names;
@@ -166,7 +292,7 @@ Tensor evaluate(std::string_view caller, const Equation& equation, const std::ve
   }
   auto [terms, sizes, output, result] = Problem(caller, equation, operands);
 
-  // What only one operand has, and the result lacks, is summed before any product.
+  // A label that occurs in only one operand, and not in the result, is summed over before any product.
   LabelSet seen = set_of(output), needed = 0;
   for (const Term& term : terms) {
     needed |= seen & set_of(term.labels);
@@ -180,7 +306,7 @@ Tensor evaluate(std::string_view caller, const Equation& equation, const std::ve
 
   for (const Step& step : choose_order(sets, set_of(output), sizes)) {
     Term a = std::move(terms[step.left]), b = std::move(terms[step.right]);
-    // With its last label on the right, the result tends to come out row-major.
+    // The result tends to come out row-major if its last label is in the right factor.
     if (!output.empty() && contains(set_of(a.labels) & ~set_of(b.labels), output.back())) std::swap(a, b);
     terms.push_back(product(a, b, step.kept, sizes));
   }

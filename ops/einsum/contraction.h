@@ -1,4 +1,4 @@
-// A sum of products over labelled axes, as matrix products.
+// Evaluates a sum of products over labelled axes, by means of matrix products.
 #pragma once
 
 #include <string_view>
@@ -8,14 +8,15 @@
 
 namespace reel::contraction {
 
-/// A label, which is any number, for each axis of each operand and of the result. The axes that share one have the
-/// same size or, in different operands, the size 1. The result's labels are distinct, and each is in some operand.
+/// A label for each axis of each operand and of the result. A label can be any number. Axes with the same label have
+/// the same size, except that a size of 1 broadcasts between operands. The result's labels are distinct, and each
+/// occurs in some operand.
 struct Equation {
   std::vector<Shape> inputs;
   Shape output;
 };
 
-/// The product of the operands, summed over the labels that the result lacks. Throws in the name of `caller`.
+/// The product of the operands, summed over the labels that the result lacks. Errors start with `caller`.
 Tensor evaluate(std::string_view caller, const Equation& equation, const std::vector<Tensor>& operands);
 
 }  // namespace reel::contraction

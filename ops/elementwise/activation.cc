@@ -30,13 +30,14 @@ Tensor gelu_slope(const Tensor& x) {
 Tensor gelu_tanh_slope(const Tensor& given) {
   constexpr double k = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
   constexpr double c = 0.044715;
-  const Tensor x = minimum(maximum(given, -20), 20);  // The derivative is flat beyond, and x^3 could overflow.
+  const Tensor x = minimum(maximum(given, -20), 20);  // The slope is constant beyond 20, and x^3 could overflow.
   const Tensor x2 = square(x);
   const Tensor s = sigmoid(x * (k + k * c * x2));
   return s + backward(prim::sigmoid_backward, x * (k + 3 * k * c * x2), s);
 }
 
-// The op that takes a gradient and an activation's input in one pass. `Slope` supplies its own derivatives.
+// The record of a backward op that multiplies a gradient by an activation's slope in one pass. The op is differentiated
+// through its decomposition, which calls `Slope`.
 template <Tensor (*Slope)(const Tensor&)>
 constexpr Op backward_op(std::string_view name) {
   Op op = binary_real_op(name);
@@ -91,7 +92,7 @@ constinit const Op prim::gelu_tanh_backward = backward_op<gelu_tanh_slope>("gelu
 Tensor gelu_tanh(Operand x) { return apply(prim::gelu_tanh, floating(x.dtype()), x); }
 
 Tensor log_sigmoid(Operand x) {
-  x.convert(floating(x.dtype()));  // An integer's negative may wrap.
+  x.convert(floating(x.dtype()));  // Negating an integer could wrap around.
   return -softplus(-std::move(x));
 }
 

@@ -22,8 +22,8 @@ Tensor share_of_gradient(Vjp& v, const Tensor& lost) {
   return where(lost, 0, where(v.input(0) == v.input(1), v.grad() * 0.5, v.grad()));
 }
 
-// At a base of 0 the formulas below hold 0 * inf where the true derivative is 0. Replacing the infinite factor's
-// argument, not the product, keeps the higher derivatives finite too.
+// At a base of 0, the textbook formulas give 0 * inf where the true derivative is 0. These two rules replace the
+// argument of the infinite factor. Unlike replacing the product, that keeps the higher derivatives finite too.
 constexpr Rule pow_base_rule = wide([](Vjp& v) {
   const Tensor &x = v.input(0), &y = v.input(1);
   const Tensor has_no_reciprocal = abs(x) <= 1 / finfo(x.dtype()).max;
@@ -34,6 +34,28 @@ constexpr Rule pow_exponent_rule = wide([](Vjp& v) {
   const Tensor &x = v.input(0), &y = v.input(1);
   return v.grad() * (v.output() * log(where(logical_and(x == 0, y >= 0), 1, x)));
 });
+
+void update(std::string_view caller, const Op& op, const Variable& variable, Operand& change) {
+  if (change.kind() > kind_of(variable.dtype())) {
+    fail("{}: a Variable of {} cannot hold a change of dtype {}", caller, variable.spec(), change.dtype());
+  }
+  require_u64_if_huge(caller, change, variable.dtype());
+  if (change.number()) change = scalar_tensor(*change.number(), variable.dtype(), variable.device());
+  change.convert(variable.dtype());
+  if (!broadcasts_to(change.tensor().shape(), variable.shape())) {
+    fail("{}: cannot broadcast {} to a Variable of {}", caller, change.tensor().spec(), variable.spec());
+  }
+  update_variables(op, {variable}, {&change.tensor()}, {});
+}
+
+// A C++ parameter lives until the end of the caller's whole expression. Releasing the temporary operands early lets the
+// next op of that expression reuse their buffers.
+Tensor compute_and_release(const Op& op, DType dtype, Operand& a, Operand& b) {
+  Tensor result = compute(op, dtype, a, b);
+  if (a.is_temporary()) a = 0;
+  if (b.is_temporary()) b = 0;
+  return result;
+}
 
 }  // namespace
 
@@ -46,7 +68,8 @@ constinit const Op prim::multiply =
                                     "multiply", keep::other_inputs, [](Vjp& v) { return v.take_grad() * v.input(1); },
                                     [](Vjp& v) { return v.take_grad() * v.input(0); }));
 
-// The gradient times the output is of the order of the loss, while the output over the divisor can overflow.
+// The divisor's rule multiplies first. The gradient times the output is about as large as the loss, but the output
+// over the divisor can overflow.
 constinit const Op prim::divide = binary_real_op(
     "divide", {.inputs = Positions::only(1), .outputs = true}, [](Vjp& v) { return v.take_grad() / v.input(1); },
     wide([](Vjp& v) { return v.take_grad() * v.output() / -v.input(1); }));
@@ -77,44 +100,25 @@ constinit const Op prim::abs =
 
 constinit const Op prim::sign = unary_op("sign");
 
-namespace {
+Tensor add(Operand a, Operand b) { return compute(prim::add, a, b); }
 
-void update(std::string_view caller, const Op& op, const Variable& variable, Operand& change) {
-  if (change.kind() > kind_of(variable.dtype())) {
-    fail("{}: a Variable of {} cannot hold a change of dtype {}", caller, variable.spec(), change.dtype());
-  }
-  if (change.number()) change = scalar_tensor(*change.number(), variable.dtype(), variable.device());
-  change.convert(variable.dtype());
-  if (!broadcasts_to(change.tensor().shape(), variable.shape())) {
-    fail("{}: cannot broadcast {} to a Variable of {}", caller, change.tensor().spec(), variable.spec());
-  }
-  update_variables(op, {variable}, {&change.tensor()}, {});
+Tensor subtract(Operand a, Operand b) { return compute(prim::subtract, a, b); }
+
+Tensor multiply(Operand a, Operand b) { return compute(prim::multiply, a, b); }
+
+Tensor divide(Operand a, Operand b) { return compute_real(prim::divide, a, b); }
+
+// The operators do not call the functions above, since moving the operands would cost a small op a tenth of its time.
+Tensor operator+(Operand a, Operand b) { return compute_and_release(prim::add, result_dtype("add", a, b), a, b); }
+Tensor operator-(Operand a, Operand b) {
+  return compute_and_release(prim::subtract, result_dtype("subtract", a, b), a, b);
 }
-
-// A parameter lives until the end of the caller's whole expression, where it would keep the next op from reusing its
-// buffer.
-Tensor compute_and_let_go(const Op& op, DType dtype, Operand& a, Operand& b) {
-  Tensor result = compute(op, dtype, a, b);
-  if (a.is_temporary()) a = 0;
-  if (b.is_temporary()) b = 0;
-  return result;
+Tensor operator*(Operand a, Operand b) {
+  return compute_and_release(prim::multiply, result_dtype("multiply", a, b), a, b);
 }
-
-}  // namespace
-
-Tensor add(Operand a, Operand b) { return compute(prim::add, result_dtype(a, b), a, b); }
-
-Tensor subtract(Operand a, Operand b) { return compute(prim::subtract, result_dtype(a, b), a, b); }
-
-Tensor multiply(Operand a, Operand b) { return compute(prim::multiply, result_dtype(a, b), a, b); }
-
-Tensor divide(Operand a, Operand b) { return compute(prim::divide, floating(result_dtype(a, b)), a, b); }
-
-// These do not call the four above, since moving the operands would cost a small op a tenth of its time.
-Tensor operator+(Operand a, Operand b) { return compute_and_let_go(prim::add, result_dtype(a, b), a, b); }
-Tensor operator-(Operand a, Operand b) { return compute_and_let_go(prim::subtract, result_dtype(a, b), a, b); }
-Tensor operator*(Operand a, Operand b) { return compute_and_let_go(prim::multiply, result_dtype(a, b), a, b); }
-Tensor operator/(Operand a, Operand b) { return compute_and_let_go(prim::divide, floating(result_dtype(a, b)), a, b); }
+Tensor operator/(Operand a, Operand b) {
+  return compute_and_release(prim::divide, floating(result_dtype("divide", a, b)), a, b);
+}
 
 Tensor floor_divide(Operand a, Operand b) { return compute_unwrapped(prim::floor_divide, a, b); }
 
@@ -122,7 +126,7 @@ Tensor remainder(Operand a, Operand b) { return compute_unwrapped(prim::remainde
 
 Tensor pow(Operand base, Operand exponent) {
   if (const std::optional<Scalar>& power = exponent.number(); power && power->real() == 2) {
-    base.convert(result_dtype(base, exponent));
+    base.convert(result_dtype("pow", base, exponent));
     return square(std::move(base));
   }
   return compute_unwrapped(prim::pow, base, exponent);
@@ -133,7 +137,7 @@ Tensor maximum(Operand a, Operand b) { return compute_unwrapped(prim::maximum, a
 Tensor minimum(Operand a, Operand b) { return compute_unwrapped(prim::minimum, a, b); }
 
 Tensor clip(Operand x, Operand low, Operand high) {
-  // A NaN bound compares false with everything, and has to be passed on by name.
+  // Every comparison with a NaN bound is false, so such a bound must be selected explicitly.
   const auto select_bound = [](const Tensor& beyond, const Operand& bound, const Tensor& otherwise) {
     if (bound.number() && !std::isnan(bound.number()->real())) return where(beyond, bound, otherwise);
     if (bound.number()) return where(ones_like(beyond), bound, otherwise);

@@ -24,18 +24,32 @@ Specs infer_where(const Call& call) {
   return {call.result(broadcast_inputs(call), call[1].dtype())};
 }
 
-// Integers are compared by value: a number or a 0-d tensor that the other's dtype cannot hold does not wrap.
-Tensor compare(const Op& op, Operand& a, Operand& b) {
-  DType dtype = result_dtype(a, b);
-  for (const Operand* operand : {&a, &b}) {
-    if (is_integer(dtype) && !(operand->number() && operand->number()->fits(dtype))) {
-      dtype = promote_types(dtype, operand->dtype());
-    }
-  }
-  return apply(op, dtype, a, b);
+// Compares u64 with a signed dtype. A negative value is below every u64, and any other value converts to u64 exactly.
+Tensor compare_across_signs(const Op& op, Operand& a, Operand& b) {
+  const bool left_is_signed = !is_unsigned_integer(a.dtype());
+  Operand& with_sign = left_is_signed ? a : b;
+  with_sign.convert(with_sign.dtype(), (left_is_signed ? b : a).tensor());
+  const Tensor is_negative = with_sign.tensor() < 0;
+  const bool if_negative = &op == &prim::not_equal || (&op != &prim::equal && left_is_signed);
+  return where(is_negative, if_negative, apply(op, DType::u64, a, b));
 }
 
-// The NaN guard lets it pass, since it is part of a test for such values.
+bool is_number_that_fits(const Operand& x, DType dtype) { return x.number() && x.number()->fits(dtype); }
+bool has_axes(const Operand& x) { return !x.number() && x.tensor().ndim() > 0; }
+
+// Integers are compared by value: a number or a 0-d tensor does not wrap around to fit the other operand's dtype.
+Tensor compare(const Op& op, Operand& a, Operand& b) {
+  if (a.kind() != DTypeKind::integer || b.kind() != DTypeKind::integer) {
+    return apply(op, result_dtype(op.name, a, b), a, b);
+  }
+  const DType left = a.dtype(), right = b.dtype();
+  if (left == right || is_number_that_fits(b, left)) return apply(op, left, a, b);
+  if (is_number_that_fits(a, right)) return apply(op, right, a, b);
+  if (!can_promote(left, right) && !(has_axes(a) && has_axes(b))) return compare_across_signs(op, a, b);
+  return apply(op, promoted(op.name, left, right), a, b);
+}
+
+// abs(x), hidden from the NaN guard, since it is only a step in a test for NaN and infinities.
 Tensor magnitude_of_any(const Tensor& x) {
   const inspection::Unchecked unchecked;
   return abs(x);
@@ -80,7 +94,7 @@ Tensor logical_xor(Operand a, Operand b) { return apply(prim::not_equal, DType::
 Tensor logical_not(Operand x) { return equal(std::move(x), false); }
 
 Tensor where(const Tensor& condition, Operand a, Operand b) {
-  const DType dtype = result_dtype(a, b);
+  const DType dtype = result_dtype("where", a, b);
   fit_integers("where", a, dtype);
   fit_integers("where", b, dtype);
   a.convert(dtype, b.number() ? condition : b.tensor());

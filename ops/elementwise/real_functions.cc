@@ -34,7 +34,7 @@ constinit const Op prim::sqrt =
     unary_real_op("sqrt", keep::outputs, [](Vjp& v) { return v.take_grad() / (2 * v.output()); });
 Tensor sqrt(Operand x) { return apply(prim::sqrt, floating(x.dtype()), x); }
 
-// One factor at a time: the output's cube can overflow where its product with the gradient does not.
+// The rule multiplies by one factor at a time, since the output's cube can overflow where the final product does not.
 constinit const Op prim::rsqrt = unary_real_op(
     "rsqrt", keep::outputs, wide([](Vjp& v) { return v.take_grad() * -0.5 * v.output() * v.output() * v.output(); }));
 Tensor rsqrt(Operand x) { return apply(prim::rsqrt, floating(x.dtype()), x); }

@@ -24,7 +24,7 @@ constexpr double infinity = std::numeric_limits<double>::infinity();
 // The slope of erf at 0.
 constexpr double erf_slope = 2 * std::numbers::inv_sqrtpi;
 
-// The primitive's first input is the order: one whole number from 1 to 170, in the dtype of `x`. Others give NaN.
+// The primitive's first input is the order: one whole number from 1 to 170, in the dtype of `x`. Any other gives NaN.
 Specs infer_polygamma(const Call& call) {
   if (call[0].size() != 1) fail("polygamma: the order must be one number, not {}", call[0].spec());
   return infer_real(call);
@@ -32,11 +32,12 @@ Specs infer_polygamma(const Call& call) {
 
 Tensor polygamma_of(Operand order, Operand x) { return apply(prim::polygamma, floating(x.dtype()), order, x); }
 
-// xlogy's `y`, but 1 where it has no logarithm and `x` is 0, so that the derivatives of every order are finite there.
+// xlogy's `y`, replaced with 1 where `x` is 0 and `y` is at most 0. This keeps the derivatives of every order finite
+// there.
 Tensor guarded_y(const Vjp& v) { return where(logical_and(v.input(0) == 0, v.input(1) <= 0), 1, v.input(1)); }
 
-// The share of exp(a) in exp(a) + exp(b). Equal infinities have no difference: two of +inf get half each, and two of
-// -inf nothing.
+// The share of exp(a) in exp(a) + exp(b). Equal infinities need a special case, since their difference is NaN. Two of
+// +inf get half each, and two of -inf get nothing.
 Tensor share_of_sum(const Tensor& a, const Tensor& b) {
   const inspection::Unchecked unchecked;
   return sigmoid(where(logical_and(a == b, isinf(a)), minimum(stop_gradient(a), 0), a - b));
@@ -73,19 +74,20 @@ Tensor polygamma(int64_t order, Operand x) {
 constinit const Op prim::xlogy =
     binary_real_op("xlogy", keep::inputs, wide([](Vjp& v) { return v.take_grad() * reel::log(guarded_y(v)); }),
                    wide([](Vjp& v) { return v.take_grad() * (v.input(0) / guarded_y(v)); }));
-Tensor xlogy(Operand x, Operand y) { return compute(prim::xlogy, floating(result_dtype(x, y)), x, y); }
+Tensor xlogy(Operand x, Operand y) { return compute_real(prim::xlogy, x, y); }
 
 constinit const Op prim::logaddexp = binary_real_op(
     "logaddexp", keep::inputs, wide([](Vjp& v) { return v.take_grad() * share_of_sum(v.input(0), v.input(1)); }),
     wide([](Vjp& v) { return v.take_grad() * share_of_sum(v.input(1), v.input(0)); }));
-Tensor logaddexp(Operand a, Operand b) { return compute(prim::logaddexp, floating(result_dtype(a, b)), a, b); }
+Tensor logaddexp(Operand a, Operand b) { return compute_real(prim::logaddexp, a, b); }
 
 Tensor logsumexp(const Tensor& x, const Axes& axes, bool keepdims) {
   resolve_axes("logsumexp", axes, x.spec());
   const DType dtype = floating(x.dtype());
   const Tensor terms = x.astype(compute_dtype(dtype));
 
-  // Any finite shift gives the same function, so the derivatives need not follow it. Nothing has a sum, but no maximum.
+  // Any finite shift gives the same function, so the shift needs no gradient. An empty tensor has no maximum, so its
+  // sum, which is 0, serves instead.
   const Tensor largest = (x.size() > 0 ? max : sum)(stop_gradient(terms), axes, true);
   const Tensor shift = where(isfinite(largest), largest, 0);
   const Tensor total = sum(exp(terms - shift), axes, keepdims);

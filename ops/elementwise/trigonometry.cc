@@ -9,17 +9,22 @@
 namespace reel {
 namespace {
 
-// In factors, which lose no digits near 1.
+// The factored form loses no digits near 1.
 Tensor one_minus_square(const Tensor& x) { return (1 - x) * (1 + x); }
 
-// A distance to divide a coordinate by. At the origin the quotient is 0.
+// Replaces a distance of 0 with 1, so that a coordinate divided by it is 0 at the origin.
 Tensor as_divisor(const Tensor& distance) { return where(distance == 0, 1, distance); }
 
-// An input of atan2 over the sum of both inputs' squares, which itself could overflow.
+// One input of atan2, divided by x^2 + y^2. It divides twice by the distance, since the sum of squares could overflow.
 Tensor over_squared_distance(const Vjp& v, size_t input) {
   const Tensor distance = as_divisor(hypot(v.input(0), v.input(1)));
   return v.input(input) / distance / distance;
 }
+
+constexpr Rule atan_rule = wide([](Vjp& v) {
+  const Tensor root = hypot(v.input(0), 1);  // 1 + x^2 itself could overflow.
+  return v.take_grad() / root / root;
+});
 
 }  // namespace
 
@@ -35,11 +40,7 @@ constinit const Op prim::acos = unary_real_op(
     "acos", keep::inputs, wide([](Vjp& v) { return -v.take_grad() / reel::sqrt(one_minus_square(v.input(0))); }));
 Tensor acos(Operand x) { return apply(prim::acos, floating(x.dtype()), x); }
 
-constinit const Op prim::atan = unary_real_op("atan", keep::inputs, wide([](Vjp& v) {
-                                                const Tensor root =
-                                                    reel::hypot(v.input(0), 1);  // Its square could overflow.
-                                                return v.take_grad() / root / root;
-                                              }));
+constinit const Op prim::atan = unary_real_op("atan", keep::inputs, atan_rule);
 Tensor atan(Operand x) { return apply(prim::atan, floating(x.dtype()), x); }
 
 constinit const Op prim::sinh =
@@ -66,11 +67,11 @@ Tensor atanh(Operand x) { return apply(prim::atanh, floating(x.dtype()), x); }
 constinit const Op prim::atan2 =
     binary_real_op("atan2", keep::inputs, wide([](Vjp& v) { return v.take_grad() * over_squared_distance(v, 1); }),
                    wide([](Vjp& v) { return v.take_grad() * -over_squared_distance(v, 0); }));
-Tensor atan2(Operand y, Operand x) { return compute(prim::atan2, floating(result_dtype(y, x)), y, x); }
+Tensor atan2(Operand y, Operand x) { return compute_real(prim::atan2, y, x); }
 
 constinit const Op prim::hypot = binary_real_op(
     "hypot", keep::everything, wide([](Vjp& v) { return v.take_grad() * (v.input(0) / as_divisor(v.output())); }),
     wide([](Vjp& v) { return v.take_grad() * (v.input(1) / as_divisor(v.output())); }));
-Tensor hypot(Operand x, Operand y) { return compute(prim::hypot, floating(result_dtype(x, y)), x, y); }
+Tensor hypot(Operand x, Operand y) { return compute_real(prim::hypot, x, y); }
 
 }  // namespace reel

@@ -7,8 +7,12 @@
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/comparison.h"
 #include "reel/ops/creation.h"
+#include "reel/ops/dtype_info.h"
 #include "reel/ops/internal/checks.h"
+#include "reel/ops/internal/elementwise.h"
 #include "reel/ops/internal/index_tensors.h"
+#include "reel/ops/internal/numbers.h"
+#include "reel/ops/internal/precision.h"
 #include "reel/ops/internal/primitives.h"
 #include "reel/ops/internal/rules.h"
 #include "reel/ops/internal/shapes.h"
@@ -23,7 +27,7 @@ Tensor gather_rule(Vjp& v) {
   return dispatch_one(prim::scatter_add, {&nothing, &v.input(1), &v.grad()}, v.attrs());
 }
 
-// A tensor that all examples share is not broadcast, so that its gradient is added up in one place.
+// If all examples share the source tensor, it is not broadcast, so that its gradient is accumulated in one buffer.
 Tensors batch_gather(const Batch& b) {
   if (b.has(0)) return batching::along_axis(b);
   const int64_t axis = b.call.attrs.as<GatherAttrs>().axis;
@@ -37,9 +41,9 @@ Specs infer_scatter(const Call& call) {
   return {call.result(call[0].shape(), call[0].dtype())};
 }
 
-// Sums in f64 or i64 also take narrower updates of their kind, which then need no wide copy.
+// An f64 or i64 target also takes narrower updates of its kind, so that they need not be converted first.
 Specs infer_scatter_add(const Call& call) {
-  const bool widens = call[0].dtype() == (is_floating(call[2].dtype()) ? DType::f64 : DType::i64);
+  const bool widens = call[0].dtype() == (is_floating(call[2].dtype()) ? DType::f64 : total_dtype(call[2].dtype()));
   return widens ? Specs{call.result(call[0].shape(), call[0].dtype())} : infer_scatter(call);
 }
 
@@ -48,7 +52,8 @@ Tensor scatter_add_updates_rule(Vjp& v) {
   return dispatch_one(prim::gather, {&grad, &v.input(1)}, v.attrs());
 }
 
-// Whether each update is the last at its place: their numbers are scattered, and read back.
+// Whether each update is the last one at its index. To find out, this scatters the updates' ordinals and gathers them
+// back.
 Tensor is_winner(Tensor indices, int64_t axis, int64_t extent) {
   for (int64_t other = 0; other < indices.ndim(); ++other) {  // Broadcast indices have the same winners.
     if (other != axis && indices.strides()[other] == 0) indices = slice(indices, other, Slice(0, 1));
@@ -70,8 +75,8 @@ Tensor scatter_updates_rule(Vjp& v) {
   return where(is_winner(v.input(1), axis, v.grad().shape()[axis]), gather(v.grad(), v.input(1), axis), 0);
 }
 
-// Which elements and which updates are the maximum at their place, and how many are at each place. An element of
-// -inf stands for an empty place, and ties with no update.
+// For scatter_max: which elements and which updates equal the maximum at their position, and how many do so at each
+// position. An element of -inf stands for an empty position, and never ties with an update.
 struct Ties {
   Ties(const Tensor& x, const Tensor& indices, const Tensor& updates, const Tensor& maxima, int64_t axis)
       : in_updates(logical_or(updates == gather(maxima, indices, axis), isnan(updates))) {
@@ -145,6 +150,42 @@ void check_gather(const Call& call) {
 void check_scatter(const Call& call) {
   check_gather(call);
   require_input(call, 2, call.result(call[1].shape(), call[2].dtype()));
+}
+
+// The scatters whose indices are labels of classes or segments.
+
+// Labels that are not on the host are left for the scatter's kernel to check.
+Tensor checked_labels(std::string_view caller, const Tensor& labels, int64_t count) {
+  return count > 0 && !is_on_host(labels) ? as_indices(caller, labels) : as_labels(caller, labels, count);
+}
+
+// Scatters `updates` into `count` positions along the axis, which start out as `fill`.
+Tensor scatter_by_label(const Op& op, const Tensor& fill, int64_t count, const Tensor& labels, const Tensor& updates,
+                        int64_t axis) {
+  const Tensor start = broadcast_to(fill, with_size(updates.shape(), axis, count));
+  const Tensor positions = broadcast_to(labels, updates.shape());
+  return dispatch_one(op, {&start, &positions, &updates}, GatherAttrs{axis, /*labels=*/true});
+}
+
+// The ids as a column that broadcasts to `x`.
+Tensor column_of(std::string_view caller, const Tensor& x, const Tensor& ids, int64_t num_segments) {
+  if (x.ndim() == 0 || ids.shape() != Shape{x.shape()[0]}) {
+    fail("{}: the ids are {}, but must be one for each row of {}", caller, ids.spec(), x.spec());
+  }
+  Shape shape(x.shape().size(), 1);
+  shape[0] = ids.size();
+  return reshape(checked_labels(caller, ids, num_segments), shape);
+}
+
+// A scatter rounds after each term, so the totals are kept in the widest dtype of their kind.
+Tensor totals(const Tensor& x, const Tensor& column, int64_t count) {
+  const Tensor zero = scalar_tensor(0, is_floating(x.dtype()) ? DType::f64 : total_dtype(x.dtype()), x.device());
+  return scatter_by_label(prim::scatter_add, zero, count, column, x, 0);
+}
+
+Scalar lowest(DType dtype) {
+  if (is_floating(dtype)) return -HUGE_VAL;
+  return detail::info(dtype).is_signed ? iinfo(dtype).min : 0;
 }
 
 }  // namespace
@@ -230,6 +271,33 @@ Tensor scatter(const Tensor& x, const Tensor& indices, const Tensor& updates, in
 
 Tensor scatter_max(const Tensor& x, const Tensor& indices, const Tensor& updates, int64_t axis) {
   return scatter_by(prim::scatter_max, x, indices, updates, axis);
+}
+
+Tensor one_hot(const Tensor& labels, int64_t num_classes, DType dtype) {
+  const Tensor places = expand_dims(checked_labels("one_hot", labels, num_classes), -1);
+  const auto number = [&](int value) { return scalar_tensor(value, dtype, labels.device()); };
+  const Tensor ones = broadcast_to(number(1), places.shape());
+  return scatter_by_label(prim::scatter, number(0), num_classes, places, ones, labels.ndim());
+}
+
+Tensor segment_sum(const Tensor& x, const Tensor& ids, int64_t num_segments) {
+  const Tensor column = column_of("segment_sum", x, ids, num_segments);
+  const Tensor values = autocast::widened(x), sums = totals(values, column, num_segments);
+  return is_floating(x.dtype()) ? sums.astype(values.dtype()) : sums;
+}
+
+Tensor segment_mean(const Tensor& x, const Tensor& ids, int64_t num_segments) {
+  const Tensor column = column_of("segment_mean", x, ids, num_segments);
+  const Tensor values = autocast::widened(x.astype(floating(x.dtype())));
+  const Tensor ones = broadcast_to(scalar_tensor(1, DType::i64, x.device()), column.shape());
+  const Tensor sums = totals(values, column, num_segments);
+  return (sums / maximum(totals(ones, column, num_segments), 1)).astype(values.dtype());
+}
+
+Tensor segment_max(const Tensor& x, const Tensor& ids, int64_t num_segments) {
+  const Tensor column = column_of("segment_max", x, ids, num_segments);
+  const Tensor fill = scalar_tensor(lowest(x.dtype()), x.dtype(), x.device());
+  return scatter_by_label(prim::scatter_max, fill, num_segments, column, x, 0);
 }
 
 }  // namespace reel

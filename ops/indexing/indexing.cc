@@ -45,12 +45,13 @@ Tensor scattered(const Op& op, const Tensor& x, const Selection& selection, cons
   return reshape(dispatch_one(op, {&target, &indices, &updates}, attrs), x.shape());
 }
 
-// As in scatter_max, an element of -inf ties with no update.
+// maximum(old, given). As in scatter_max, an old value of -inf gets no share of the gradient.
 Tensor raised(const Tensor& old, const Tensor& given) {
   return is_floating(old.dtype()) ? where(old == -HUGE_VAL, given, maximum(old, given)) : maximum(old, given);
 }
 
-// Computes the update at every position of the mask, and keeps it where that holds. No shape then depends on data.
+// Computes the update at every position that the mask covers, and keeps it only where the mask is true. No shape then
+// depends on data.
 Tensor masked(const Op& op, const Tensor& x, Selection& selection, const Tensor& value) {
   const Tensor mask = selection.lift_mask();
   const Tensor old = selection.read(x), given = selection.broadcast(value);
@@ -66,7 +67,8 @@ Tensor updated(const Op& op, const Tensor& x, std::span<const Index> indices, co
   return scattered(op, x, selection, value);
 }
 
-// The Variable gives up its handle meanwhile, so that the scatter's may be the only one to the buffer.
+// The Variable holds a placeholder during the scatter. The scatter may then have the only handle to the buffer, and
+// write in place.
 void scatter_in_place(const Op& op, const Variable& variable, const Selection::Scatter& scatter) {
   const VariableLock lock({&variable, 1});
   const TensorSpec merged = TensorSpec::row_major("at", scatter.shape, variable.dtype(), variable.device());
@@ -86,7 +88,8 @@ void scatter_in_place(const Op& op, const Variable& variable, const Selection::S
 void update(const Op& op, const Variable& variable, std::span<const Index> indices, const Operand& operand) {
   Selection selection("at", variable.spec(), indices);
   const Tensor value = value_for(variable.spec(), operand);
-  // Counting pays for a mask that is smaller than the Variable, such as one of rows.
+  // If a mask is smaller than the Variable, as a mask of rows is, finding its true positions is cheaper than updating
+  // everything.
   const Tensor mask = selection.uncounted_mask(value);
   const bool by_mask = mask.defined() && (is_placeholder(mask) || mask.size() == variable.size());
   if (!by_mask) selection.resolve();
@@ -95,7 +98,8 @@ void update(const Op& op, const Variable& variable, std::span<const Index> indic
   variable.assign(by_mask ? masked(op, variable, selection, value) : scattered(op, variable, selection, value));
 }
 
-// Reverses the order of a dtype's values, and undoes itself.
+// Maps a dtype's values to themselves in reverse order, which turns a minimum into a maximum. It is its own inverse.
+// For integers it flips every bit, which is right for unsigned dtypes too.
 Tensor mirrored(const Tensor& x) {
   return x.dtype() == DType::boolean ? logical_not(x) : is_floating(x.dtype()) ? -x : -x - 1;
 }
@@ -153,10 +157,12 @@ Tensor repeat(const Tensor& x, const Tensor& counts, std::optional<int64_t> axis
   if (size == 0) return x;
   const auto find_sources = [&] {
     const Interceptor::Bypass bypass;
-    const std::vector<int64_t> bounds = stack({min(counts), max(counts)}).to_vector<int64_t>();
-    if (bounds[0] < 0) fail("repeat: the count {} is negative", bounds[0]);
-    if (bounds[1] > INT64_MAX / size) fail("repeat: the count {} is too large for {}", bounds[1], x.spec());
-    const Tensor ends = cumsum(broadcast_to(counts, {size}));
+    const Tensor bounds = stack({min(counts), max(counts)}).to(Device::cpu());
+    const Scalar least = integer_item(bounds[0]), most = integer_item(bounds[1]);
+    if (to_int128(least) < 0) fail("repeat: the count {} is negative", least.to_string());
+    if (to_int128(most) > INT64_MAX / size)
+      fail("repeat: the count {} is too large for {}", most.to_string(), x.spec());
+    const Tensor ends = cumsum(broadcast_to(counts.astype(DType::i64), {size}));
     return searchsorted(ends, arange(ends[-1].item<int64_t>(), DType::i64, counts.device()), {.right = true});
   };
   return take(x, find_sources(), *axis);

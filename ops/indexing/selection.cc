@@ -39,7 +39,7 @@ bool arrays_stand_apart(std::span<const Index> indices) {
 
 SliceAttrs whole(int64_t axis, int64_t extent) { return {axis, extent, 0, extent, 1}; }
 
-// The elements of `x` along one axis, which `later` axes of size 1 follow.
+// Flattens `x`, and appends `later` axes of size 1.
 Tensor on_one_axis(const Tensor& x, int64_t later) {
   return reshape(x, batching::with_examples(x.size(), Shape(static_cast<size_t>(later), 1)));
 }
@@ -96,7 +96,7 @@ Selection::Selection(std::string_view caller, const TensorSpec& x, std::span<con
   arrays_lead_ = array_count_ > 0 && arrays_stand_apart(indices);
 }
 
-// Gives the next axis.
+// Adds the pick for an array at `axis`, and returns the first axis after those that it takes.
 int64_t Selection::add_array(const Tensor& array, int64_t axis) {
   if (is_floating(array.dtype())) fail("{}: an index is {}, not integers or a mask", caller_, array.spec());
   if (array.device() != x_.device) {
@@ -187,7 +187,7 @@ Selection::Scatter Selection::scatter(const Tensor& value) const {
   return {merged, broadcast_to(indices, updates.shape()), updates, {run.first}};
 }
 
-// The shortest run that has all such picks.
+// The shortest run that contains every pick for which `belongs` is true.
 Selection::Run Selection::run_of(bool (*belongs)(const Pick&)) const {
   Run run{std::ssize(picks_), -1};
   for (int64_t axis = 0; axis < std::ssize(picks_); ++axis) {
@@ -202,10 +202,10 @@ int64_t Selection::extent_of(Run run) const {
   return extent;
 }
 
-// A vector of what the run selects, as positions on the one axis that its axes merge into.
+// The positions that the run selects, on the single axis that its axes merge into.
 Tensor Selection::positions(Run run) const {
   if (const Tensor& array = picks_[run.first].array; run.first == run.last && array.defined()) {
-    return flatten(array.astype(DType::i64));
+    return flatten(as_indices(caller_, array));
   }
   Tensor of_arrays, total;
   for (int64_t axis = run.last; axis >= run.first; --axis) {
@@ -223,16 +223,17 @@ Tensor Selection::positions(Run run) const {
   return flatten(total);
 }
 
-// On the merged axis a bad index could pass for another, so each array is checked against its own axis.
+// On the merged axis, an index out of range could pass for a valid one. So each array is checked against its own axis.
 Tensor Selection::checked_offsets(const Pick& pick, int64_t stride, int64_t beyond) const {
   const int64_t axis = pick.range.axis, size = pick.range.extent;
-  const Tensor indices = pick.array.astype(DType::i64);
+  const Tensor indices = as_indices(caller_, pick.array);
   Tensor offsets = where(indices < 0, indices + size, indices) * stride;
   if (is_on_host(pick.array)) {
     if (const auto bad = find_outside(pick.array, -size, size)) throw_out_of_range(caller_, *bad, axis, x_);
     return offsets;
   }
-  // A gather throws. On a GPU it reports and gives false, and the offset is then one at which nothing is written.
+  // A gather does the check. On the CPU it throws. On a GPU it reports the fault and gives false, and the offset then
+  // becomes `beyond`, where nothing is written.
   Shape line(static_cast<size_t>(axis + 1), 1);
   line[axis] = size;
   const Tensor is_valid = take(broadcast_to(scalar_tensor(true, DType::boolean, x_.device), line), indices, axis);
@@ -245,7 +246,7 @@ Shape Selection::sizes(int64_t SliceAttrs::* size) const {
   return result;
 }
 
-// Of what `read` gives.
+// The shape of what `read` returns.
 Shape Selection::shape() const {
   Shape result;
   for (int64_t axis = 0; axis < std::ssize(picks_); ++axis) {

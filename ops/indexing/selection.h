@@ -1,4 +1,4 @@
-// What a list of NumPy's indices selects, in terms of slices and of one gather or scatter.
+// Translates a list of NumPy-style indices into slices, and at most one gather or scatter.
 #pragma once
 
 #include <span>
@@ -12,30 +12,37 @@ namespace reel {
 /// Python's slice.indices().
 SliceAttrs resolve_slice(const Slice& range, int64_t axis, int64_t extent);
 
-/// The tensor is first reshaped so that each index has one axis: `newaxis` adds one, and a mask merges its own.
+/// The elements that a list of indices selects from a tensor. The tensor is first reshaped so that each index has
+/// exactly one axis: `newaxis` adds an axis, and the axes that a mask covers are merged. As in NumPy, an "array" is an
+/// index that is a tensor.
 class Selection {
  public:
-  /// Errors are in the name of `caller`. The selection borrows `x`.
+  /// Errors start with `caller`. The selection borrows `x`.
   Selection(std::string_view caller, const TensorSpec& x, std::span<const Index> indices);
 
-  /// The only tensor among the indices, if it is a mask, and `value` can be written through it without its count.
+  /// Returns the mask if it is the only array, and if `value` can be written through it without knowing how many of its
+  /// elements are true. Otherwise returns an undefined tensor.
   Tensor uncounted_mask(const Tensor& value) const;
 
-  /// One of these two comes before all that follows. The first finds the positions that masks hold. The second selects
-  /// all those of the `uncounted_mask` instead, and gives that mask in a shape that broadcasts to the selection's.
+  /// Replaces each mask with the positions at which it is true. Call either this or lift_mask before any method below.
   void resolve();
+
+  /// Selects every position that the `uncounted_mask` covers, true or not. Returns that mask, reshaped so that it
+  /// broadcasts to the selection.
   Tensor lift_mask();
 
-  /// Whether the indices are no more than a reshape.
+  /// Whether the indices select every element in order, so that they amount to a reshape.
   bool is_everything() const;
 
   Tensor read(const Tensor& x) const;
 
-  /// `value` in the shape that `read` gives; and then with one axis for each index, in their order.
+  /// `value`, broadcast to the shape that `read` returns.
   Tensor broadcast(const Tensor& value) const;
+
+  /// `broadcast(value)`, rearranged to have one axis for each index, in the order of the indices.
   Tensor arranged(const Tensor& value) const;
 
-  /// The operands of a scatter of `value` into the tensor, once that is reshaped to `shape`.
+  /// The operands of a scatter that writes `value`. The target tensor must first be reshaped to `shape`.
   struct Scatter {
     Shape shape;
     Tensor indices, updates;
@@ -44,12 +51,13 @@ class Selection {
   Scatter scatter(const Tensor& value) const;
 
  private:
-  // What is taken from one axis. The arrays move together, so the first has the count of all, and the others 1.
+  // What one index takes from its axis. The arrays are iterated together, so the first array's count is the size of
+  // their broadcast shape, and every other array's count is 1.
   struct Pick {
     bool is_whole() const { return !array.defined() && range.count == range.extent && range.step == 1; }
 
-    SliceAttrs range;  // Its axis is the one that messages name.
-    bool is_kept = true;
+    SliceAttrs range;     // `range.axis` is the original tensor's axis, for error messages.
+    bool is_kept = true;  // Whether the result has this axis. Integers and arrays remove theirs.
     Tensor array = {};
   };
 
@@ -75,8 +83,8 @@ class Selection {
   InlineVector<Pick, 6> picks_;
   int64_t array_count_ = 0;
   int64_t first_array_ = 0;
-  bool arrays_lead_ = false;  // NumPy's rule, for arrays and integers that stand apart.
-  Shape joint_shape_;         // That the arrays broadcast to.
+  bool arrays_lead_ = false;  // As in NumPy, the arrays' axes come first if a slice separates arrays or integers.
+  Shape joint_shape_;         // The shape that the arrays broadcast to.
 };
 
 }  // namespace reel

@@ -6,6 +6,7 @@
 #include "reel/ops/creation.h"
 #include "reel/ops/cumulative.h"
 #include "reel/ops/gather.h"
+#include "reel/ops/internal/checks.h"
 #include "reel/ops/internal/index_tensors.h"
 #include "reel/ops/slicing.h"
 #include "reel/ops/sorting.h"
@@ -57,9 +58,9 @@ UniqueAllResult unique_all(const Tensor& x) {
 
 Tensor isin(const Tensor& x, const Tensor& members) {
   if (members.size() == 0) return zeros_like(x, DType::boolean);
-  const DType dtype = promote_types(x.dtype(), members.dtype());
+  const DType dtype = promoted("isin", x.dtype(), members.dtype());
   const Tensor sorted = sort(flatten(members.astype(dtype))), sought = x.astype(dtype);
-  // Leaving the last out of the search keeps every position in range.
+  // Leaving the last member out of the search keeps every position in range.
   return take(sorted, searchsorted(sorted[Slice(0, -1)], sought), 0) == sought;
 }
 

@@ -20,7 +20,7 @@ Specs infer_argsort(const Call& call) {
   const auto attrs = call.attrs.as<SortAttrs>();
   Shape shape = call[0].shape();
   if (attrs.axis < 0 || attrs.axis >= shape.ndim() || attrs.count < 0 || attrs.count > shape[attrs.axis]) {
-    fail("argsort: {} has no {} elements on an axis {}", call[0].spec(), attrs.count, attrs.axis);
+    fail("argsort: cannot take the first {} elements on axis {} of {}", attrs.count, attrs.axis, call[0].spec());
   }
   shape[attrs.axis] = attrs.count;
   return {call.result(std::move(shape), DType::i64)};
@@ -37,7 +37,7 @@ Specs infer_searchsorted(const Call& call) {
   return {call.result(values.shape, DType::i64)};
 }
 
-// A sequence that all examples share is not copied for each.
+// If all examples share the sorted sequence, it is not copied for each of them.
 Tensors batch_searchsorted(const Batch& b) {
   if (b.has(0)) return batching::over_leading_axes(b);
   const int64_t last = b[0].ndim() - 1;
@@ -55,6 +55,7 @@ constinit const Op prim::argsort{
     .infer = infer_argsort,
     .batch = batching::along_axis,
 };
+
 constinit const Op prim::searchsorted{
     .name = "searchsorted",
     .arity = 2,
@@ -83,7 +84,7 @@ TopKResult top_k(const Tensor& x, int64_t k, int64_t axis, TopKOptions options) 
 }
 
 Tensor searchsorted(const Tensor& sorted, const Tensor& values, SearchSortedOptions options) {
-  const DType dtype = promote_types(sorted.dtype(), values.dtype());
+  const DType dtype = promoted("searchsorted", sorted.dtype(), values.dtype());
   const Tensor sequence = sorted.astype(dtype), sought = (sorted.ndim() == 1 ? flatten(values) : values).astype(dtype);
   return reshape(dispatch_one(prim::searchsorted, {&sequence, &sought}, SearchAttrs{options.right}), values.shape());
 }

@@ -58,6 +58,10 @@ std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b) {
   return result;
 }
 
+void require_shape(std::string_view caller, std::string_view role, const TensorSpec& x, const Shape& shape) {
+  if (x.shape != shape) fail("{}: the {} is {}, but must have the shape {}", caller, role, x, shape);
+}
+
 void require_floating(std::string_view caller, const TensorSpec& x) {
   if (!is_floating(x.dtype)) fail("{}: {} is not floating-point; convert it with astype", caller, x);
 }
@@ -66,8 +70,15 @@ void require_same_dtype(std::string_view caller, const TensorSpec& a, const Tens
   if (a.dtype != b.dtype) fail("{}: the dtypes of {} and {} differ; convert one with astype", caller, a, b);
 }
 
-void require_shape(std::string_view caller, std::string_view role, const TensorSpec& x, const Shape& shape) {
-  if (x.shape != shape) fail("{}: the {} is {}, but must have the shape {}", caller, role, x, shape);
+DType promoted(std::string_view caller, DType a, DType b) {
+  if (can_promote(a, b)) return promote_types(a, b);
+  fail("{}: cannot combine {} and {}: no integer dtype holds the values of both; convert one with astype", caller, a,
+       b);
+}
+
+Specs like_floating_input(const Call& call) {
+  require_floating(call.op.name, call[0].spec());
+  return {call.result(call[0].shape(), call[0].dtype())};
 }
 
 void require_input(const Call& call, size_t i, const TensorSpec& expected) {
@@ -94,11 +105,6 @@ Specs require_forward(const Call& call, const Op& forward, const Specs& inputs) 
 void check_reduction(const Call& call) {
   const uint64_t axes = call.attrs.as<ReduceAttrs>().axes.bits;
   if (axes != 0) require_axis(call, std::bit_width(axes) - 1);
-}
-
-Specs like_floating_input(const Call& call) {
-  require_floating(call.op.name, call[0].spec());
-  return {call.result(call[0].shape(), call[0].dtype())};
 }
 
 }  // namespace reel

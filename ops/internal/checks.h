@@ -1,4 +1,4 @@
-// Checks of arguments that several families of ops share. Each throws in the name of `caller`.
+// Argument checks that several families of ops share. Their errors start with `caller`, the public function's name.
 #pragma once
 
 #include <optional>
@@ -10,24 +10,40 @@
 
 namespace reel {
 
-/// `axis` counted from the start, among the axes of `x` and `added` new ones.
+// Axes and shapes.
+
+/// Checks `axis`, and returns it counted from the start. `added` is the number of axes that the op adds to `x`.
 int64_t resolve_axis(std::string_view caller, int64_t axis, const TensorSpec& x, int64_t added = 0);
+
+/// Checks that `axes` are distinct axes of `x`, and returns them as a set.
 AxisSet resolve_axes(std::string_view caller, const Axes& axes, const TensorSpec& x);
 
-/// `shape` with its -1, if it has one, worked out, or nothing if it cannot hold exactly `count` elements.
+/// Replaces a -1 in `shape` with the size that gives `count` elements. Returns nothing if the shape cannot have exactly
+/// that many.
 std::optional<Shape> resolve_shape(Shape shape, int64_t count);
 
-/// The shape that both broadcast to, if there is one.
+/// The shape that both shapes broadcast to, if there is one.
 std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b);
 inline bool broadcasts_to(const Shape& from, const Shape& to) { return broadcast_shapes(from, to) == to; }
+
+/// Throws unless `x` has exactly this shape. The message calls `x` by its `role`, such as "bias".
+void require_shape(std::string_view caller, std::string_view role, const TensorSpec& x, const Shape& shape);
+
+// Dtypes.
 
 void require_floating(std::string_view caller, const TensorSpec& x);
 void require_same_dtype(std::string_view caller, const TensorSpec& a, const TensorSpec& b);
 
-/// `x`, which a message calls `role`, must have exactly this shape.
-void require_shape(std::string_view caller, std::string_view role, const TensorSpec& x, const Shape& shape);
+/// Whether promote_types accepts the pair. It refuses only u64 with a signed integer dtype.
+constexpr bool can_promote(DType a, DType b) {
+  if (!is_integer(a) || !is_integer(b) || is_unsigned_integer(a) == is_unsigned_integer(b)) return true;
+  return detail::holds(DType::i64, a) && detail::holds(DType::i64, b);
+}
 
-/// The shape rule of an op whose result is like its first input, which is floating-point.
+/// promote_types, with an error that names `caller`.
+DType promoted(std::string_view caller, DType a, DType b);
+
+/// The shape rule of an op whose first input is floating-point, and whose result has that input's shape and dtype.
 Specs like_floating_input(const Call& call);
 
 // The parts that an op's `check` is made of. Their errors start with the op's name.
@@ -38,11 +54,11 @@ void require_input(const Call& call, size_t i, const TensorSpec& expected);
 /// Input `i` must have from `least` to `most` axes.
 void require_ndim(const Call& call, size_t i, int64_t least, int64_t most);
 
-/// The first input must have this axis, which does not count from the end.
+/// The first input must have this axis. A negative axis is an error.
 void require_axis(const Call& call, int64_t axis);
 
-/// For a backward op, whose input 0 is a gradient: the forward op must accept `inputs` with the same attributes, and
-/// its first output must be like that gradient. Returns the specs of the forward op's outputs.
+/// For a backward op, whose input 0 is a gradient. The forward op must accept `inputs` with the same attributes, and
+/// its first output must have the gradient's shape and dtype. Returns the specs of the forward op's outputs.
 Specs require_forward(const Call& call, const Op& forward, const Specs& inputs);
 
 /// The `check` of an op with ReduceAttrs.

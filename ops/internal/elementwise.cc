@@ -3,18 +3,22 @@
 #include <array>
 
 #include "reel/core/fail.h"
-#include "reel/core/tensor_memory.h"
+#include "reel/ops/arithmetic.h"
+#include "reel/ops/dtype_info.h"
 #include "reel/ops/internal/checks.h"
+#include "reel/ops/internal/index_tensors.h"
+#include "reel/ops/internal/numbers.h"
 #include "reel/ops/internal/precision.h"
 #include "reel/ops/internal/primitives.h"
 
 namespace reel {
 namespace {
 
-// How much say an operand has in the result's dtype.
+// An operand's weight in promotion: a tensor with axes outranks a 0-d tensor, which outranks a C++ number.
 int priority(const Operand& operand) { return operand.number() ? 0 : operand.tensor().ndim() == 0 ? 1 : 2; }
 
-// A call of at most two inputs. It converts a tensor when the rule first reads it.
+// Shows a derivative rule an f16 or bf16 call in f32. Each tensor is converted when the rule first reads it. The call
+// has at most two inputs.
 class WideCall final : public Vjp {
  public:
   explicit WideCall(Vjp& narrow) : narrow_(narrow), grad_(in_compute_dtype(narrow.take_grad())) {}
@@ -52,11 +56,17 @@ class WideCall final : public Vjp {
 
 }  // namespace
 
-DType mixed_result_dtype(const Operand& a, const Operand& b) {
-  if (priority(a) == priority(b)) return promote_types(a.dtype(), b.dtype());
+DType mixed_result_dtype(std::string_view caller, const Operand& a, const Operand& b) {
+  if (priority(a) == priority(b)) {
+    // A small C++ integer counts as i64, but must not keep `where(mask, UINT64_MAX, 0)` from being u64.
+    if (a.number() && !can_promote(a.dtype(), b.dtype())) return DType::u64;
+    return promoted(caller, a.dtype(), b.dtype());
+  }
   const Operand& strong = priority(a) > priority(b) ? a : b;
   const Operand& weak = priority(a) > priority(b) ? b : a;
-  return (weak.kind() > strong.kind() ? weak : strong).dtype();
+  const DType dtype = (weak.kind() > strong.kind() ? weak : strong).dtype();
+  require_u64_if_huge(caller, weak, dtype);
+  return dtype;
 }
 
 void require_fits(std::string_view caller, const Scalar& number, DType dtype) {
@@ -64,18 +74,30 @@ void require_fits(std::string_view caller, const Scalar& number, DType dtype) {
   fail("{}: {} does not fit {}; convert the tensor to a wider dtype with astype", caller, number.to_string(), dtype);
 }
 
-// Gives its first input, and throws where the second differs.
+void require_u64_if_huge(std::string_view caller, const Operand& operand, DType dtype) {
+  const std::optional<Scalar>& number = operand.number();
+  if (is_integer(dtype) && number && number->default_dtype() == DType::u64) require_fits(caller, *number, dtype);
+}
+
+// (given, kept) returns `given`, and throws if `kept` differs from it anywhere.
 constinit const Op prim::check_fit = partial_on_integers(with_rule(infer_integers, binary_op("check_fit")));
 
 Tensor fitted(std::string_view caller, const Tensor& x, DType dtype) {
-  if (!is_integer(x.dtype()) || !is_integer(dtype) || promote_types(x.dtype(), dtype) == dtype) return x.astype(dtype);
-  if (x.ndim() == 0 && x.device() == Device::cpu() && !is_placeholder(x)) {
-    require_fits(caller, x.item<int64_t>(), dtype);
+  if (!is_integer(x.dtype()) || !is_integer(dtype) || can_cast(x.dtype(), dtype)) return x.astype(dtype);
+  if (x.ndim() == 0 && is_on_host(x)) {
+    require_fits(caller, integer_item(x), dtype);
     return x.astype(dtype);
   }
+  const auto checked = [&](const Tensor& given, const Tensor& kept) {
+    return dispatch_one(prim::check_fit, {&given, &kept}).astype(dtype);
+  };
+  if (!can_promote(x.dtype(), dtype)) {
+    // A round trip between u64 and i64 restores every value, so compare with the values clipped to the target instead.
+    return checked(x, is_unsigned_integer(dtype) ? maximum(x, 0) : minimum(x, max_integer(dtype)));
+  }
   const DType both = promote_types(x.dtype(), dtype);
-  const Tensor given = x.astype(both), kept = x.astype(dtype).astype(both);
-  return dispatch_one(prim::check_fit, {&given, &kept}).astype(dtype);
+  const Tensor given = x.astype(both);
+  return checked(given, x.astype(dtype).astype(both));
 }
 
 void fit_integers(std::string_view caller, Operand& operand, DType dtype) {
@@ -96,7 +118,7 @@ Tensor apply(const Op& op, DType dtype, Operand& a, Operand& b) {
 }
 
 Tensor compute_unwrapped(const Op& op, Operand& a, Operand& b) {
-  const DType dtype = result_dtype(a, b);
+  const DType dtype = result_dtype(op.name, a, b);
   fit_integers(op.name, a, dtype);
   fit_integers(op.name, b, dtype);
   return compute(op, dtype, a, b);

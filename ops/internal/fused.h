@@ -1,5 +1,5 @@
-// The ops that a graph's passes put in the place of several primitives. They have no derivatives, since passes run
-// after differentiation, and they are never stored in a file.
+// The fused ops, with which a graph's passes replace several primitives. They have no derivatives, since the passes run
+// after differentiation. They are never stored in a file.
 #pragma once
 
 #include <optional>
@@ -10,21 +10,23 @@
 
 namespace reel {
 
-/// The attributes of fused::loop: elementwise ops, conversions and sums, which all run over one shape.
-/// Values are numbered with the inputs first, and then one for each instruction.
+/// The attributes of fused::loop: a program of elementwise ops, conversions and sums, which all run over one shape. Its
+/// values are numbered. The inputs come first, and then the result of each instruction.
 struct FusedLoop final : AttrObject {
   static constexpr size_t max_inputs = 16;
   static constexpr size_t max_instructions = 32;
-  static constexpr int64_t max_sum_size = 4096;  ///< Of a sum's result, which has to stay in the cache.
+  static constexpr int64_t max_sum_size = 4096;  ///< The most elements in a sum's result, which must stay in the cache.
 
   struct Instruction {
     const Op* op;
-    InlineVector<size_t, 3> operands;  ///< None is a sum; a sum's is not an input.
+
+    /// The numbers of values. A sum's result cannot be an operand, and a sum cannot read a loop input directly.
+    InlineVector<size_t, 3> operands;
     TensorSpec result;
     AxisSet summed = {};
   };
 
-  /// The loop of one elementwise op or conversion, whose operands are the inputs.
+  /// A loop of a single elementwise op or conversion, whose operands are the loop's inputs.
   static FusedLoop of(const Op& op, size_t operands, const TensorSpec& result);
 
   Shape shape;
@@ -39,18 +41,20 @@ struct FusedLoop final : AttrObject {
   Positions finished_inputs(size_t output) const;
 };
 
-/// The attributes of fused::norm, beside the NormAttrs: a norm or its backward op, and loops of its shape with no sums.
-/// The op has the norm's inputs and then those of the loops. The first output of `after` takes the place of the norm's
-/// first, and its others come last.
+/// The attributes of fused::norm, in addition to its NormAttrs. They hold a norm or its backward op, and the loops that
+/// run before and after it. The loops have the norm's shape and no sums.
+///
+/// The fused op's inputs are the norm's inputs, followed by those of the loops. Its outputs are the norm's outputs,
+/// with the first replaced by the first output of `after`. The other outputs of `after` come last.
 struct FusedNorm final : AttrObject {
   struct End {
     FusedLoop loop;
-    std::vector<std::optional<size_t>> inputs;  ///< Positions among the op's. None stands for the norm's result.
+    std::vector<std::optional<size_t>> inputs;  ///< Positions in the op's inputs. nullopt is the norm's result.
   };
 
   const Op* norm = nullptr;
-  size_t input_count = 0;     ///< Of the norm.
-  std::optional<End> before;  ///< Its one output is the gradient that a backward op takes, in the place of input 0.
+  size_t input_count = 0;     ///< The number of the norm's own inputs.
+  std::optional<End> before;  ///< Only for a backward op. Its one output replaces input 0, the gradient.
   std::optional<End> after;
 
   /// The ops, such as "[batch_norm add relu]".
@@ -59,9 +63,10 @@ struct FusedNorm final : AttrObject {
 
 namespace fused {
 
+/// Runs a FusedLoop.
 extern const Op loop;
 
-/// For a GPU.
+/// Runs a FusedNorm. A graph uses it only on a back end that prefers it.
 extern const Op norm;
 
 /// (a, b, addend): a matrix product plus a bias, or plus a tensor of its own shape.

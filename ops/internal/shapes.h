@@ -1,4 +1,4 @@
-// Steps on shapes, and on other lists of one number for each axis, that several families of ops share.
+// Helpers for shapes, and for other lists of one number for each axis, that several families of ops share.
 #pragma once
 
 #include "reel/core/shape.h"

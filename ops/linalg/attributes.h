@@ -1,11 +1,11 @@
-// The attributes of the primitives of linear algebra, and what their kernels share. The primitives take f32 or f64
+// The attributes of the linear algebra primitives, and what their kernels share. The primitives take f32 or f64
 // matrices, with any number of leading axes.
 //
-// One that decomposes a matrix gives NaN throughout if what it reads is not finite, or if it fails. That is an error
-// instead if its attributes name a caller. The signs of vectors are left to the device: the public functions fix them.
+// A decomposition returns all NaN if the elements that it reads are not finite, or if it fails. If its attributes name
+// a Caller, it throws instead. Each device may choose the signs of vectors, since the public functions normalise them.
 //
-// cholesky reads the lower triangle, and always refuses in its own name. cofactors is the determinant's gradient.
-// lu_solve and pinv have no kernels: they are primitives for the sake of their derivatives.
+// cholesky reads the lower triangle, and always throws in its own name. cofactors is the gradient of the determinant.
+// lu_solve and pinv have no kernels. They are primitives only so that they can have their own derivative rules.
 #pragma once
 
 #include <string>
@@ -15,7 +15,7 @@
 
 namespace reel::linalg {
 
-/// The public function in whose name a kernel refuses a matrix. Graph files hold these numbers.
+/// The public function that a kernel names in its error about a matrix. Graph files store these numbers.
 enum class Caller : int64_t {  // NOLINT(performance-enum-size): a field of attributes is 64 bits wide.
   none,
   cholesky,
@@ -32,13 +32,14 @@ class BadMatrix : public Error {
   using Error::Error;
 };
 
-/// Its message for the matrix at row-major position `index` among `count`.
+/// The message of a BadMatrix, for the matrix at row-major position `index` in a batch of `count`.
 std::string refusal(Caller caller, int64_t index, int64_t count);
 
-/// For kernels: asks for matrices that lie by columns, one after another, as the libraries take them.
+/// For kernels: sets the strides to column-major matrices, one after another, which is the layout that the libraries
+/// take.
 void lay_out_by_columns(TensorSpec& matrices);
 
-/// solve_triangular: (a, b), where the leading axes of `a` broadcast to those of `b`. It refuses a 0 on the diagonal.
+/// solve_triangular takes (a, b). The leading axes of `a` broadcast to those of `b`. A 0 on the diagonal is an error.
 struct TriangularAttrs {
   Flag upper = false;
   Flag unit_diagonal = false;
@@ -50,15 +51,16 @@ struct TriangularAttrs {
   }
 };
 
-/// lu gives the determinant and, with no gradient: its sign; L and U in one matrix; and the i64 order of the rows.
-/// Row `i` of L U is row `order[i]` of the input.
+/// lu returns the determinant, its sign, L and U packed in one matrix, and the i64 order of the rows. Only the
+/// determinant has a gradient. Row `i` of L U is row `order[i]` of the input.
 struct LuAttrs {
-  Flag logarithm;  ///< Instead of the determinant, the logarithm of its magnitude.
+  Flag logarithm;  ///< Returns the logarithm of the determinant's magnitude in place of the determinant.
 
   static constexpr auto fields() { return std::array{REEL_FIELD(LuAttrs, logarithm)}; }
 };
 
-/// lu_solve: (a, b, the factors of a, their order), with shapes as for solve_triangular. `a` only takes the gradient.
+/// lu_solve takes (a, b, the LU factors of a, their row order), with shapes as for solve_triangular. `a` is not read.
+/// It is an input only so that it can receive a gradient.
 struct LuSolveAttrs {
   Flag transposed = false;
   Caller caller = Caller::none;
@@ -68,21 +70,22 @@ struct LuSolveAttrs {
   }
 };
 
-/// qr, of matrices that are not wide, gives Q and a square R.
+/// qr takes matrices with at least as many rows as columns, and returns Q and a square R.
 struct QrAttrs {
   Flag complete;
 
   static constexpr auto fields() { return std::array{REEL_FIELD(QrAttrs, complete)}; }
 };
 
-/// eigh, which reads the lower triangle, gives the values and then perhaps the vectors.
+/// eigh reads the lower triangle. It returns the eigenvalues and, if `vectors` is set, the eigenvectors.
 struct EighAttrs {
   Flag vectors;
 
   static constexpr auto fields() { return std::array{REEL_FIELD(EighAttrs, vectors)}; }
 };
 
-/// svd, of matrices that are not wide, gives the values and then perhaps U and V.
+/// svd takes matrices with at least as many rows as columns. It returns the singular values and, if `vectors` is set, U
+/// and V.
 struct SvdAttrs {
   Flag vectors = false;
   Flag complete = false;
@@ -93,7 +96,7 @@ struct SvdAttrs {
   }
 };
 
-/// pinv, of matrices that are not wide.
+/// pinv takes matrices with at least as many rows as columns.
 struct PinvAttrs {
   double rtol;
 

@@ -1,6 +1,6 @@
-// The divisions in the derivatives of eigenvectors and singular vectors. Where two values are equal up to rounding,
-// such a quotient is one rounding error over another. It is then given its limit if that is known, and is otherwise
-// NaN.
+// The derivatives of eigenvectors and singular vectors divide by the gaps between the values. This file does those
+// divisions. Where two values are equal up to rounding (a "tie"), the quotient is one rounding error over another. It
+// is then replaced with its limit if that is known, and otherwise with NaN.
 
 #include <algorithm>
 #include <cmath>
@@ -14,7 +14,8 @@
 namespace reel::linalg {
 namespace {
 
-// For each gap: the same combination of any numbers that belong to the values; and the total of those that take part.
+// `x` has one number for each value. gaps_of combines those numbers as `gap` combines the values. totals_of adds up the
+// numbers of the values that take part in each gap.
 Tensor gaps_of(const Tensor& x, Gap gap) {
   return gap == Gap::value ? as_row(x) : gap == Gap::sum ? as_row(x) + as_column(x) : as_row(x) - as_column(x);
 }
@@ -22,13 +23,13 @@ Tensor totals_of(const Tensor& x, Gap gap) { return gaps_of(x, gap == Gap::diffe
 
 Tensor largest_of(const Tensor& magnitudes) { return max(magnitudes, -1, true); }
 
-// A value forms no pair with itself.
+// Clears the mask's diagonal, since a value forms no pair with itself.
 Tensor of_pairs(const Tensor& mask, Gap gap) {
   return gap == Gap::value ? mask : logical_and(mask, logical_not(diagonal_mask(mask)));
 }
 
-// Whether the values can be read at no cost, and no gap is anywhere near a tie. For small matrices, the care that ties
-// take would add half to the time of an eager gradient.
+// Whether the values are on the host, and no gap is anywhere near a tie. This allows a fast path: for small matrices,
+// handling ties would add half to the time of an eager gradient.
 bool are_far_apart(const Tensor& values, Gap gap) {
   if (!is_on_host(values)) return false;
   const Interceptor::Bypass bypass;
@@ -52,10 +53,10 @@ Tensor over_wide_gaps(const Tensor& x, const Tensor& values, Gap gap) {
 
 // The gaps, and which of them are lost in rounding.
 struct Ties {
-  // Gaps up to `floor` times the largest value are lost in any case.
+  // Any gap up to `floor` times the largest value counts as a tie.
   Ties(const Tensor& values, Gap gap, double floor) : gaps(gaps_of(values, gap)), widths(abs(stop_gradient(gaps))) {
     const double eps = finfo(values.dtype()).eps, root = std::sqrt(static_cast<double>(values.shape()[-1]));
-    // A quotient that is not lost keeps a quarter of the digits of the whole derivative, to which it adds one element.
+    // This threshold leaves the derivative a quarter of its digits, given that each quotient is only one element of it.
     relative = std::max(std::pow(eps, 0.75) / root, 2 * eps);
     const double solver_error = 32 * root * finfo(DType::f64).eps;
     const Tensor magnitudes = abs(stop_gradient(values));
@@ -72,8 +73,9 @@ struct Ties {
   double relative;
 };
 
-// At an exact tie, vectors may matter although their gradient is 0, as in log(a) at the identity. The values' gradients
-// betray that: they treat the two values differently, or they are all that there is.
+// At an exact tie, the result may depend on the vectors although their gradient is 0, as for log(a) at the identity.
+// The values' gradients reveal that: either they differ between the two tied values, or the vectors have no gradient at
+// all.
 Tensor hides_dependence(const Ties& ties, Gap gap, const SpectralGradients& gradients) {
   const Tensor slopes = stop_gradient(gradients.of_values), magnitudes = abs(slopes);
   const Tensor margin = std::sqrt(finfo(slopes.dtype()).eps) * largest_of(magnitudes);
@@ -83,7 +85,8 @@ Tensor hides_dependence(const Ties& ties, Gap gap, const SpectralGradients& grad
 
 }  // namespace
 
-// What will be done with a tangent is not known, so it is NaN wherever rounding the matrix could close the gap.
+// Forward mode cannot know how a tangent will be used. So the tangent is NaN wherever rounding the matrix could close
+// the gap.
 Tensor tangent_over_gaps(const Tensor& x, const Tensor& values, Gap gap) {
   if (x.size() == 0) return x;
   if (are_far_apart(values, gap)) return over_wide_gaps(x, values, gap);
@@ -100,19 +103,21 @@ Tensor gradient_over_gaps(const Tensor& x, const Tensor& values, Gap gap, const 
   const Tensor largest = largest_of(gradients.of_vectors);
 
   if (!gradients.of_values.defined()) {
-    // `x` is the change of the result as a pair of vectors turns. Where that is only noise, as for U Vh or a projector,
-    // the result does not depend on the turn, and the quotient is 0. The subtraction keeps the higher derivatives.
+    // `x` is the change of the result as a pair of vectors rotates. If that is only rounding noise, as for U Vh or a
+    // projector, the result does not depend on the rotation, and the quotient is 0. Subtracting the noise, instead of
+    // replacing `x` with 0, keeps the higher derivatives.
     const Tensor is_noise = abs(fixed) <= 4 * eps * where(ties.is_tie, 64 * as_row(largest), sizes);
     Tensor is_unknown = where(is_noise, false, ties.is_tie);
     if (gradients.lone_basis.defined()) {
-      // Vectors that are axes prove nothing by that. Their plain sum, say, is at its peak, and changes with any turn.
+      // If the vectors are coordinate axes, a change of 0 proves nothing. Their plain sum, for example, is at its peak
+      // there, and yet changes with any rotation.
       const Tensor is_used_axis = logical_and(column_sizes(gradients.lone_basis) == 1, gradients.of_vectors > 0);
       is_unknown = where(as_row(is_used_axis), of_pairs(ties.is_tie, gap), is_unknown);
     }
     return ties.divide(x - where(is_noise, fixed, 0), is_unknown);
   }
 
-  // The limit would take a derivative of the caller's function of the values, which the gradients do not tell.
+  // The limit would need the second derivative of the caller's function of the values, which the gradients do not give.
   const Tensor scale = largest / ties.top + largest_of(abs(stop_gradient(gradients.of_values)));
   const Tensor drowns_the_rest =
       logical_and(abs(fixed) <= 4 * eps * sizes, sizes > ties.widths * as_row(scale * (8 / ties.relative)));

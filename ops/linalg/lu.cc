@@ -1,5 +1,5 @@
-// What comes from the LU factors: solutions, inverses and determinants. The factors themselves carry no gradient, and
-// serve the derivatives of every order.
+// Solutions, inverses and determinants, which all come from the LU factors. The factors themselves carry no gradient,
+// and the derivatives of every order reuse them.
 
 #include "reel/core/fail.h"
 #include "reel/ops/creation.h"
@@ -99,8 +99,8 @@ Tensors determinant_tangent(const Jvp& j) {
   return {sum(j.tangent() * slope({j.input(0), j.output(2), j.output(3)}, j.call.attrs), {-2, -1}), {}, {}, {}};
 }
 
-// The determinant's Hessian times `direction`. A cofactor is linear in each column but its own, so its change is a sum
-// over matrices that have one column from `direction`. With no division, that holds at every rank.
+// The determinant's Hessian times `direction`. A cofactor is linear in each column except its own. So its change is a
+// sum over copies of `a` that each have one column from `direction`. This uses no division, and so holds at every rank.
 Tensor change_of_cofactors(const Tensor& a, const Tensor& direction) {
   const Tensor is_replaced = as_row(diagonal_mask(a));
   const Tensor variants = where(is_replaced, expand_dims(direction, -3), expand_dims(a, -3));

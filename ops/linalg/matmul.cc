@@ -14,7 +14,7 @@ namespace {
 
 Shape batch_of(const Shape& shape) { return {shape.begin(), shape.end() - std::min<int64_t>(shape.ndim(), 2)}; }
 
-// Gives the leading axes of the product.
+// Checks the operands, and returns the leading axes of their product.
 Shape check_operands(const TensorSpec& a, const TensorSpec& b) {
   if (a.ndim() == 0 || b.ndim() == 0) fail("matmul: cannot multiply {} by {}: use * for a 0-d tensor", a, b);
   require_same_dtype("matmul", a, b);
@@ -36,13 +36,14 @@ Specs infer_matmul(const Call& call) {
   return {call.result(std::move(shape), call[0].dtype())};
 }
 
-// `a` times `b`, stored by columns if `like` is. The gradient of a transposed weight then lies as the weight does.
+// `a` times `b`, stored column-major if `like` is. The gradient of a transposed weight then has the weight's layout.
 Tensor product_like(const TensorSpec& like, const Tensor& a, const Tensor& b) {
   const bool by_columns = like.strides[-2] == 1 && like.strides[-1] > 1;
   return by_columns ? matrix_transpose(matmul(matrix_transpose(b), matrix_transpose(a))) : matmul(a, b);
 }
 
-// Where one matrix serves all examples, they make one tall product. Outer products need no sums at all.
+// If all examples share one matrix, they become a single tall product. Outer products need no sums, and so are
+// elementwise.
 Tensors batch_matmul(const Batch& b) {
   const Tensor left = batching::aligned(b, 0, b.outputs[0].ndim());
   const Tensor right = batching::aligned(b, 1, b.outputs[0].ndim());
@@ -72,7 +73,7 @@ constinit const Op prim::matmul{
 Tensor matmul(const Tensor& left, const Tensor& right) {
   const Tensor a = autocast::narrowed(left), b = autocast::narrowed(right);
   if (a.ndim() < 2 || b.ndim() < 2 || (a.ndim() > 2 && b.ndim() == 2)) {
-    check_operands(a.spec(), b.spec());  // Now, so that an error names the shapes that the user gave.
+    check_operands(a.spec(), b.spec());  // Before reshaping, so that an error shows the user's shapes.
     if (b.ndim() == 1) return squeeze(matmul(a, expand_dims(b, -1)), -1);
     if (a.ndim() == 1) return squeeze(matmul(expand_dims(a, 0), b), -2);
     // One tall product is faster than a batch of them, and its gradient for `b` needs no sum over the batch.
@@ -95,7 +96,7 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   require_shape("linear", "bias", bias.spec(), {weight.shape()[0]});
   require_same_dtype("linear", input.spec(), addend.spec());
   if (x.ndim() <= 2) return matmul(input, transpose(matrix)) + addend;
-  // With no reshape between them, a graph makes the addition part of the product.
+  // A graph fuses the addition into the product only if no reshape lies between the two.
   Shape shape = x.shape();
   shape[-1] = weight.shape()[0];
   return reshape(matmul(flatten(input, 0, -2), transpose(matrix)) + addend, shape);

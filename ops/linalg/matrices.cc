@@ -12,7 +12,7 @@
 namespace reel::linalg {
 
 void require_matrices(std::string_view caller, const TensorSpec& a) {
-  if (a.ndim() < 2) fail("{}: {} is no matrix: it must have at least 2 axes", caller, a);
+  if (a.ndim() < 2) fail("{}: {} is not a matrix: it must have at least 2 axes", caller, a);
 }
 
 void require_square(std::string_view caller, const TensorSpec& a) {
@@ -31,7 +31,7 @@ const TensorSpec& tall_input(const Call& call, Caller caller) {
   if (a.dtype != DType::f32 && a.dtype != DType::f64) fail("{}: {} is neither f32 nor f64", call.op.name, a);
   if (a.shape[-2] < a.shape[-1]) fail("{}: {} has more columns than rows", call.op.name, a);
   if (caller < Caller::none || caller > Caller::matrix_rank) {
-    fail("{}: there is no caller {}", call.op.name, static_cast<int64_t>(caller));
+    fail("{}: the attribute caller is {}, which names no function", call.op.name, static_cast<int64_t>(caller));
   }
   return a;
 }
@@ -75,7 +75,7 @@ Tensor diagonal_mask(const Tensor& a) { return eye(height(a), DType::boolean, a.
 
 Tensor identity_like(const Tensor& a) { return for_each_of(a, eye(height(a), a.dtype(), a.device())); }
 
-// The margin keeps rounding from choosing between elements of equal magnitude, as in (1, -1).
+// The margin of 1% keeps rounding from choosing between elements of equal magnitude, as in (1, -1).
 Tensor conventional_signs(const Tensor& columns) {
   if (columns.size() == 0) return ones({width(columns)}, columns.dtype(), columns.device());
   const Tensor fixed = stop_gradient(columns);

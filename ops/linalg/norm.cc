@@ -11,14 +11,15 @@
 namespace reel::linalg {
 namespace {
 
-// The largest of some magnitudes for a positive `ord`, which is 0 if there are none; and otherwise the smallest.
+// For a positive `ord`, the largest of the magnitudes, or 0 if there are none. For a negative `ord`, the smallest.
 Tensor extreme(std::string_view caller, const Tensor& magnitudes, double ord, const Shape& axes) {
   const bool has_none = std::ranges::any_of(axes, [&](int64_t axis) { return magnitudes.shape()[axis] == 0; });
   if (has_none && ord < 0) fail("{}: the order {} takes the smallest of values, but there are none", caller, ord);
   return (has_none ? sum : ord > 0 ? max : min)(magnitudes, axes, true);
 }
 
-// Powers of `x` are taken after a division by its dominant element. Ordinary squares need none, and stay exact.
+// `x` is divided by its dominant element before it is raised to a power, so that nothing overflows. Squares of ordinary
+// size skip the division, and so stay exact.
 Tensor scale_for(const Tensor& x, double ord, const Shape& axes) {
   const Tensor dominant = extreme("vector_norm", abs(stop_gradient(x)), ord, axes);
   Tensor is_needed = logical_and(dominant > 0, dominant < INFINITY);
@@ -44,7 +45,7 @@ Tensor norm_of_vectors(std::string_view caller, const Tensor& x, double ord, con
   return guarded_power(sum(powers, axes, true), 1 / ord) * scale;
 }
 
-// Over the last two axes, which it takes out.
+// The norm over the last two axes. The result lacks those axes.
 Tensor norm_of_matrices(std::string_view caller, const Tensor& a, NormOrder order) {
   const double* ord = std::get_if<double>(&order.value);
   if (!ord) {

@@ -37,7 +37,7 @@ Tensor cross(const Tensor& a, const Tensor& b, int64_t axis) {
   if (!has_three(a) || !has_three(b) || !broadcast_shapes(a.shape(), b.shape())) {
     fail("cross: {} and {} must both have size 3 on axis {}, and broadcast", a.spec(), b.spec(), axis);
   }
-  const DType dtype = promote_types(a.dtype(), b.dtype());
+  const DType dtype = promoted("cross", a.dtype(), b.dtype());
   if (dtype == DType::boolean) fail("cross: cannot multiply {} by {}: convert bools with astype", a.spec(), b.spec());
   const Tensor left = a.astype(compute_dtype(dtype)), right = b.astype(compute_dtype(dtype));
   const auto rolled = [&](const Tensor& x) { return roll(x, -1, from_end); };

@@ -19,7 +19,8 @@ Specs infer_qr(const Call& call) {
           call.result(batch_shape(a.shape, {n, n}), a.dtype)};
 }
 
-// The columns that depend on those before them, up to rounding. The derivatives of their `q` divide by that rounding.
+// Which columns are linear combinations of earlier ones, up to rounding. The derivative of such a column of `q` would
+// divide by a rounding error.
 Tensor dependent_columns(const Tensor& q, const Tensor& r) {
   const double solver_error = 16 * std::sqrt(static_cast<double>(height(q))) * finfo(DType::f64).eps;
   return abs(diagonal(stop_gradient(r))) <= (2 * finfo(r.dtype()).eps + solver_error) * column_sizes(r);

@@ -1,5 +1,6 @@
-// What depends on a matrix's rank. The pseudoinverse has the derivatives of Golub and Pereyra, which are finite where
-// those of the singular vectors are not. The products are grouped so that no square matrix has the longer side.
+// The functions that depend on a matrix's rank. The pseudoinverse uses the derivatives of Golub and Pereyra, which are
+// finite even where those of the singular vectors are not. The products are grouped so that no intermediate square
+// matrix is as large as the input's longer side.
 
 #include <algorithm>
 
@@ -23,7 +24,7 @@ double relative_tolerance(std::string_view caller, const RankOptions& options, d
   return rtol;
 }
 
-// Which of the singular values are not taken for 0.
+// Which singular values are too large to count as 0.
 Tensor significant(const Tensor& s, double rtol) { return s > rtol * slice(s, -1, Slice(0, 1)); }
 
 Specs infer_pinv(const Call& call) {

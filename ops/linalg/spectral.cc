@@ -1,4 +1,4 @@
-// Eigenvalues and singular values. Where only the values were computed, a derivative rule computes the vectors.
+// Eigenvalues and singular values. If a call computed only the values, its derivative rule computes the vectors.
 
 #include "reel/core/fail.h"
 #include "reel/ops/linalg/matrices.h"
@@ -9,17 +9,17 @@ namespace reel {
 namespace linalg {
 namespace {
 
-// The gradient of an output of a call that may not have it.
+// The gradient of an output, or an undefined tensor if the call has no such output.
 Tensor gradient_of(const Vjp& v, size_t output) { return output < v.output_count() ? v.grad(output) : Tensor(); }
 
-// The columns of `vectors` times the gradients of their values. Values that the rule has computed anew take part, so
-// that a second derivative knows that the result depends on them.
+// Multiplies each column of `vectors` by the gradient of its value. If the rule has recomputed the values, `0 * values`
+// is added, so that a second derivative sees that the result depends on them.
 Tensor weighted(const Tensor& vectors, const Tensor& values, const Vjp& v) {
   if (!v.grad().defined()) return {};
   return vectors * as_row(v.output_count() > 1 ? v.grad() : v.grad() + 0 * values);
 }
 
-// The gradient of orthonormal vectors, in their own basis. All is undefined if the gradient is.
+// The gradient of orthonormal vectors, expressed in their own basis. All members are undefined if the gradient is.
 struct Turns {
   Turns(const Tensor& vectors, const Tensor& gradient) {
     if (!gradient.defined()) return;
@@ -76,7 +76,7 @@ Specs infer_svd(const Call& call) {
   return {each({n}), each({m, attrs.complete ? m : n}), each({n, n})};
 }
 
-// Of prim::svd with its vectors.
+// The outputs of prim::svd when it computes vectors.
 struct Triplets {
   explicit Triplets(const Tensors& outputs) : s(outputs[0]), left(outputs[1], width(outputs[2])), right(outputs[2]) {}
   explicit Triplets(const Tensor& a) : Triplets(dispatch(prim::svd, {&a}, SvdAttrs{.vectors = true})) {}

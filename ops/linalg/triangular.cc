@@ -7,7 +7,7 @@ namespace reel {
 namespace linalg {
 namespace {
 
-// The elements of `a` that a solver reads, among zeros.
+// The triangle of `a` that the solver reads, with zeros elsewhere.
 Tensor part_read(const Tensor& a, TriangularAttrs attrs) {
   const int64_t skipped = attrs.unit_diagonal ? 1 : 0;
   return attrs.upper ? triu(a, skipped) : tril(a, -skipped);

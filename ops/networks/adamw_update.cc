@@ -1,4 +1,4 @@
-// The fused step of AdamW, which optim::AdamW runs for each parameter. attributes.h lists its inputs.
+// The fused step of AdamW, which optim::AdamW runs for each parameter. ops/internal/primitives.h lists its inputs.
 
 #include <cmath>
 

@@ -1,6 +1,8 @@
-// attributes.h lists the inputs and the outputs of the two primitives.
+// ops/internal/primitives.h lists the inputs and the outputs of the two primitives.
+
 #include "reel/ops/attention.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "reel/core/dispatch.h"
@@ -8,6 +10,7 @@
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/comparison.h"
 #include "reel/ops/creation.h"
+#include "reel/ops/dtype_info.h"
 #include "reel/ops/internal/checks.h"
 #include "reel/ops/internal/precision.h"
 #include "reel/ops/internal/primitives.h"
@@ -26,7 +29,7 @@ constexpr std::string_view caller = "scaled_dot_product_attention";
 
 Tensor optional_input(const Call& call, size_t i) { return i < call.inputs.size() ? call[i] : Tensor(); }
 
-// The softmax of the scores, all at once, in the compute dtype.
+// The attention weights, which are the softmax of the scores. They are all held in memory, in the compute dtype.
 struct Weights {
   Weights(const Tensor& query, const Tensor& key, const Tensor& mask, AttentionAttrs attrs) {
     Tensor scores = matmul(in_compute_dtype(query), matrix_transpose(in_compute_dtype(key))) * attrs.scale;
@@ -35,7 +38,8 @@ struct Weights {
       const auto positions = [&](int64_t axis) { return arange(scores.shape()[axis], {}, scores.device()); };
       scores = where(expand_dims(positions(-2), 1) >= positions(-1), scores, -INFINITY);
     }
-    // A row of nothing but -inf is neither shifted nor divided, so it stays 0 and has finite derivatives.
+    // A row whose scores are all -inf is neither shifted nor divided, so its weights stay 0 and have finite
+    // derivatives.
     const Tensor peak =
         scores.shape()[-1] > 0 ? max(stop_gradient(scores), -1, true) : full_like(sum(scores, -1, true), -INFINITY);
     const Tensor blind = peak == -INFINITY;
@@ -55,7 +59,8 @@ struct Weights {
   Tensor log_total;
 };
 
-// Both rules check all that the kernels rely on, since a graph file's nodes pass through no public function.
+// The two shape rules check everything that the kernels rely on, so these ops need no `check`. The query is input
+// `first`, and the mask, if any, is input `mask`.
 Specs infer_from(const Call& call, size_t first, size_t mask) {
   const TensorSpec &query = call[first].spec(), &key = call[first + 1].spec(), &value = call[first + 2].spec();
   require_floating(caller, query);
@@ -120,7 +125,7 @@ Tensors rule(Vjp& v) {
   return gradients;
 }
 
-// The examples are more sequences. A mask that all sequences share stays as it is.
+// The examples become more sequences of the batch. A mask that all sequences share stays as it is.
 Tensors batch_attention(const Batch& b) {
   Tensors inputs = batching::stacked(b);
   const size_t mask = &b.call.op == &prim::attention ? 3 : 6;
@@ -133,7 +138,7 @@ Tensors batch_attention(const Batch& b) {
   return batching::unmerged(b, dispatch_all(b.call.op, inputs, b.call.attrs));
 }
 
-// Gives the leading axes of the result.
+// Checks the operands, and returns the leading axes of the result.
 Shape check_operands(const TensorSpec& query, const TensorSpec& key, const TensorSpec& value, const Tensor& mask) {
   std::optional<Shape> leading = Shape{};
   for (const TensorSpec* spec : {&query, &key, &value}) {
@@ -153,15 +158,16 @@ Shape check_operands(const TensorSpec& query, const TensorSpec& key, const Tenso
   return std::move(*leading);
 }
 
-// A finite mask stays finite, so that a row under nothing but -1e9 does not become one that sees no key.
+// Converts a mask to `dtype`, and keeps finite values finite. Otherwise a row of -1e9 would become a row of -inf, which
+// attends to no key.
 Tensor as_bias(const Tensor& mask, DType dtype) {
   if (mask.dtype() == dtype || dtype == DType::f64) return mask.astype(dtype);
-  const double limit = dtype == DType::f16 ? 65504 : 0x1p120;  // It leaves a kernel room to scale the scores.
+  const double limit = std::min(finfo(dtype).max, 0x1p120);  // 2^120 leaves a kernel room to scale the scores.
   const Tensor wide = in_compute_dtype(mask);
   return where(isinf(wide), wide, clip(wide, -limit, limit)).astype(dtype);
 }
 
-// `x` with its leading axes broadcast, as a batch and heads. A mask stays at size 1 wherever it can.
+// Broadcasts the leading axes of `x`, and reshapes them to [batch, heads]. A mask keeps a size of 1 wherever it can.
 Tensor with_four_axes(const Tensor& x, Shape leading, bool is_mask = false) {
   while (leading.ndim() < 2) leading.insert(leading.begin(), 1);
   Shape own = x.shape();

@@ -1,4 +1,5 @@
-// The cross-entropy of logits and class labels, which never holds the probabilities. attributes.h lists the inputs.
+// The cross-entropy of logits and class labels. Its kernels never store the probabilities.
+// ops/internal/primitives.h lists the inputs.
 
 #include "reel/core/dispatch.h"
 #include "reel/core/fail.h"
@@ -14,7 +15,7 @@
 namespace reel {
 namespace {
 
-// The spec of the losses, for the logits at `first` and the labels after them.
+// The spec of the losses. The logits are input `first`, and the labels follow them.
 TensorSpec infer_losses(const Call& call, size_t first) {
   const TensorSpec &logits = call[first].spec(), &labels = call[first + 1].spec();
   require_floating(call.op.name, logits);

@@ -54,7 +54,7 @@ Specs infer_backward(const Call& call) {
 
 struct Standardized {
   Standardized(const Call& call, const Tensor& x) : axes(is_layer_norm(call) ? Shape{1} : axes_but_one(x)) {
-    // The second round removes the rounding error of a mean that dwarfs the spread.
+    // The second round removes the rounding error of the mean, which matters if the mean is far larger than the spread.
     const Tensor rough_mean = average(in_compute_dtype(x));
     const Tensor roughly_centred = in_compute_dtype(x) - rough_mean;
     const Tensor residual = average(roughly_centred);
@@ -77,7 +77,7 @@ Tensors decompose_forward(const Call& call) {
   return {y.astype(x.dtype()), flatten(z.mean), flatten(z.variance)};
 }
 
-// The statistics are taken again from x, so that higher derivatives see how they depend on it.
+// The statistics are recomputed from x, so that higher derivatives see how they depend on x.
 Tensors decompose_backward(const Call& call) {
   const Tensor grad = in_compute_dtype(call[0]);
   const Tensor& x = call[1];
@@ -100,7 +100,7 @@ Tensors norm_rule(Vjp& v) {
   return dispatch(Backward, {&v.grad(), &v.input(0), &v.input(1), &v.output(1), &v.output(2)}, v.attrs());
 }
 
-// Each example has channels of its own, which lie on axis 1 of all but the vectors.
+// The examples become more channels. The channels are on axis 0 of a vector, and on axis 1 of any other tensor.
 Tensors batch_as_channels(const Batch& b) {
   Tensors inputs = batching::stacked(b);
   for (Tensor& input : inputs) input = batching::merged(input, input.ndim() > 2 ? 1 : 0);
@@ -111,7 +111,7 @@ Tensors batch_as_channels(const Batch& b) {
   return results;
 }
 
-// Examples that share the weight and the bias are more rows.
+// If the examples share the weight and the bias, they become more rows.
 Tensors batch_as_rows(const Batch& b) {
   if (b.has(1) || b.has(2)) return {};
   const Tensor rows = batching::merged(b[0]);
@@ -120,7 +120,7 @@ Tensors batch_as_rows(const Batch& b) {
 
 constexpr Keep norm_keep{.inputs = Positions::first(2), .auxiliary_outputs = true};
 
-// Checks a weight, a bias or a statistic, and gives it as a vector in the dtype that `x` is computed in.
+// Checks a weight, a bias or a statistic, and returns it as a vector in the compute dtype of `x`.
 Tensor parameter(std::string_view caller, std::string_view role, const Tensor& given, const Tensor& x,
                  const Shape& shape) {
   require_shape(caller, role, given.spec(), shape);
@@ -163,12 +163,10 @@ int64_t leading_axes(std::string_view caller, const Tensor& x, const Shape& norm
 }
 
 void check_norm(const Call& call) {
-  require_floating(call.op.name, call[0].spec());
+  check_input(call.op.name, call[0], call.attrs.as<NormAttrs>().eps);
   require_ndim(call, 0, 2, &call.op == &prim::layer_norm ? 2 : max_ndim);
   const TensorSpec per_channel = call.result({call[0].shape()[1]}, compute_dtype(call[0].dtype()));
   for (size_t i = 1; i < call.inputs.size(); ++i) require_input(call, i, per_channel);
-  const double eps = call.attrs.as<NormAttrs>().eps;
-  if (eps < 0 || !std::isfinite(eps)) fail("{}: eps is {}, but must be finite and at least 0", call.op.name, eps);
 }
 
 void check_norm_backward(const Call& call) {
@@ -203,7 +201,7 @@ constinit const Op prim::batch_norm_backward{
     .batch = batch_as_channels,
 };
 
-// (x, weight, bias, mean, variance)
+// The inputs are (x, weight, bias, mean, variance).
 constinit const Op prim::batch_norm_inference{
     .name = "batch_norm_inference",
     .arity = 5,

@@ -1,6 +1,6 @@
-// The loop over time of one LSTM or GRU layer, in one direction. attributes.h lists the inputs and the outputs. All
-// that does not depend on the last state, such as the input's projection and the weight's gradient, is left to plain
-// ops.
+// The loop over time of one LSTM or GRU layer, in one direction. ops/internal/primitives.h lists the inputs and the
+// outputs. Work that does not depend on the previous state is left to ordinary ops. That includes the input's
+// projection and the weight's gradient.
 
 #include <vector>
 
@@ -22,7 +22,7 @@
 namespace reel {
 namespace {
 
-// One step, from the two terms of the gates and the last state.
+// The inputs of one step: the gates' terms from the input and from the previous state, and that state itself.
 struct Step {
   Tensor projected, recurrent, state;
 };
@@ -78,7 +78,7 @@ struct Gru {
 // The five inputs that both ops have, in the compute dtype.
 struct Layer {
   Layer(const Call& call, size_t first)
-      : is_lstm(call.attrs.as<RnnAttrs>().is_lstm != 0),
+      : is_lstm(call.attrs.as<RnnAttrs>().is_lstm),
         dtype(compute_dtype(call[0].dtype())),
         projected(call[first].astype(dtype)),
         weight(call[first + 1].astype(dtype)),
@@ -128,7 +128,8 @@ Tensors decompose_backward(const Call& call) {
   return {stack(of_projected).astype(dtype), stack(of_recurrent).astype(dtype), carried.astype(dtype)};
 }
 
-// Checks all that the kernels rely on, since a graph file's nodes pass through no public function.
+// The two shape rules check everything that the kernels rely on, so these ops need no `check`. `projected` is input
+// `first`.
 Specs infer_from(const Call& call, size_t first) {
   const auto attrs = call.attrs.as<RnnAttrs>();
   const TensorSpec &projected = call[first].spec(), &active = call[first + 4].spec();
@@ -173,7 +174,7 @@ Tensors rule(Vjp& v) {
   return gradients;
 }
 
-// With one weight and one bias for all, the examples are more sequences.
+// If the examples share the weight and the bias, they become more sequences of the batch.
 Tensors batch_rnn(const Batch& b) {
   const size_t weight = &b.call.op == &prim::rnn ? 1 : 2, bias = weight + 1, initial = weight + 2;
   if (b.has(weight) || b.has(bias)) return {};

@@ -17,7 +17,8 @@ namespace {
 
 Tensor total(const Tensor& x, const Call& call) { return sum(x, call.attrs.as<AxisAttrs>().axis, true); }
 
-// These work in f32 for f16 and bf16, which lose the small probabilities of many classes.
+// The next three functions compute f16 and bf16 in f32, since those dtypes lose the small probabilities of many
+// classes.
 Tensors log_softmax_tangent(const Jvp& j) {
   const Tensor tangent = in_compute_dtype(j.tangent());
   return {(tangent - total(exp(in_compute_dtype(j.output())) * tangent, j.call)).astype(j.output().dtype())};
@@ -28,7 +29,8 @@ Tensors softmax_gradient(const Call& call) {
   return {(output * (grad - total(grad * output, call))).astype(call[0].dtype())};
 }
 
-// Where the gradients add up to 0, as in a row that a loss ignores, the probabilities have no part and may be NaN.
+// Where the gradients add up to 0, as in a row that a loss ignores, the probabilities do not affect the result. They
+// may then be NaN without spoiling it.
 Tensors log_softmax_gradient(const Call& call) {
   const Tensor grad = in_compute_dtype(call[0]), output = in_compute_dtype(call[1]), all = total(grad, call);
   return {(grad - exp(where(logical_and(all == 0, isnan(output)), 0, output)) * all).astype(call[0].dtype())};

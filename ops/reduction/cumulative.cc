@@ -20,19 +20,18 @@
 namespace reel {
 namespace {
 
-Tensor accumulable(const Tensor& x) { return is_floating(x.dtype()) ? autocast::widened(x) : x.astype(DType::i64); }
+Tensor accumulable(const Tensor& x) { return autocast::widened(x.astype(total_dtype(x.dtype()))); }
 
 void require_accumulable(const Call& call) {
-  if (!is_floating(call[0].dtype()) && call[0].dtype() != DType::i64) {
-    fail("{}: {} is neither floating-point nor i64", call.op.name, call[0].spec());
+  if (call[0].dtype() != total_dtype(call[0].dtype())) {
+    fail("{}: the primitive takes floats, i64 or u64, not {}", call.op.name, call[0].spec());
   }
 }
 
 Specs infer_scan(const Call& call) {
   require_accumulable(call);
   const TensorSpec& x = call[0].spec();
-  const int64_t axis = call.attrs.as<AxisAttrs>().axis;
-  if (axis < 0 || axis >= x.ndim()) fail("{}: {} has no axis {}", call.op.name, x, axis);
+  require_axis(call, call.attrs.as<AxisAttrs>().axis);
   for (const Tensor* input : call.inputs) {
     require_same_dtype(call.op.name, x, input->spec());
     require_shape(call.op.name, "second input", input->spec(), x.shape);
@@ -43,17 +42,17 @@ Specs infer_scan(const Call& call) {
 Tensor but_first(const Tensor& x, int64_t axis) { return slice(x, axis, Slice(1, {})); }
 Tensor but_last(const Tensor& x, int64_t axis) { return slice(x, axis, Slice(0, -1)); }
 
-// `count` slices along `axis` that can be joined to `x`, from a 0-d tensor.
+// Broadcasts a 0-d tensor to `count` slices along `axis`, which can be joined to `x`.
 Tensor slices_of(const Tensor& value, int64_t count, const Tensor& x, int64_t axis) {
   return broadcast_to(value, with_size(x.shape(), axis, count));
 }
 
-// `x` after as many slices of `value` as make it `size` long.
+// Pads the start of `axis` with `value`, up to a length of `size`.
 Tensor padded(double value, const Tensor& x, int64_t axis, int64_t size) {
   return concat({slices_of(scalar_tensor(value, x.dtype(), x.device()), size - x.shape()[axis], x, axis), x}, axis);
 }
 
-// `x` one place later, after `value`.
+// Shifts `x` one place towards the end of `axis`, and puts `value` in the first place.
 Tensor delayed(double value, const Tensor& x, int64_t axis) {
   return padded(value, but_last(x, axis), axis, x.shape()[axis]);
 }
@@ -62,12 +61,12 @@ Tensor recur(const Tensor& a, const Tensor& b, int64_t axis) {
   return dispatch_one(prim::recurrence, {&a, &b}, AxisAttrs{axis});
 }
 
-// x[i] * y[i - 1]. The first is 0 even if x[0] is infinite.
+// x[i] * y[i - 1]. Element 0 of the result is 0, even if x[0] is infinite.
 Tensor times_previous(const Tensor& x, const Tensor& y, int64_t axis) {
   return padded(0, but_first(x, axis) * but_last(y, axis), axis, x.shape()[axis]);
 }
 
-// The gradient of b is the same recurrence, backwards: g[i] + a[i + 1] * that of b[i + 1].
+// The gradient of b is the same recurrence run backwards: db[i] = g[i] + a[i + 1] * db[i + 1].
 Tensors recurrence_rule(Vjp& v) {
   const int64_t axis = v.attrs().as<AxisAttrs>().axis;
   const Tensor factors = delayed(0, flip(v.input(0), axis), axis);
@@ -86,7 +85,8 @@ Tensor cumsum_rule(Vjp& v) {
   return flip(cumsum(flip(v.grad(), axis), axis), axis);
 }
 
-// For each element, the product of the others that are reduced with it: of those before it, times those after it.
+// For each element, the product of the other elements that are reduced with it. That is the product of the earlier
+// elements times the product of the later ones.
 Tensor product_of_others(const Tensor& x, AxisSet axes) {
   Shape order, rows;
   int64_t length = 1;
@@ -154,7 +154,7 @@ constinit const Op prim::cumsum{
     .batch = batching::along_axis,
 };
 
-// From a and b, y[0] = b[0] and y[i] = a[i] * y[i - 1] + b[i]. a[0] is not used.
+// (a, b) returns y, where y[0] = b[0] and y[i] = a[i] * y[i - 1] + b[i]. a[0] is not used.
 constinit const Op prim::recurrence{
     .name = "recurrence",
     .arity = 2,
@@ -182,9 +182,9 @@ Tensor cumsum(const Tensor& x, std::optional<int64_t> axis) {
 Tensor cumprod(const Tensor& x, std::optional<int64_t> axis) {
   if (!axis) return cumprod(flatten(x), 0);
   const int64_t along = resolve_axis("cumprod", *axis, x.spec());
-  // In f32 for f16 and bf16, since the derivative holds products of later factors that the result does not.
+  // f16 and bf16 are computed in f32, since the derivative holds products of later factors, which the result does not.
   const Tensor given = accumulable(x), factors = in_compute_dtype(given), first = slice(factors, along, Slice(0, 1));
-  const Tensor nothing = scalar_tensor(-0.0, factors.dtype(), x.device());  // Adding it keeps the sign of a zero.
+  const Tensor nothing = scalar_tensor(-0.0, factors.dtype(), x.device());  // Adding -0 keeps a zero's sign.
   const Tensor rest = slices_of(nothing, x.shape()[along] - first.shape()[along], x, along);
   return recur(factors, concat({first, rest}, along), along).astype(given.dtype());
 }

@@ -5,11 +5,15 @@
 #include "reel/core/fail.h"
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/comparison.h"
+#include "reel/ops/dtype_info.h"
 #include "reel/ops/internal/checks.h"
 #include "reel/ops/internal/elementwise.h"
 #include "reel/ops/internal/precision.h"
 #include "reel/ops/internal/primitives.h"
 #include "reel/ops/internal/rules.h"
+#include "reel/ops/real_functions.h"
+#include "reel/ops/rounding.h"
+#include "reel/ops/statistics.h"
 #include "reel/ops/view.h"
 
 namespace reel {
@@ -31,8 +35,7 @@ int64_t reduced_count(const Shape& shape, AxisSet axes) {
 }
 
 Specs infer_sum(const Call& call) {
-  const DType dtype = is_floating(call[0].dtype()) ? call[0].dtype() : DType::i64;
-  return {call.result(reduced_shape(call[0].shape(), call.attrs.as<ReduceAttrs>()), dtype)};
+  return {call.result(reduced_shape(call[0].shape(), call.attrs.as<ReduceAttrs>()), total_dtype(call[0].dtype()))};
 }
 
 Specs infer_selection(const Call& call, DType dtype) {
@@ -54,7 +57,7 @@ Tensor reduce(const Op& op, const Tensor& x, const Axes& axes, bool keepdims) {
   return reduce(op, x, resolve_axes(op.name, axes, x.spec()), keepdims);
 }
 
-// A tensor in the shape of the reduction's result, with the reduced axes put back as size 1.
+// Reshapes a tensor from the shape of the reduction's result to the shape that keepdims would give.
 Tensor with_kept_axes(const Tensor& reduced, const Vjp& v) {
   return reshape(reduced, reduced_shape(v.spec(0).shape, {v.attrs().as<ReduceAttrs>().axes, true}));
 }
@@ -76,7 +79,8 @@ Tensor extreme_rule(Vjp& v) {
   return where(chosen, with_kept_axes(v.grad(), v) / ties, 0);
 }
 
-// In f32 for f16 and bf16, whose sum may overflow where their mean does not.
+// Converts to the float dtype that a mean is computed in. f16 and bf16 use f32, since their sum may overflow where
+// their mean does not.
 Tensor widened(const Tensor& x) { return x.astype(compute_dtype(floating(x.dtype()))); }
 
 DType average_dtype(const Tensor& x) {
@@ -86,6 +90,13 @@ DType average_dtype(const Tensor& x) {
 Tensor average(const Tensor& x, AxisSet axes, bool keepdims, double correction = 0) {
   const double divisor = static_cast<double>(reduced_count(x.shape(), axes)) - correction;
   return reduce(prim::sum, x, axes, keepdims) / std::max(divisor, 0.0);
+}
+
+// A power of 2 near the largest magnitude. Dividing by it is exact, and keeps the squares in range.
+Tensor unit_of(const Tensor& x, const Axes& axes) {
+  const double least = finfo(x.dtype()).smallest_normal;
+  const Tensor largest = (x.size() > 0 ? max : sum)(abs(stop_gradient(x)), axes, true);
+  return pow(2, floor(log2(clip(largest, least, 1 / least))));
 }
 
 }  // namespace
@@ -100,6 +111,7 @@ constinit const Op prim::sum{
     .jvp = tangents::linear,
     .batch = batching::reduction,
 };
+
 constinit const Op prim::max{
     .name = "max",
     .arity = 1,
@@ -111,6 +123,7 @@ constinit const Op prim::max{
     .jvp = extreme_tangent,
     .batch = batching::reduction,
 };
+
 constinit const Op prim::min{
     .name = "min",
     .arity = 1,
@@ -122,6 +135,7 @@ constinit const Op prim::min{
     .jvp = extreme_tangent,
     .batch = batching::reduction,
 };
+
 constinit const Op prim::argmax{
     .name = "argmax",
     .arity = 1,
@@ -130,6 +144,7 @@ constinit const Op prim::argmax{
     .infer = infer_position,
     .batch = batching::reduction,
 };
+
 constinit const Op prim::argmin{
     .name = "argmin",
     .arity = 1,
@@ -153,7 +168,7 @@ Tensor mean(const Tensor& x, const Axes& axes, bool keepdims) {
 
 Tensor var(const Tensor& x, const Axes& axes, bool keepdims, double correction) {
   const AxisSet set = resolve_axes("var", axes, x.spec());
-  // The second round removes the rounding error of a mean that dwarfs the spread.
+  // The second round removes the rounding error of the mean, which matters if the mean is far larger than the spread.
   Tensor centred = widened(x);
   for (int round = 0; round < 2; ++round) centred -= average(centred, set, true);
   return average(square(centred), set, keepdims, correction).astype(average_dtype(x));
@@ -177,6 +192,17 @@ Tensor sum_to(const Tensor& x, const Shape& shape) {
     if (axis < added || shape[axis - added] != x.shape()[axis]) axes.add(axis);
   }
   return reshape(reduce(prim::sum, x, axes, false), shape);
+}
+
+Tensor stddev(const Tensor& x, const Axes& axes, bool keepdims, double correction) {
+  resolve_axes("stddev", axes, x.spec());
+  const Tensor input = autocast::widened(x);
+  const DType dtype = floating(input.dtype());
+  // For f16 the variance stays in f32, since it may overflow f16 although its root does not.
+  const Tensor values = input.astype(compute_dtype(dtype)), unit = unit_of(values, axes);
+  const Tensor variance = var(values / unit, axes, keepdims, correction);
+  const Tensor is_zero = variance == 0;
+  return (where(is_zero, 0, sqrt(where(is_zero, 1, variance))) * reshape(unit, variance.shape())).astype(dtype);
 }
 
 }  // namespace reel

@@ -1,10 +1,15 @@
 #include "reel/ops/manipulation.h"
 
 #include <algorithm>
+#include <cmath>
 #include <span>
 
+#include "reel/core/dispatch.h"
 #include "reel/core/fail.h"
+#include "reel/ops/creation.h"
 #include "reel/ops/internal/checks.h"
+#include "reel/ops/internal/primitives.h"
+#include "reel/ops/internal/shapes.h"
 #include "reel/ops/slicing.h"
 #include "reel/ops/view.h"
 
@@ -23,8 +28,9 @@ struct Range {
   int64_t stop;
 };
 
-// Appends a view for each range, where `x` begins at `origin`. The gradient of a slice is as large as what it was cut
-// from, so cutting by halves makes that of n views cost log n passes over `x`, and not n.
+// Appends a view for each range. `x` is the part of the original tensor that begins at `origin`. A slice's gradient is
+// as large as the tensor that it was cut from. Cutting by halves therefore makes the gradient of n views cost log n
+// passes over `x`, instead of n.
 void cut_by_halves(const Tensor& x, int64_t axis, int64_t origin, std::span<const Range> ranges,
                    std::vector<Tensor>& views) {
   if (ranges.empty()) return;
@@ -51,6 +57,58 @@ std::vector<Tensor> cut_evenly(std::string_view caller, const Tensor& x, int64_t
   return cut(x, axis, ranges);
 }
 
+// Padding, which is done one axis at a time.
+
+// Joins `first`, `x` and `last` along `axis`. `first` and `last` are broadcast to the widths of the padding.
+Tensor between(const Tensor& first, const Tensor& x, const Tensor& last, int64_t axis, PadWidth width) {
+  const auto margin = [&](const Tensor& values, int64_t size) {
+    return broadcast_to(values, with_size(x.shape(), axis, size));
+  };
+  return concat({margin(first, width.before), x, margin(last, width.after)}, axis);
+}
+
+Tensor with_constant(const Tensor& x, int64_t axis, PadWidth width, Scalar value) {
+  const int64_t size = x.shape()[axis];
+  if (value.real() == 0 && !std::signbit(value.real()) && size > 0) {
+    // Unlike a concatenation that starts with a constant, this keeps the layout of `x`.
+    return dispatch_one(prim::slice_backward, {&x},
+                        SliceAttrs{axis, width.before + size + width.after, width.before, size, 1});
+  }
+  const Tensor constant = full({}, value, x.dtype(), x.device());
+  return between(constant, x, constant, axis, width);
+}
+
+Tensor with_edges(const Tensor& x, int64_t axis, PadWidth width) {
+  return between(slice(x, axis, Slice(0, 1)), x, slice(x, axis, Slice(-1, {})), axis, width);
+}
+
+Tensor with_reflections(const Tensor& x, int64_t axis, PadWidth width) {
+  const int64_t size = x.shape()[axis];
+  if (size == 1) return with_edges(x, axis, width);
+  const auto backwards = [&](int64_t start, int64_t stop) { return slice(x, axis, Slice(start, stop, -1)); };
+  if (width.before < size && width.after < size) {
+    return concat({backwards(width.before, 0), x, backwards(-2, -2 - width.after)}, axis);
+  }
+  // Padding wider than the axis repeats one period: the axis forwards, and then backwards.
+  const int64_t period = 2 * size - 2;
+  const int64_t start = period - width.before % period;
+  const int64_t stop = start + width.before + size + width.after;
+  Shape repetitions(x.shape().size(), 1);
+  repetitions[axis] = stop / period + 1;
+  return slice(tile(concat({x, backwards(-2, 0)}, axis), repetitions), axis, Slice(start, stop));
+}
+
+void check_width(const TensorSpec& x, int64_t axis, PadWidth width, PadMode mode) {
+  constexpr int64_t largest = int64_t{1} << 60;  // Keeps sums of widths and sizes from overflowing.
+  if (std::min(width.before, width.after) < 0 || std::max({width.before, width.after, x.shape[axis]}) > largest) {
+    fail("pad: the widths for axis {} of {} are {} and {}, but must be from 0 to 2^60; to crop, use slice", axis, x,
+         width.before, width.after);
+  }
+  if (mode != PadMode::constant && x.shape[axis] == 0 && width.before + width.after > 0) {
+    fail("pad: axis {} of {} is empty, so only a constant can pad it", axis, x);
+  }
+}
+
 }  // namespace
 
 Tensor flip(const Tensor& x, const Axes& axes) {
@@ -75,7 +133,7 @@ Tensor roll(const Tensor& x, const Shape& shifts, const Shape& axes) {
 }
 
 Tensor tile(const Tensor& x, const Shape& repetitions) {
-  // Each repeated axis gets a new one in front, which is broadcast and then merged with it.
+  // A new axis is inserted before each repeated axis. It is broadcast, and then the two are merged.
   Shape spaced, repeated, merged;
   for (int64_t axis = -std::max(x.ndim(), repetitions.ndim()); axis < 0; ++axis) {
     const int64_t size = axis < -x.ndim() ? 1 : x.shape()[axis];
@@ -161,6 +219,25 @@ std::vector<Tensor> broadcast_arrays(const std::vector<Tensor>& tensors) {
   std::vector<Tensor> views = tensors;
   for (Tensor& view : views) view = broadcast_to(view, shape);
   return views;
+}
+
+Tensor pad(const Tensor& x, const std::vector<PadWidth>& widths, const PadOptions& options) {
+  if (widths.size() != 1 && widths.size() != x.shape().size()) {
+    fail("pad: there are {} pairs of widths for {}; give one for each axis, or one for all", widths.size(), x.spec());
+  }
+  if (!options.value.fits(x.dtype())) fail("pad: {} does not fit {}", options.value.to_string(), x.dtype());
+  Tensor result = x;
+  for (int64_t axis = 0; axis < x.ndim(); ++axis) {
+    const PadWidth width = widths[widths.size() == 1 ? 0 : static_cast<size_t>(axis)];
+    check_width(x.spec(), axis, width, options.mode);
+    if (width.before + width.after == 0) continue;
+    switch (options.mode) {
+      case PadMode::constant: result = with_constant(result, axis, width, options.value); break;
+      case PadMode::reflect: result = with_reflections(result, axis, width); break;
+      case PadMode::edge: result = with_edges(result, axis, width); break;
+    }
+  }
+  return result;
 }
 
 }  // namespace reel

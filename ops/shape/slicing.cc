@@ -4,6 +4,7 @@
 #include "reel/core/fail.h"
 #include "reel/ops/indexing/selection.h"
 #include "reel/ops/internal/checks.h"
+#include "reel/ops/internal/numbers.h"
 #include "reel/ops/internal/primitives.h"
 #include "reel/ops/internal/rules.h"
 #include "reel/ops/internal/shapes.h"
@@ -14,6 +15,16 @@ namespace {
 
 Specs resized(const Call& call, int64_t axis, int64_t size) {
   return {call.result(with_size(call[0].shape(), axis, size), call[0].dtype())};
+}
+
+Specs infer_slice(const Call& call) {
+  const auto attrs = call.attrs.as<SliceAttrs>();
+  return resized(call, attrs.axis, attrs.count);
+}
+
+Specs infer_slice_backward(const Call& call) {
+  const auto attrs = call.attrs.as<SliceAttrs>();
+  return resized(call, attrs.axis, attrs.extent);
 }
 
 std::optional<View> view_slice(const Call& call, const Shape& /*shape*/) {
@@ -57,9 +68,8 @@ void require_slice(const Call& call, int64_t size) {
   const auto [axis, extent, start, count, step] = call.attrs.as<SliceAttrs>();
   require_axis(call, axis);
   require_input(call, 0, call.result(with_size(call[0].shape(), axis, size), call[0].dtype()));
-  __extension__ using Wide = __int128;
-  const auto inside = [limit = extent](Wide position) { return position >= 0 && position < limit; };
-  const bool fits = count == 0 ? start == 0 : count > 0 && inside(start) && inside(start + Wide{count - 1} * step);
+  const auto inside = [limit = extent](Int128 position) { return position >= 0 && position < limit; };
+  const bool fits = count == 0 ? start == 0 : count > 0 && inside(start) && inside(start + Int128{count - 1} * step);
   if (!fits || (count < 2 ? step != 1 : step == 0)) {
     fail("{}: {} positions from {}, {} apart, are no slice of an axis of size {}", call.op.name, count, start, step,
          extent);
@@ -79,28 +89,20 @@ constinit const Op prim::slice{
     .arity = 1,
     .attributes = layout_of<SliceAttrs>(),
     .check = check_slice,
-    .infer =
-        [](const Call& call) {
-          const auto attrs = call.attrs.as<SliceAttrs>();
-          return resized(call, attrs.axis, attrs.count);
-        },
+    .infer = infer_slice,
     .view = view_slice,
     .vjp = {[](Vjp& v) { return dispatch_one(prim::slice_backward, {&v.grad()}, v.attrs()); }},
     .jvp = tangents::linear,
     .batch = batching::along_axis,
 };
 
-// Zeros, with the input in the place of the slice.
+// Returns zeros, with the input written at the positions of the slice.
 constinit const Op prim::slice_backward{
     .name = "slice_backward",
     .arity = 1,
     .attributes = layout_of<SliceAttrs>(),
     .check = check_slice_backward,
-    .infer =
-        [](const Call& call) {
-          const auto attrs = call.attrs.as<SliceAttrs>();
-          return resized(call, attrs.axis, attrs.extent);
-        },
+    .infer = infer_slice_backward,
     .vjp = {[](Vjp& v) { return dispatch_one(prim::slice, {&v.grad()}, v.attrs()); }},
     .jvp = tangents::linear,
     .batch = batching::along_axis,
@@ -128,7 +130,7 @@ Tensor concat(const std::vector<Tensor>& parts, int64_t axis) {
   if (parts.empty()) fail("concat: there are no tensors to join");
   const Attrs attrs = AxisAttrs{resolve_axis("concat", axis, parts[0].spec())};
   DType dtype = parts[0].dtype();
-  for (const Tensor& part : parts) dtype = promote_types(dtype, part.dtype());
+  for (const Tensor& part : parts) dtype = promoted("concat", dtype, part.dtype());
   std::vector<Tensor> converted(parts.size());
   std::vector<const Tensor*> inputs(parts.size());
   for (size_t i = 0; i < parts.size(); ++i) inputs[i] = &(converted[i] = parts[i].astype(dtype));

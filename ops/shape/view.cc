@@ -21,8 +21,8 @@ Specs infer_reshape(const Call& call) {
   return {call.result(std::move(*shape), call[0].dtype())};
 }
 
-// Walks both shapes from the last axis. A run of old axes that is evenly spaced in memory can be cut up at will, but a
-// new axis cannot span two runs.
+// Walks both shapes from the last axis. A run of old axes whose elements are evenly spaced in memory can be split in
+// any way, but a new axis cannot span two runs.
 std::optional<View> view_reshape(const Call& call, const Shape& shape) {
   const TensorSpec& old = call[0].spec();
   View view{Strides(shape.size(), 1)};
@@ -81,6 +81,7 @@ Tensors batch_broadcast(const Batch& b) {
   return {broadcast_to(batching::aligned(b, 0, b.outputs[0].ndim()), batched_shape(b))};
 }
 
+// The attributes of these ops are a plain list of integers, and not a struct.
 constexpr Field shape_field[] = {{"shape", Field::Kind::list}};
 constexpr Field axes_field[] = {{"axes", Field::Kind::list}};
 

@@ -105,7 +105,7 @@ Tensors forward_tangent(const Jvp& j) {
   return {add_defined(std::move(tangents::bilinear(j)[0]), of_bias ? reshape(j.tangent(2), {-1, 1, 1}) : Tensor())};
 }
 
-// Examples that share the weight are more images. Otherwise each is a group of channels.
+// If the examples share the weight, they become more images. Otherwise each example becomes a group of channels.
 Tensors batch_convolution(const Batch& b) {
   using namespace batching;
   const bool for_weight = &b.call.op == &prim::conv2d_backward_weight;

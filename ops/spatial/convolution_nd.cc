@@ -1,7 +1,8 @@
-// Convolution in one and three dimensions, and transposed convolution, on the primitives for images.
+// Convolution in one and three dimensions, and transposed convolution, built on the 2-d primitives.
 //
-// A sequence is an image of one row. For a volume, each place of the window along the depth is one image of the batch,
-// whose channels are those of all the planes that the window covers there.
+// A sequence is treated as an image with one row. For a volume, each position of the window along the depth becomes one
+// image of the batch. That image's channels are those of all the planes that the window covers. A "tap" is one element
+// of the kernel along an axis.
 
 #include <algorithm>
 
@@ -25,7 +26,7 @@ namespace {
 
 using namespace spatial;
 
-// A call's arguments after autocast, with the checks that both directions share.
+// A call's arguments after Autocast, with the checks that ordinary and transposed convolutions share.
 struct Convolution {
   Convolution(std::string_view name, const Tensor& input, const Tensor& filters, const Tensor& addend,
               const auto& options)
@@ -66,7 +67,7 @@ struct Convolution {
   // The window over the last two spatial axes.
   Window window() const { return window_of(dimensions() > 1 ? sweeps[sweeps.size() - 2] : Sweep(), sweeps.back()); }
 
-  // Adds the bias to a result that may be in a wider dtype, and rounds it.
+  // Adds the bias to a result that may be in a wider dtype, and converts the sum to the input's dtype.
   Tensor finished(Tensor y) const {
     if (bias.defined()) y = std::move(y) + along(bias, -dimensions() - 1);
     return y.astype(x.dtype());
@@ -89,7 +90,7 @@ bool is_tiling(const Sweep& depth) {
          depth.size % depth.kernel == 0;
 }
 
-// For each place of the window and each of its taps, the plane of the padded volume.
+// For each position of the window and each of its taps, the index of a plane of the padded volume.
 Tensor covered_planes(const Convolution& c) {
   const Sweep& depth = c.sweeps[0];
   return tabulate(c.caller, depth.places() * depth.kernel, c.x.device(),
@@ -109,7 +110,7 @@ Tensor unfold_depth(const Convolution& c, const Tensor& volumes, int64_t groups)
   return moveaxis(flatten(moveaxis(windows, 1, 4), 3), 3, 1);
 }
 
-// The transpose of `unfold_depth`: adds each value to the plane that it stands for.
+// The transpose of `unfold_depth`: adds each value to the plane that `unfold_depth` would have read it from.
 Tensor fold_depth(const Convolution& c, const Tensor& images, int64_t batch) {
   const Sweep& depth = c.sweeps[0];
   const Shape& s = images.shape();
@@ -126,11 +127,11 @@ Tensor fold_depth(const Convolution& c, const Tensor& images, int64_t batch) {
   return transpose(planes, {0, 4, 1, 2, 3});
 }
 
-// The weight for the channels of `unfold_depth`.
+// Rearranges the weight to match the channels that `unfold_depth` produces.
 Tensor taps_as_channels(const Tensor& weight) { return flatten(swapaxes(weight, 1, 2), 1, 2); }
 
-// The libraries are fast on groups of one channel, but not on groups of a few. So each tap is a group, and the taps'
-// results are summed.
+// The libraries are fast on groups of one channel, but not on groups of a few channels. So each tap becomes its own
+// group, and the taps' results are summed.
 Tensor convolve_depthwise(const Convolution& c, const Tensor& volumes) {
   const DType wide = compute_dtype(volumes.dtype());
   const int64_t taps = c.sweeps[0].kernel;
@@ -153,7 +154,8 @@ Tensor forward(const Convolution& c) {
   });
 }
 
-// Makes the sweeps those over the result, of which the input is a convolution's output.
+// For a transposed convolution: sets each sweep's size to that of the result. The sweeps then describe the ordinary
+// convolution that would turn the result into the input.
 void sweep_result(Convolution& c, const Shape& output_padding) {
   require_range(c.caller, "output padding", output_padding, 0);
   Shape sizes;

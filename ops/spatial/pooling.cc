@@ -30,7 +30,7 @@ Specs infer_forward(const Call& call) {
 
 Specs infer_backward(const Call& call) { return resized(call, window_of(call).image); }
 
-// A gradient of the output as [batch, channels, 1, place of the window].
+// Reshapes a gradient of the output to [batch, channels, 1, position of the window].
 Tensor by_place(const Tensor& grad) { return expand_dims(flatten(grad, 2), 2); }
 
 Tensors decompose_max_backward(const Call& call) {
@@ -45,7 +45,7 @@ Tensors max_tangent(const Jvp& j) {
   return {reshape(gather(windows(j.tangent()), chosen, 2), j.output().shape())};
 }
 
-// What each window's sum is divided by, as [1, 1, 1, place of the window] or 0-d.
+// What each window's sum is divided by, as [1, 1, 1, position of the window] or 0-d.
 Tensor divisors(const Call& call) {
   const auto [window, count_include_pad] = call.attrs.as<PoolAttrs>();
   if (count_include_pad) return full({}, window.kernel.height * window.kernel.width, call[0].dtype(), call[0].device());
@@ -69,7 +69,7 @@ Tensor pool(const Op& op, const Tensor& x, PoolAttrs attrs) {
   return x.ndim() == 3 ? squeeze(pool(op, expand_dims(x, 0), attrs), 0) : dispatch_one(op, {&x}, attrs);
 }
 
-// A max pool has no count_include_pad.
+// A max pool stores only the four fields of its window, since count_include_pad means nothing to it.
 constexpr AttrLayout max_pool_layout{layout_of<PoolAttrs>().fields.first(4), layout_of<PoolAttrs>().defaults};
 
 void check_pool(const Call& call) { require_images(call, 0, call.attrs.as<PoolAttrs>().window.image); }

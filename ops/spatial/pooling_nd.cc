@@ -1,4 +1,4 @@
-// Pooling in one and three dimensions, and adaptive pooling, on the primitives for images.
+// Pooling in one and three dimensions, and adaptive pooling, built on the 2-d primitives.
 
 #include <algorithm>
 #include <numeric>
@@ -26,7 +26,7 @@ Tensor pool(const Op& op, const Tensor& input, const Sweeps& sweeps, bool count_
   return on_batch(input, std::ssize(sweeps), [&](const Tensor& x) {
     if (sweeps.size() == 1) return squeeze(pool_images(expand_dims(x, 2), {}, sweeps[0]), 2);
     if (sweeps.size() == 2) return pool_images(x, sweeps[0], sweeps[1]);
-    // The planes come before the depth, so that the first maximum is the first in row-major order.
+    // Each plane is pooled first and the depth afterwards, so that the first maximum is the first in row-major order.
     const Tensor wide = &op == &prim::avg_pool2d ? in_compute_dtype(x) : x;
     const Tensor volumes = volumes_of(pool_images(planes_of(wide), sweeps[1], sweeps[2]), x.shape()[0], sweeps[0].size);
     Shape shape = volumes.shape();
@@ -50,9 +50,10 @@ Sweeps checked_sweeps(std::string_view caller, const Tensor& x, auto kernel, con
                         per_axis(options.padding));
 }
 
-// The windows of an adaptive pool on one axis. Laid end to end, each as wide as the widest, they suit a plain pool.
+// The windows, or bins, of an adaptive pool on one axis. If they are laid end to end, and each is padded to the width
+// of the widest, an ordinary pool can reduce them.
 struct Bins {
-  int64_t axis;  // From the end.
+  int64_t axis;  // Negative: it counts from the end.
   int64_t size;
   int64_t count;
 
@@ -60,11 +61,12 @@ struct Bins {
   int64_t start(int64_t bin) const { return bin * size / count; }
   int64_t width(int64_t bin) const { return ((bin + 1) * size + count - 1) / count - start(bin); }
 
-  // A bin starts at most `count - gcd` parts in `count` past a whole position.
+  // The exact start of a bin is at most `(count - gcd) / count` past a whole position.
   int64_t widest() const { return (size + 2 * count - std::gcd(size, count) - 1) / count; }
   Sweep sweep() const { return {count * widest(), widest(), widest()}; }
 
-  // A narrower bin repeats its last element, which changes neither its maximum nor where that is.
+  // A narrower bin is padded with copies of its last element, which changes neither its maximum nor the position of
+  // that.
   Tensor laid_end_to_end(std::string_view caller, const Tensor& x) const {
     const auto source = [this, slots = widest()](int64_t i) {
       return start(i / slots) + std::min(i % slots, width(i / slots) - 1);
@@ -106,7 +108,7 @@ Tensor adaptive_average(std::string_view caller, const Tensor& x, const Shape& o
   for (const Bins& bins : all_bins) {
     sweeps.push_back(bins.sweep());
     if (bins.is_even()) continue;
-    // The repeats become zeros, and each average is corrected for them.
+    // The padding of narrower bins is set to 0, and each average is then scaled to make up for it.
     const int64_t slots = bins.widest();
     const auto is_own = [&](int64_t i) { return i % slots < bins.width(i / slots); };
     const auto correction = [&](int64_t bin) {

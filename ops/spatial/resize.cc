@@ -16,7 +16,7 @@ using namespace spatial;
 
 Tensor nearest(const Tensor& x, int64_t axis, int64_t count) {
   const int64_t size = x.shape()[axis];
-  // In f32, as in PyTorch, whose rounding decides the pixel where a corner falls on a border.
+  // The scale is f32, as in PyTorch. Its rounding decides which pixel is taken when a corner falls exactly on a border.
   const float scale = static_cast<float>(size) / static_cast<float>(count);
   const auto source = [&](int64_t i) {
     return std::min(static_cast<int64_t>(static_cast<float>(i) * scale), size - 1);
@@ -24,14 +24,15 @@ Tensor nearest(const Tensor& x, int64_t axis, int64_t count) {
   return take_in_layout(x, tabulate("resize", count, x.device(), source), axis);
 }
 
-// A pixel that a new one reads.
+// An input pixel that an output pixel reads, and its weight.
 struct Tap {
   int64_t position;
   double weight;
 };
 
-// The neighbour on `side`, 0 or 1, of new pixel `i` of `count`. The arithmetic is exact, to tell when the new pixel
-// lies on an old one. It then reads that one twice, since a weight of 0 would turn an infinity into NaN.
+// The input pixel on `side` (0 or 1) of output pixel `i` of `count`. The arithmetic is in integers, to detect exactly
+// when the output pixel lies on an input pixel. Both sides then read that pixel, since giving a neighbour a weight of 0
+// would turn an infinity into NaN.
 Tap tap(int64_t side, int64_t i, int64_t count, int64_t size, bool align_corners) {
   const int64_t unit = align_corners ? std::max<int64_t>(count - 1, 1) : 2 * count;
   const int64_t centre = align_corners ? i * (size - 1) : (2 * i + 1) * size - count;

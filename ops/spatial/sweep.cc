@@ -76,7 +76,8 @@ Tensor planes_of(const Tensor& volumes) {
 
 Tensor volumes_of(const Tensor& planes, int64_t batch, int64_t depth) {
   const Shape& s = planes.shape();
-  // Splitting the axis with the channels last keeps a gradient so too, should the merging of its axes need a copy.
+  // The axis is split while the channels are last. A gradient then stays channels-last, even if merging its axes needs
+  // a copy.
   return transpose(reshape(transpose(planes, {0, 2, 3, 1}), {batch, depth, s[2], s[3], s[1]}), {0, 4, 1, 2, 3});
 }
 

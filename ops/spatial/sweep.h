@@ -1,4 +1,4 @@
-// Windows over one, two or three spatial axes, and how sequences and volumes become the images that primitives take.
+// Windows over one, two or three spatial axes, and the conversion of volumes to the images that the primitives take.
 #pragma once
 
 #include <string_view>
@@ -18,13 +18,13 @@ inline Shape per_axis(Size3d size) { return {size.depth, size.height, size.width
 /// The names of `count` spatial axes, for messages.
 std::string_view axis_names(int64_t count);
 
-/// The sizes of the `count` spatial axes of `x`. Before them must come the channels, and may come a batch axis.
+/// The sizes of the `count` spatial axes of `x`. Throws unless `x` is [batch, channels, ...] or [channels, ...].
 Shape sizes_of(std::string_view caller, const TensorSpec& x, int64_t count);
 
 /// Throws unless each of the `values`, which a message calls `role`, is from `lowest` to 2^30.
 void require_range(std::string_view caller, std::string_view role, const Shape& values, int64_t lowest);
 
-/// How a window moves along one axis. By default it stands still on an axis of size 1.
+/// How a window moves along one axis. The default is a window of size 1 on an axis of size 1.
 struct Sweep {
   int64_t size = 1;
   int64_t kernel = 1;
@@ -39,7 +39,7 @@ struct Sweep {
 
 using Sweeps = InlineVector<Sweep, 3>;
 
-/// Throws if a number is out of range.
+/// One Sweep for each spatial axis. Throws if a number is out of range.
 Sweeps sweeps_of(std::string_view caller, const Shape& sizes, const Shape& kernel, const Shape& stride,
                  const Shape& padding, const Shape& dilation);
 
@@ -51,14 +51,16 @@ void require_pool_padding(std::string_view caller, const Shape& kernel, const Sh
 
 Window window_of(const Sweep& rows, const Sweep& columns);
 
-/// `function` of a batch, applied to an `x` that has `count` spatial axes and may lack the batch axis.
+/// Calls `function`, which takes a batch, on an `x` that has `count` spatial axes and may lack the batch axis.
 Tensor on_batch(const Tensor& x, int64_t count, const auto& function) {
   return x.ndim() == count + 2 ? function(x) : squeeze(function(expand_dims(x, 0)), 0);
 }
 
-/// From [batch, channels, depth, height, width] to [batch * depth, channels, height, width]; and back. Neither copies
-/// what lies channels-last.
+/// Converts [batch, channels, depth, height, width] to [batch * depth, channels, height, width]. A channels-last tensor
+/// is not copied.
 Tensor planes_of(const Tensor& volumes);
+
+/// Undoes planes_of. A channels-last tensor is not copied.
 Tensor volumes_of(const Tensor& planes, int64_t batch, int64_t depth);
 
 }  // namespace reel::spatial

@@ -1,14 +1,16 @@
-// Tables of positions and weights along one axis, which are worked out from shapes on the host.
+// Tables of positions and weights along one axis, which are computed on the host from shapes alone.
 #pragma once
 
 #include <string_view>
 
-#include "reel/core/tensor.h"
 #include "reel/core/tensor_memory.h"
+#include "reel/ops/gather.h"
+#include "reel/ops/internal/shapes.h"
+#include "reel/ops/view.h"
 
 namespace reel::spatial {
 
-/// The vector whose element `i` is `element(i)`, in the dtype of that function's result.
+/// The vector whose element `i` is `element(i)`. Its dtype is that of the function's result.
 Tensor tabulate(std::string_view caller, int64_t count, Device device, const auto& element) {
   using T = decltype(element(int64_t{}));
   const Tensor table = allocate(TensorSpec::row_major(caller, {count}, dtype_of<T>()));
@@ -17,11 +19,16 @@ Tensor tabulate(std::string_view caller, int64_t count, Device device, const aut
   return placed_on(table, device);
 }
 
-/// A vector as it broadcasts along `axis`, which counts from the end.
-Tensor along(const Tensor& vector, int64_t axis);
+/// Reshapes a vector so that it broadcasts along `axis`, which is negative.
+inline Tensor along(const Tensor& vector, int64_t axis) {
+  return reshape(vector, with_size(Shape(static_cast<size_t>(-axis), 1), 0, vector.size()));
+}
 
-/// `take` for a vector of positions, with a result whose axes nest in memory as those of `x` do. So whole pixels of
-/// a channels-last image move at once.
-Tensor take_in_layout(const Tensor& x, const Tensor& positions, int64_t axis);
+/// `take` for a vector of positions. The result has the memory layout of `x`, so whole pixels of a channels-last image
+/// move at once.
+inline Tensor take_in_layout(const Tensor& x, const Tensor& positions, int64_t axis) {
+  const Shape order = x.spec().axis_order(), inverse = inverse_order(order);
+  return transpose(take(transpose(x, order), positions, inverse[axis]), inverse);
+}
 
 }  // namespace reel::spatial

@@ -13,7 +13,8 @@
 namespace reel {
 namespace {
 
-// For each pixel of the window and each place: the position in the flattened image, or one past its end for a zero.
+// For each pixel of the window and each position of the window: an index into the flattened image. The index one past
+// the image's end stands for a zero.
 Tensor window_positions(const Window& w, Overhang overhang, Device device) {
   const Size2d places = w.output();
   const Shape shape{w.kernel.height * w.kernel.width, places.height * places.width};

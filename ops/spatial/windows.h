@@ -1,4 +1,4 @@
-// What convolution and pooling share: the check of a window, and their decompositions' way of cutting out windows.
+// What convolution and pooling share: the checks of a window, and the unfolding that their decompositions use.
 #pragma once
 
 #include <string_view>
@@ -24,13 +24,13 @@ inline Shape image_shape(int64_t batch, int64_t channels, Size2d size) {
 /// What a window reads where it hangs over the edge.
 enum class Overhang : uint8_t {
   zero,
-  first_pixel,  ///< Its own first pixel inside the image, which changes neither its maximum nor where that is.
+  first_pixel,  ///< The window's first pixel inside the image, which changes neither its maximum nor its argmax.
 };
 
-/// From [batch, channels, height, width] to [batch, channels, pixel of the window, place of the window].
+/// Converts [batch, channels, height, width] to [batch, channels, pixel of the window, position of the window].
 Tensor unfold(const Tensor& images, const Window& window, Overhang overhang = Overhang::zero);
 
-/// The transpose of `unfold`: adds each value to the pixel that it stands for.
+/// The transpose of `unfold`: adds each value to the pixel that `unfold` would have read it from.
 Tensor fold(const Tensor& windows, const Window& window, Overhang overhang = Overhang::zero);
 
 }  // namespace reel
