@@ -20,7 +20,7 @@ struct NoiseSpec {
 /// f32 values with the bits that the Python script gets from the same seed.
 Tensor noise(const NoiseSpec& spec, uint64_t seed);
 
-/// The norm of PyTorch's f64 values, and that of its f32 values' error as a share of it.
+/// The norm of PyTorch's f64 values, and the norm of its f32 values' error relative to that.
 struct PyTorchResult {
   double norm, error;
 };

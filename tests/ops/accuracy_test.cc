@@ -34,7 +34,7 @@ struct Function {
   Real (*exact)(Real x);
   Bound ulps;
 
-  // Below this argument the result cancels or underflows, and one under 1 is held only to the last place of 1.
+  // Below this argument the result cancels or underflows, so a result under 1 is held only to the last place of 1.
   double absolute_below = -inf;
 };
 
@@ -43,7 +43,7 @@ struct BinaryFunction {
   Tensor (*actual)(Operand a, Operand b);
   Real (*exact)(Real a, Real b);
   Bound ulps;
-  bool absolute = false;  // The same, for all arguments.
+  bool absolute = false;  // Like Function::absolute_below, for all arguments.
 };
 
 Real logistic(Real x) { return 1 / (1 + std::exp(-x)); }

@@ -55,17 +55,22 @@ TEST_CASE("the limits of dtypes, and the casts that lose nothing") {
   CHECK(fields(DType::f16) == std::vector<double>{16, 0x1p-10, -65504, 65504, 0x1p-14});
   CHECK(fields(DType::bf16) == std::vector<double>{16, 0x1p-7, -0x1.fep127, 0x1.fep127, 0x1p-126});
   CHECK((iinfo(DType::i64).min == INT64_MIN && iinfo(DType::i16).max == INT16_MAX && iinfo(DType::u8).max == 255));
+  CHECK((iinfo(DType::u32).min == 0 && iinfo(DType::u32).max == UINT32_MAX && iinfo(DType::u16).bits == 16));
+  CHECK(
+      (max_integer(DType::u64) == UINT64_MAX && max_integer(DType::i64) == INT64_MAX && max_integer(DType::i8) == 127));
+  EXPECT_ERROR(iinfo(DType::u64), "iinfo", "u64", "max_integer");
+  EXPECT_ERROR(max_integer(DType::f32), "max_integer", "f32");
   EXPECT_ERROR(finfo(DType::i32), "finfo", "i32");
   EXPECT_ERROR(iinfo(DType::boolean), "iinfo", "bool");
 
-  std::string casts;  // From bool, u8, i8, i16, i32, i64, f16, bf16, f32 and f64, to each of the same.
+  std::string casts;  // From bool, u8, i8, i16, i32, i64, f16, bf16, f32, f64, u16, u32 and u64, to each of the same.
   for (const DType from : all_dtypes) {
     for (const DType to : all_dtypes) casts += can_cast(from, to) ? 'x' : '.';
     casts += ' ';
   }
-  CHECK(
-      casts ==
-      "xxxxxxxxxx .x.xxxxxxx ..xxxxxxxx ...xxx..xx ....xx...x .....x.... ......x.xx .......xxx ........xx .........x ");
+  CHECK(casts ==
+        "xxxxxxxxxxxxx .x.xxxxxxxxxx ..xxxxxxxx... ...xxx..xx... ....xx...x... .....x....... ......x.xx... "
+        ".......xxx... ........xx... .........x... ....xx..xxxxx .....x...x.xx ............x ");
   CHECK(result_type(DType::u8, DType::i8) == DType::i16);
   CHECK(result_type(ones({2}, DType::f16), 2.0) == DType::f16);
 }

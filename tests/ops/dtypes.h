@@ -1,4 +1,4 @@
-// The dtypes, for tests to loop over, to read by name, and to round to.
+// Lists of the dtypes for tests to loop over, their names, and the formats of the floating-point ones.
 #pragma once
 
 #include <algorithm>
@@ -12,9 +12,9 @@
 namespace reel::testing {
 
 inline constexpr std::array floating_dtypes = {DType::f16, DType::bf16, DType::f32, DType::f64};
-inline constexpr std::array integer_dtypes = {DType::u8, DType::i8, DType::i16, DType::i32, DType::i64};
-inline constexpr std::array all_dtypes = {DType::boolean, DType::u8,  DType::i8,   DType::i16, DType::i32,
-                                          DType::i64,     DType::f16, DType::bf16, DType::f32, DType::f64};
+inline constexpr std::array integer_dtypes = {DType::u8, DType::u16, DType::u32, DType::u64,
+                                              DType::i8, DType::i16, DType::i32, DType::i64};
+inline constexpr std::array all_dtypes = detail::all_dtypes;
 
 /// The dtype that prints as `name`.
 inline DType dtype_named(const std::string& name) {
@@ -29,12 +29,12 @@ struct FloatFormat {
   int fraction_bits;
   int max_exponent;
 
-  /// The distance between its neighbouring values around a finite `value`: one unit in the last place.
+  /// The distance between neighbouring values around a finite `value`: one unit in the last place.
   long double spacing_at(long double value) const {
     return std::ldexp(1.0L, std::max(std::ilogb(value), 1 - max_exponent) - fraction_bits);
   }
 
-  /// The lowest power of 2 that is too large for it.
+  /// The lowest power of 2 that is too large for the format.
   long double overflow() const { return std::ldexp(2.0L, max_exponent); }
 };
 
@@ -43,7 +43,8 @@ inline FloatFormat format_of(DType dtype) {
     case DType::f16: return {10, 15};
     case DType::bf16: return {7, 127};
     case DType::f32: return {23, 127};
-    default: return {52, 1023};
+    case DType::f64: return {52, 1023};
+    default: throw std::invalid_argument("no FloatFormat is known for " + std::string(format_as(dtype)));
   }
 }
 

@@ -34,8 +34,10 @@ Operand operand_named(const std::string& name) {
   return name.ends_with("[]") ? ones({}, dtype_named(name.substr(0, name.size() - 2))) : ones({2}, dtype_named(name));
 }
 
-int64_t lowest(DType dtype) { return dtype == DType::u8 ? 0 : INT64_MIN >> (64 - 8 * itemsize(dtype)); }
-int64_t highest(DType dtype) { return dtype == DType::u8 ? 255 : ~lowest(dtype); }
+int64_t lowest(DType dtype) { return is_unsigned_integer(dtype) ? 0 : INT64_MIN >> (64 - 8 * itemsize(dtype)); }
+uint64_t highest(DType dtype) {
+  return UINT64_MAX >> (64 - 8 * itemsize(dtype) + (is_unsigned_integer(dtype) ? 0 : 1));
+}
 
 // The nearest value of a floating-point dtype, with ties to even.
 long double rounded(long double value, DType dtype) {
@@ -52,13 +54,17 @@ long double converted(long double value, DType from, DType to) {
   if (is_floating(to)) return rounded(value, to);
   if (std::isnan(value)) return 0;
   if (is_floating(from)) return std::clamp<long double>(std::trunc(value), lowest(to), highest(to));
-  const long double period = 1.0L + highest(to) - lowest(to);
-  return value - period * std::floor((value - lowest(to)) / period);
+  const long double period = 1.0L + highest(to) - lowest(to), rest = std::fmod(value, period);
+  return rest < lowest(to) ? rest + period : rest > highest(to) ? rest - period : rest;
 }
 
 std::vector<long double> exact_values(const Tensor& x) {
   if (is_floating(x.dtype())) {
     const std::vector<double> values = x.to_vector<double>();
+    return {values.begin(), values.end()};
+  }
+  if (is_unsigned_integer(x.dtype())) {
+    const std::vector<uint64_t> values = x.to_vector<uint64_t>();
     return {values.begin(), values.end()};
   }
   const std::vector<int64_t> values = x.to_vector<int64_t>();
@@ -67,10 +73,48 @@ std::vector<long double> exact_values(const Tensor& x) {
 
 // Values at and around the ends of every dtype: enough of them for whole vectors and a tail.
 Tensor edge_values(DType dtype) {
-  std::vector<double> values = {0,          0.4,        0.6,    1,      1.5,    2.5,    127,   128,    255,   255.9,
-                                256,        257,        259,    2049,   2051,   32767,  32768, 65504,  65519, 65520,
-                                0x1p24 + 1, 0x1p31 - 1, 0x1p31, 0x1p32, 0x1p62, 0x1p63, 1e19,  3.4e38, 1e39,  1e300,
-                                6e-8,       2e-8,       1e-40,  1e-46,  1e-310, inf,    nan};
+  std::vector<double> values = {0,
+                                0.4,
+                                0.6,
+                                1,
+                                1.5,
+                                2.5,
+                                127,
+                                128,
+                                255,
+                                255.9,
+                                256,
+                                257,
+                                259,
+                                2049,
+                                2051,
+                                32767,
+                                32768,
+                                65504,
+                                65519,
+                                65520,
+                                0x1p24 + 1,
+                                0x1p31 - 1,
+                                0x1p31,
+                                0x1p32,
+                                0x1p62,
+                                0x1p63,
+                                1e19,
+                                3.4e38,
+                                1e39,
+                                1e300,
+                                6e-8,
+                                2e-8,
+                                1e-40,
+                                1e-46,
+                                1e-310,
+                                inf,
+                                nan,
+                                65535,
+                                65536,
+                                0x1p32 - 1,
+                                0x1p64 - 0x1p11,
+                                0x1p64};
   for (size_t i = 0, count = values.size(); i < count; ++i) values.push_back(-values[i]);
   return from_vector(values).astype(is_integer(dtype) ? DType::i64 : dtype).astype(dtype);
 }
@@ -94,9 +138,10 @@ void check_conversion(const Tensor& x, DType to) {
 TEST_CASE("vectors, 0-d tensors and numbers are promoted as in PyTorch") {
   std::ifstream file("tests/ops/reference/promotion.txt");
   const std::vector<std::string> headings = read_words(file);
-  for (size_t row = 0; row < 2 * all_dtypes.size(); ++row) {
+  constexpr size_t tensor_operands = 20;  // A vector and a 0-d tensor of each dtype but u16, u32 and u64.
+  for (size_t row = 0; row < tensor_operands; ++row) {
     const std::vector<std::string> cells = read_words(file);
-    REQUIRE(cells.size() > 2 * all_dtypes.size());
+    REQUIRE(cells.size() > tensor_operands);
     for (size_t column = 1; column < cells.size(); ++column) {
       INFO(cells[0] << " with " << headings.at(column));
       const Operand a = operand_named(cells[0]);
@@ -170,7 +215,7 @@ TEST_CASE("integer arithmetic wraps") {
     expect_equal(matmul(high, high), tensor(67, dtype));
     expect_equal(-low, low);
     expect_equal(abs(low), low);
-    if (dtype == DType::u8) continue;
+    if (is_unsigned_integer(dtype)) continue;
     expect_equal(floor_divide(low, -1), low);
     expect_equal(low % -1, zeros_like(low));
   }

@@ -34,7 +34,7 @@ TEST_CASE("integer division by 0 and negative integer powers are errors, whereve
       const Tensor last_is_zero = (arange(size) < size - 1).astype(dtype);
       EXPECT_ERROR(floor_divide(x, last_is_zero), "floor_divide", "division by zero");
       EXPECT_ERROR(x % last_is_zero, "remainder", "division by zero");
-      if (dtype != DType::u8) EXPECT_ERROR(pow(x, last_is_zero - 1), "pow", "negative");
+      if (!is_unsigned_integer(dtype)) EXPECT_ERROR(pow(x, last_is_zero - 1), "pow", "negative");
       expect_equal(floor_divide(x, x), ones({size}, dtype));
     }
   }

@@ -4,6 +4,7 @@
 
 #include <catch2/catch_test_macros.hpp>
 #include <cmath>
+#include <concepts>
 #include <string>
 #include <vector>
 
@@ -28,7 +29,8 @@ bool is_close(double actual, double expected, const Tolerance& tolerance) {
 }
 
 // Integers stay integers, since a double cannot tell large ones apart.
-bool is_close(int64_t actual, int64_t expected, const Tolerance& tolerance) {
+template <std::integral T>
+bool is_close(T actual, T expected, const Tolerance& tolerance) {
   if (tolerance.relative == 0 && tolerance.absolute == 0) return actual == expected;
   return is_close(static_cast<double>(actual), static_cast<double>(expected), tolerance);
 }
@@ -55,6 +57,7 @@ std::string mismatch(const Tensor& actual, const Tensor& expected, const Toleran
   if (actual.shape() != expected.shape() || actual.dtype() != expected.dtype()) {
     return fmt::format("got {}, expected {}", actual.spec(), expected.spec());
   }
+  if (expected.dtype() == DType::u64) return value_mismatch<uint64_t>(actual, expected, tolerance);
   return is_floating(expected.dtype()) ? value_mismatch<double>(actual, expected, tolerance)
                                        : value_mismatch<int64_t>(actual, expected, tolerance);
 }

@@ -17,19 +17,21 @@ struct Tolerance {
   double absolute = 0;
 };
 
-/// What a few roundings in `dtype` account for. It is zero for integers and bools.
+/// The error that a few roundings in `dtype` can cause. It is zero for integers and bools.
 Tolerance tolerance_of(DType dtype);
 
-/// The same shape and dtype, and values within the tolerance, by default that of the dtype. NaN equals NaN, and an
-/// infinity only itself. The values are compared on the host, so no op takes part.
+/// Checks that the tensors have the same shape and dtype, and values within the tolerance. The default tolerance is
+/// that of the dtype. NaN equals NaN, and an infinity equals only itself. The values are compared on the host, so no op
+/// takes part.
 void expect_close(const Tensor& actual, const Tensor& expected, std::optional<Tolerance> tolerance = {},
                   std::source_location caller = std::source_location::current());
 
-/// The same with no tolerance.
+/// expect_close with no tolerance.
 void expect_equal(const Tensor& actual, const Tensor& expected,
                   std::source_location caller = std::source_location::current());
 
-/// `action`, or the wait for its kernels, throws a reel::Error whose message contains each of `parts`.
+/// Checks that `action` throws a reel::Error whose message contains each of `parts`. The error may also come from
+/// waiting for the action's kernels.
 void expect_error(const std::function<void()>& action, std::initializer_list<std::string_view> parts,
                   std::source_location caller = std::source_location::current());
 

@@ -7,7 +7,7 @@
 
 namespace reel::testing {
 
-/// The tensors whose keys begin with `folder` and a slash, without those.
+/// The tensors whose keys begin with `folder` and a slash. That prefix is removed from the keys.
 inline StateDict under(const std::string& folder, const StateDict& all) {
   StateDict part;
   for (const auto& [key, value] : all) {

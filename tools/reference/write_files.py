@@ -2,7 +2,9 @@
 
 import json
 import sys
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import basic_table
 import composite_table
@@ -12,6 +14,7 @@ import philox
 import recurrent_table
 import special_table
 import torch
+import unsigned_table
 from polygamma import polygamma_table
 from promotion import promotion_table
 from samples import samples_of
@@ -19,6 +22,13 @@ from samples import samples_of
 FOLDER = Path(__file__).resolve().parents[2] / "tests" / "ops" / "reference"
 TABLES = (basic_table, special_table, indexing_table, linalg_table, composite_table, recurrent_table)
 FAMILIES = {family: rows for table in TABLES for family, rows in table.FAMILIES.items()}
+UNSIGNED = "unsigned"  # The one family that comes from NumPy.
+
+
+def samples_in(family: str) -> Iterable[dict[str, Any]]:
+    if family == UNSIGNED:
+        return unsigned_table.samples()
+    return (sample for row in FAMILIES[family] for sample in samples_of(row))
 
 
 def main() -> None:
@@ -28,13 +38,12 @@ def main() -> None:
     (FOLDER / "promotion.txt").write_text(promotion_table())
     (FOLDER / "polygamma.txt").write_text(polygamma_table())
     for stale in FOLDER.glob("*.jsonl"):
-        if stale.stem not in FAMILIES:
+        if stale.stem not in (*FAMILIES, UNSIGNED):
             stale.unlink()
-    for family in sys.argv[1:] or FAMILIES:
-        rows = FAMILIES[family]
-        lines = [json.dumps(sample, separators=(",", ":")) + "\n" for row in rows for sample in samples_of(row)]
+    for family in sys.argv[1:] or (*FAMILIES, UNSIGNED):
+        lines = [json.dumps(sample, separators=(",", ":")) + "\n" for sample in samples_in(family)]
         (FOLDER / f"{family}.jsonl").write_text("".join(lines))
-        print(f"{family}: {len(rows)} rows, {len(lines)} samples")
+        print(f"{family}: {len(lines)} samples")
 
 
 if __name__ == "__main__":

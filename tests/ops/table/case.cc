@@ -28,7 +28,7 @@ constexpr const char* kind_names[] = {"ordinary", "non-finite", "empty", "large"
 constexpr uint64_t output_gradient_seed = 100;
 constexpr uint64_t fingerprint_seed = 101;
 
-// Of every family, or of those that $REEL_TEST_FAMILIES lists, with commas between them.
+// The samples of every family, or of the families that $REEL_TEST_FAMILIES lists, separated by commas.
 std::vector<Json> read_samples() {
   const char* chosen = std::getenv("REEL_TEST_FAMILIES");
   const auto is_chosen = [&](const std::string& family) {
@@ -57,16 +57,20 @@ DType dtype_of_input(const Json& tensor, DType under_test) {
   return tensor.size() > 2 ? dtype_named(tensor.at(2).get<std::string>()) : under_test;
 }
 
-Tensor decode(const Json& tensor, DType dtype) {
+template <class T>
+Tensor decode_as(const Json& tensor) {
   const Json& values = tensor.at(1);
-  std::vector<double> numbers;  // Exact for integers too: none of them is above 2^53.
+  std::vector<T> numbers;
   for (const Json& value : values) {
-    numbers.push_back(value.is_string() ? std::stod(value.get<std::string>()) : value.get<double>());
+    numbers.push_back(value.is_string() ? static_cast<T>(std::stod(value.get<std::string>())) : value.get<T>());
   }
   const Shape shape = shape_of(tensor);
-  const Tensor wide =
-      values.is_array() ? from_vector(numbers, shape) : contiguous(broadcast_to(from_vector(numbers, {}), shape));
-  return wide.astype(dtype);
+  return values.is_array() ? from_vector(numbers, shape) : contiguous(broadcast_to(from_vector(numbers, {}), shape));
+}
+
+// Integers pass through i64, since a double cannot hold them all. A large u64 wraps around, and astype restores it.
+Tensor decode(const Json& tensor, DType dtype) {
+  return (is_integer(dtype) ? decode_as<int64_t>(tensor) : decode_as<double>(tensor)).astype(dtype);
 }
 
 // The first values of a seed's stream. They are kept, since drawing them costs more than most ops.

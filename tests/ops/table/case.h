@@ -32,17 +32,18 @@ struct Fingerprint {
 
 struct Case {
   Function function;
-  DType dtype = DType::f32;         ///< Of every input but indices and masks.
-  DType result_dtype = DType::f32;  ///< PyTorch's.
+  DType dtype = DType::f32;         ///< The dtype of every input except indices and masks.
+  DType result_dtype = DType::f32;  ///< The dtype of the reference's output.
   std::vector<Tensor> inputs;
   Tensor output_gradient;  ///< Undefined if the case has no gradients.
   bool smooth = true;      ///< Whether finite differences can give the gradients.
   bool depends_on_data = false;
 
-  /// PyTorch's results, for a case that is not large.
+  /// The reference's results, for a case that is not large.
   Outcome expected;
 
-  /// For a large case: of PyTorch's output, and then of its gradients. Floats were computed from f64 inputs.
+  /// For a large case: the fingerprint of PyTorch's output, and then those of its gradients. Floats were computed from
+  /// f64 inputs.
   std::vector<Fingerprint> fingerprints;
 };
 

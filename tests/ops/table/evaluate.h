@@ -8,7 +8,7 @@
 
 namespace reel::testing {
 
-/// The output; and the gradients too, unless `output_gradient` is undefined.
+/// Computes the output. Computes the gradients too, unless `output_gradient` is undefined.
 Outcome evaluate(const Function& function, std::vector<Tensor> inputs, const Tensor& output_gradient = {});
 Outcome evaluate(const Case& c);
 

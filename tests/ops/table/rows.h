@@ -32,11 +32,13 @@ class Inputs {
 struct Row {
   std::string_view name;
   Tensor (*function)(Inputs& x);
-  bool depends_on_data = false;  ///< Its result's shape does, so trace and vmap refuse it.
+  bool depends_on_data = false;  ///< The result's shape depends on data, so trace and vmap refuse the row.
 };
 
-/// All rows; and those of each file in rows/.
+/// All rows.
 std::span<const Row> rows();
+
+/// The rows of each file in rows/.
 std::span<const Row> basic_rows();
 std::span<const Row> special_rows();
 std::span<const Row> indexing_rows();

@@ -29,7 +29,7 @@ auto of_floats(const Function& function, const std::vector<Tensor>& inputs) {
 
 double dot(const Tensor& a, const Tensor& b) { return sum(a.astype(DType::f64) * b.astype(DType::f64)).item<double>(); }
 
-// Along each input alone and along all: <seed, tangent> is <PyTorch's gradient, direction>.
+// Checks that <seed, tangent> equals <PyTorch's gradient, direction>, along each input alone and along all together.
 void check_tangent_against_gradients(const Case& c) {
   if (!c.output_gradient.defined()) return;
   const std::vector<Tensor> floats = differentiable(c.inputs);
@@ -59,7 +59,7 @@ void check_tangent_against_gradients(const Case& c) {
 // The second example has the first one's elements in reverse, which keeps every input inside its domain.
 Tensor two_examples(const Tensor& x) { return stack({x, reshape(flatten(x)[Slice({}, {}, -1)], x.shape())}); }
 
-// With every input mapped; and with each alone, the gradient of the output being the last.
+// Maps each tensor alone, and then all of them together. The gradient of the output counts as the last tensor.
 void check_against_loop(const Case& c) {
   const bool has_gradients = c.output_gradient.defined();
   std::vector<Tensor> all = c.inputs;
@@ -109,7 +109,7 @@ TEST_CASE("a row and its gradient under vmap give what a loop gives") {
     const auto mapped = vmap([&](const std::vector<Tensor>& inputs) { return evaluate(c.function, inputs).output; });
     expect_error([&] { mapped(tree::map(two_examples, c.inputs)); }, {"depends on the values"});
   };
-  for_each_case(Kind::ordinary, {DType::boolean, DType::i64, DType::f32, DType::f64}, check);
+  for_each_case(Kind::ordinary, {DType::boolean, DType::i64, DType::u64, DType::f32, DType::f64}, check);
   for_each_case(Kind::empty, {DType::f32}, check);
 }
 

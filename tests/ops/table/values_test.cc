@@ -1,4 +1,4 @@
-// The op table against PyTorch, and the table's own completeness.
+// The op table against PyTorch (against NumPy for u16, u32 and u64), and the table's own completeness.
 #include <catch2/catch_test_macros.hpp>
 #include <cmath>
 #include <set>

@@ -27,11 +27,11 @@ Tensor uniform_bits(const Inputs& x, int64_t seed, int64_t first_block, std::ini
   return stack(draws);
 }
 
-// The first input is the parameter, and the others are the gradients of successive steps.
 Tensor attend(Inputs& x, const AttentionOptions& options = {}) {
   return scaled_dot_product_attention(x[0], x[1], x[2], options);
 }
 
+// The first input is the parameter, and the others are the gradients of successive steps.
 Tensor adamw(Inputs& x, const optim::AdamWOptions& options) {
   const Variable parameter(x[0]);
   optim::AdamW optimizer({parameter}, options);
