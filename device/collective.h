@@ -13,8 +13,8 @@ struct Collective {
   bool sums() const { return kind == Kind::all_reduce || kind == Kind::reduce_scatter; }
 
   Kind kind;
-  DType dtype;    ///< For a sum it is i32, i64, f32 or f64.
-  int64_t count;  ///< Of the input or the output, whichever is smaller.
+  DType dtype;    ///< For a sum, an integer or a float of 32 or 64 bits.
+  int64_t count;  ///< The number of elements in the input or in the output, whichever is smaller.
   int root = 0;
 };
 

@@ -6,12 +6,12 @@
 
 namespace reel {
 
-/// The kernels of one step, on row-major tensors without the axis of time. They share one scratch memory.
+/// The kernels of one time step. They work on row-major tensors without the time axis, and share one scratch memory.
 struct RnnSteps {
-  /// Asks for all of the op's tensors row-major.
+  /// Requests all of the op's inputs in row-major order.
   explicit RnnSteps(KernelRequest& request);
 
-  /// The whole op, once the kernels below are set.
+  /// Returns the kernel of the whole op. Set the three kernels below first.
   Kernel unrolled() &&;
 
   RnnAttrs attrs;
@@ -20,15 +20,17 @@ struct RnnSteps {
   int64_t steps, batch, hidden;
   int64_t gates_width, state_width;
 
-  /// Runs once, on (weight). Going backward, it also fills its output, the gradient of a state, with zeros.
+  /// Runs once before the steps, with the weight as its input. In the backward op, it also fills its output, which is
+  /// the gradient of a state, with zeros.
   Kernel start;
 
-  /// Forward, (state, weight, bias) gives `recurrent`. Backward, (gradient of `recurrent`, weight) adds to the gradient
-  /// of a state.
+  /// In the forward op, takes (state, weight, bias) and writes `recurrent`. In the backward op, takes (gradient of
+  /// `recurrent`, weight) and adds to the gradient of a state.
   Kernel product;
 
-  /// Forward, (projected, recurrent, state, active) gives the next state. Backward, those and the next state's own
-  /// gradient give the gradients of the first three. The third output comes in as what later steps add to the input's.
+  /// In the forward op, takes (projected, recurrent, state, active) and writes the next state. The backward op also
+  /// takes the next state's gradient, and writes the gradients of `projected`, `recurrent` and `state`. On entry, that
+  /// third output holds what later steps add to the next state's gradient.
   Kernel cell;
 };
 

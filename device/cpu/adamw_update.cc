@@ -3,8 +3,10 @@
 #include "reel/device/cpu/kernels.h"
 #include "reel/device/cpu/parallel.h"
 #include "reel/device/cpu/simd/adamw_loop.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel::cpu {
+namespace {
 
 Kernel prepare_adamw_update(KernelRequest& request) {
   for (TensorSpec& input : request.inputs) input.lay_out_row_major();
@@ -15,5 +17,11 @@ Kernel prepare_adamw_update(KernelRequest& request) {
   };
   return {.run = run, .implementation = "Highway"};
 }
+
+}  // namespace
+
+extern constinit const KernelTable adamw_kernels = {
+    {&prim::adamw_update, prepare_adamw_update},
+};
 
 }  // namespace reel::cpu

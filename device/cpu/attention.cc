@@ -1,8 +1,8 @@
-// f32 attention, one block of queries at a time. Only that block's scores exist, and they stay in the cache from the
-// product that makes them to the one that uses them. A causal block stops at its last query's key.
+// f32 attention, one block of queries at a time. Only that block's scores exist. They stay in the cache from the
+// product that computes them to the product that uses them. A causal block stops at its last query's key.
 //
-// The backward pass takes each softmax afresh: the saved logarithm has no digits left in a row that a large finite
-// mask covers.
+// The backward pass recomputes each softmax, because the saved log-sum-exp has lost all its digits in a row that a
+// large finite mask covers.
 
 #include <algorithm>
 #include <atomic>
@@ -10,17 +10,17 @@
 
 #include "reel/device/cpu/kernels.h"
 #include "reel/device/cpu/parallel.h"
-#include "reel/device/cpu/simd/attention_loops.h"
 #include "reel/device/cpu/simd/matmul_loop.h"
+#include "reel/device/cpu/simd/softmax_loops.h"
 #include "reel/ops/internal/primitives.h"
 
 namespace reel::cpu {
 namespace {
 
-// Some queries of one head.
+// A run of queries in one head.
 struct Block {
   int64_t batch, head, first, rows;
-  int64_t keys;   // That any of them sees.
+  int64_t keys;   // The number of keys that any of the queries sees.
   float* packed;  // Scratch memory for products.
 };
 
@@ -30,10 +30,10 @@ class Attention {
   Attention(KernelRequest& request, size_t query, size_t mask)
       : attrs_(request.attrs.as<AttentionAttrs>()), query_(query), mask_(mask), backward_(query > 0) {
     for (size_t i = 0; i < query + 3; ++i) {
-      TensorSpec& spec = request.inputs[i];  // Heads that are slices of one projection are read as they lie.
+      TensorSpec& spec = request.inputs[i];  // Heads that are slices of one projection are read in place.
       if (spec.strides[3] != 1 || spec.strides[2] < spec.shape[3]) spec.lay_out_row_major();
     }
-    // Heads that came side by side are joined again, which then takes no copy.
+    // If the query's heads are interleaved, so are the output's. Merging the heads then takes no copy.
     if (!backward_ && request.inputs[0].strides[1] < request.inputs[0].strides[2])
       request.outputs[0].lay_out({0, 2, 1, 3});
     inputs_ = request.inputs;
@@ -73,7 +73,7 @@ class Attention {
 
   enum class Result : uint8_t { replaces, adds };
 
-  // scale * a * b, where a is m by k, goes to c.
+  // Stores scale * a * b in c, or adds it to c. `a` is m by k, and `b` is k by n.
   void multiply(const Block& block, int64_t m, int64_t n, int64_t k, double scale, Matrix a, Matrix b, Result result,
                 Matrix c) const {
     matmul_.run({m, n, k, a, b, c, result == Result::adds ? c : Matrix{}, static_cast<float>(scale)}, block.packed);
@@ -161,11 +161,16 @@ class Attention {
   MatmulLoop matmul_ = matmul_loop();
 };
 
-}  // namespace
-
 Kernel prepare_attention(KernelRequest& request) {
   const Attention attention = &request.op == &prim::attention ? Attention(request, 0, 3) : Attention(request, 1, 6);
   return {.run = attention, .scratch_bytes = attention.scratch_bytes(), .implementation = "Highway blocks"};
 }
+
+}  // namespace
+
+extern constinit const KernelTable attention_kernels = {
+    {&prim::attention, prepare_attention, Takes::f32},
+    {&prim::attention_backward, prepare_attention, Takes::f32},
+};
 
 }  // namespace reel::cpu

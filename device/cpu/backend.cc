@@ -1,120 +1,108 @@
 #include "reel/device/cpu/backend.h"
 
-#include <algorithm>
+#include <sys/mman.h>
+#include <sys/sysinfo.h>
 
+#include <algorithm>
+#include <cstdint>
+#include <cstdlib>
+
+#include "reel/core/allocator.h"
 #include "reel/core/fail.h"
-#include "reel/device/cpu/host_allocator.h"
 #include "reel/device/cpu/kernels.h"
-#include "reel/device/cpu/onednn/lifetime.h"
 #include "reel/device/cpu/onednn/runtime.h"
-#include "reel/device/cpu/simd/instruction_sets.h"
+#include "reel/device/cpu/simd/targets.h"
 #include "reel/device/cpu/threads.h"
 #include "reel/ops/internal/fused.h"
-#include "reel/ops/internal/primitives.h"
-#include "reel/ops/linalg/attributes.h"
 
 namespace reel::cpu {
+
+extern const KernelTable adamw_kernels, attention_kernels, copy_kernels, fused_loop_kernels, gather_kernels,
+    linalg_kernels, norm_kernels, random_kernels, reduction_kernels, scan_kernels, softmax_kernels, sorting_kernels,
+    simd_matmul_kernels, winograd_kernels, depthwise_kernels, direct_convolution_kernels, rnn_kernels,
+    onednn_matmul_kernels, onednn_convolution_kernels, onednn_pooling_kernels, onednn_rnn_kernels, eigen_matmul_kernels,
+    max_pool_kernels;
+
 namespace {
 
-using Prepare = Kernel (*)(KernelRequest&);
-
-struct KernelEntry {
-  const Op* op;
-  // The first two are for f32. What none of the three takes is left to the op's decomposition.
-  Prepare first_choice = nullptr;
-  Prepare onednn = nullptr;
-  Prepare general = nullptr;
-  bool only_moves = false;  // It takes f16 and bf16 as they are.
+// The entries of an op are tried in this order. An elementwise op needs no entry, since it has a formula.
+// clang-format off
+constexpr const KernelTable* kernel_tables[] = {
+    &adamw_kernels, &attention_kernels, &copy_kernels, &fused_loop_kernels, &gather_kernels, &linalg_kernels,
+    &norm_kernels, &random_kernels, &reduction_kernels, &scan_kernels, &softmax_kernels, &sorting_kernels,
+    // Reel's own f32 kernels, which decline where oneDNN is the better choice.
+    &simd_matmul_kernels, &winograd_kernels, &depthwise_kernels, &direct_convolution_kernels, &rnn_kernels,
+    &onednn_matmul_kernels, &onednn_convolution_kernels, &onednn_pooling_kernels, &onednn_rnn_kernels,
+    // For the dtypes and the cases that oneDNN does not take.
+    &eigen_matmul_kernels, &max_pool_kernels,
 };
+// clang-format on
 
-// An elementwise op needs no entry: prepare_elementwise looks for its formula.
-constexpr KernelEntry kernel_table[] = {
-    {.op = &prim::astype, .general = prepare_astype, .only_moves = true},
-    {.op = &prim::contiguous, .general = prepare_contiguous, .only_moves = true},
-    {.op = &prim::concat, .general = prepare_concat, .only_moves = true},
-    {.op = &prim::slice_backward, .general = prepare_slice_backward, .only_moves = true},
-    {.op = &prim::gather, .general = prepare_gather, .only_moves = true},
-    {.op = &prim::scatter_add, .general = prepare_scatter_add},
-    {.op = &prim::scatter, .general = prepare_scatter, .only_moves = true},
-    {.op = &prim::scatter_max, .general = prepare_scatter_max},
-    {.op = &prim::cumsum, .general = prepare_scan},
-    {.op = &prim::recurrence, .general = prepare_scan},
-    {.op = &prim::argsort, .general = prepare_argsort},
-    {.op = &prim::searchsorted, .general = prepare_searchsorted},
-    {.op = &prim::sum, .general = prepare_reduction},
-    {.op = &prim::prod, .general = prepare_reduction},
-    {.op = &prim::max, .general = prepare_reduction},
-    {.op = &prim::min, .general = prepare_reduction},
-    {.op = &prim::argmax, .general = prepare_arg_reduction},
-    {.op = &prim::argmin, .general = prepare_arg_reduction},
-    {.op = &prim::softmax, .general = prepare_softmax},
-    {.op = &prim::softmax_backward, .general = prepare_softmax},
-    {.op = &prim::log_softmax, .general = prepare_softmax},
-    {.op = &prim::log_softmax_backward, .general = prepare_softmax},
-    {.op = &prim::cross_entropy, .general = prepare_cross_entropy},
-    {.op = &prim::cross_entropy_backward, .general = prepare_cross_entropy},
-    {.op = &prim::random_uniform, .general = prepare_random_uniform},
-    {.op = &prim::adamw_update, .general = prepare_adamw_update},
-    {.op = &prim::matmul,
-     .first_choice = prepare_simd_matmul,
-     .onednn = prepare_matmul,
-     .general = prepare_eigen_matmul},
-    {.op = &prim::conv2d, .first_choice = prepare_simd_convolution, .onednn = prepare_convolution},
-    {.op = &prim::conv2d_backward_input, .first_choice = prepare_simd_convolution, .onednn = prepare_convolution},
-    {.op = &prim::conv2d_backward_weight, .first_choice = prepare_simd_convolution, .onednn = prepare_convolution},
-    {.op = &prim::max_pool2d, .onednn = prepare_max_pool, .general = prepare_simd_max_pool},
-    {.op = &prim::max_pool2d_backward, .general = prepare_simd_max_pool},
-    {.op = &prim::avg_pool2d, .onednn = prepare_avg_pool},
-    {.op = &prim::avg_pool2d_backward, .onednn = prepare_avg_pool},
-    {.op = &prim::batch_norm, .first_choice = prepare_batch_norm},
-    {.op = &prim::batch_norm_backward, .first_choice = prepare_batch_norm},
-    {.op = &prim::batch_norm_inference, .first_choice = prepare_batch_norm},
-    {.op = &prim::layer_norm, .first_choice = prepare_layer_norm},
-    {.op = &prim::layer_norm_backward, .first_choice = prepare_layer_norm},
-    {.op = &prim::attention, .first_choice = prepare_attention},
-    {.op = &prim::attention_backward, .first_choice = prepare_attention},
-    {.op = &prim::rnn, .first_choice = prepare_simd_rnn, .onednn = prepare_rnn},
-    {.op = &prim::rnn_backward, .first_choice = prepare_simd_rnn, .onednn = prepare_rnn},
-    {.op = &fused::loop, .general = prepare_fused_loop},
-    {.op = &fused::matmul_add, .first_choice = prepare_simd_matmul, .onednn = prepare_matmul},
-    {.op = &fused::conv2d_add, .first_choice = prepare_simd_convolution, .onednn = prepare_convolution},
-};
-
-KernelEntry find_entry(const Op& op) {
-  const auto* found = std::ranges::find(kernel_table, &op, &KernelEntry::op);
-  if (found != std::end(kernel_table)) return *found;
-  if (prim::is_linalg(op)) return {.op = &op, .general = prepare_linalg};
-  return {.op = &op, .general = op.elementwise ? prepare_elementwise : nullptr};
-}
-
-// The only bools that these ops take are the masks of attention and rnn.
+// The only bools that f32 kernels meet are the masks of attention and rnn.
 bool is_f32(const TensorSpec& spec) {
   return (spec.dtype == DType::f32 || spec.dtype == DType::boolean) && spec.size() > 0;
 }
 
+Kernel try_entry(const KernelEntry& entry, KernelRequest& request) {
+  if (entry.takes == Takes::unchanged) return entry.prepare(request);
+  for (Specs* specs : {&request.inputs, &request.outputs}) {
+    for (TensorSpec& spec : *specs) convert_to(spec, compute_dtype(spec.dtype));
+  }
+  if (entry.takes == Takes::f32 && !std::ranges::all_of(request.inputs, is_f32)) return {};
+  return entry.prepare(request);
+}
+
+// The machine's memory and swap, in bytes.
+size_t machine_memory() {
+  static const size_t bytes = [] {
+    struct sysinfo machine{};
+    return sysinfo(&machine) == 0 ? (machine.totalram + machine.totalswap) * machine.mem_unit : SIZE_MAX;
+  }();
+  return bytes;
+}
+
+class HostAllocator final : public CachingAllocator {
+ public:
+  // Without a limit, the system would promise more memory than it has, and then kill the process for using it.
+  HostAllocator() : CachingAllocator(Device::cpu(), machine_memory()) {}
+
+ private:
+  void* system_allocate(size_t bytes) noexcept override {
+    constexpr size_t huge_page = size_t{2} << 20;
+    const bool huge = bytes >= huge_page;
+    void* data = nullptr;
+    if (posix_memalign(&data, huge ? huge_page : 64, bytes) != 0) return nullptr;
+    if (huge)
+      madvise(data, bytes, MADV_HUGEPAGE);  // If the system follows this advice, page faults and TLB misses drop.
+    return data;
+  }
+
+  void system_free(void* data, size_t /*bytes*/) noexcept override { std::free(data); }
+};
+
 class CpuBackend final : public Backend {
  public:
   CachingAllocator& allocator() override { return allocator_; }
-  size_t capacity() const override { return HostAllocator::capacity(); }
+  size_t capacity() const override { return machine_memory(); }
 
   Kernel prepare(KernelRequest& request) override {
-    const KernelEntry entry = find_entry(request.op);
-    if (entry.general == prepare_reduction || entry.general == prepare_arg_reduction) {
-      if (Kernel kernel = prepare_repeated_reduction(*this, request); kernel.run) return kernel;
-    }
-    if (!entry.only_moves) {
-      for (Specs* specs : {&request.inputs, &request.outputs}) {
-        for (TensorSpec& spec : *specs) convert_to(spec, compute_dtype(spec.dtype));
+    for (const KernelTable* table : kernel_tables) {
+      for (const KernelEntry& entry : *table) {
+        if (entry.op != &request.op) continue;
+        if (Kernel kernel = try_entry(entry, request); kernel.run) return kernel;
       }
     }
-    if (std::ranges::all_of(request.inputs, is_f32)) {
-      if (Kernel kernel = entry.first_choice ? entry.first_choice(request) : Kernel{}; kernel.run) return kernel;
-      if (entry.onednn && onednn::is_alive()) return onednn::prepare(entry.onednn, request);
-    }
-    return entry.general ? entry.general(request) : Kernel{};
+    return request.op.elementwise ? prepare_elementwise(request) : Kernel{};
   }
 
   bool can_fuse(const Op& op, DType operand, DType result) const override { return cpu::can_fuse(op, operand, result); }
+
+  // f16 and bf16 are computed in f32, so converting the addend would cost more than the addition saves.
+  // conv2d_backward_parameters is left out because oneDNN computes a bias gradient more slowly than a separate sum
+  // does.
+  bool prefers(const Op& fused_op, DType dtype) const override {
+    return (&fused_op == &fused::matmul_add || &fused_op == &fused::conv2d_add) && dtype == DType::f32;
+  }
 
   Kernel prepare_copy(const TensorSpec& from, const TensorSpec& to) override { return copy_kernel(from, to); }
 

@@ -5,10 +5,11 @@
 
 namespace reel::cpu {
 
-/// It is made on first use and never destroyed, so that tensors in static storage can outlive everything else.
+/// The back end is created on first use and never destroyed, so that tensors in static storage can outlive everything
+/// else.
 Backend& backend();
 
-/// Lines for people: the threads, the instruction sets and the libraries.
+/// Returns lines of text that describe the threads, the instruction sets and the libraries.
 std::vector<std::string> describe();
 
 }  // namespace reel::cpu

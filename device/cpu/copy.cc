@@ -1,5 +1,7 @@
-// Copies between layouts and dtypes, and the ops that are nothing more.
+// Copies between layouts and dtypes, and the ops that only copy.
 
+#include <algorithm>
+#include <bit>
 #include <vector>
 
 #include "reel/device/cpu/kernels.h"
@@ -11,6 +13,24 @@
 
 namespace reel::cpu {
 namespace {
+
+// Converts unsigned integers to f32, and sets the last digit of each inexact result. Rounding such a result again, to
+// f16 or bf16, gives the same value as rounding the integer once.
+template <class T>
+void round_to_odd(const void* source, void* destination, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) {
+    const uint64_t x = static_cast<const T*>(source)[i];
+    const uint64_t last_digit = uint64_t{1} << std::max<int>(std::bit_width(x) - detail::info(DType::f32).digits, 0);
+    const uint64_t dropped = x & (last_digit - 1);
+    static_cast<float*>(destination)[i] = static_cast<float>(dropped == 0 ? x : (x - dropped) | last_digit);
+  }
+}
+
+// The first half of a conversion from or to f16 or bf16.
+ConvertLoop halfway_loop(DType from) {
+  if (!is_unsigned_integer(from) || detail::holds(DType::f32, from)) return convert_loop(from, DType::f32);
+  return with_word_type(from, []<class T>(T) { return &round_to_odd<T>; });
+}
 
 class CopyKernel {
  public:
@@ -24,7 +44,7 @@ class CopyKernel {
     if (from.dtype == to.dtype) return;
     const bool through_f32 =
         (is_half(from.dtype) || is_half(to.dtype)) && from.dtype != DType::f32 && to.dtype != DType::f32;
-    convert_ = convert_loop(from.dtype, through_f32 ? DType::f32 : to.dtype);
+    convert_ = through_f32 ? halfway_loop(from.dtype) : convert_loop(from.dtype, to.dtype);
     if (through_f32) convert_again_ = convert_loop(DType::f32, to.dtype);
   }
 
@@ -48,7 +68,7 @@ class CopyKernel {
  private:
   static constexpr int64_t tile = 512;
 
-  // Conversions work on contiguous elements, so strided ones pass through buffers.
+  // Conversions need contiguous elements, so strided elements pass through buffers.
   void convert_tile(const void* source, int64_t from, void* destination, int64_t to, int64_t count) const {
     alignas(64) std::byte gathered[tile * 8], halfway[tile * 4], converted[tile * 8];
     if (from != 1) move_from_(std::exchange(source, gathered), {0, from}, gathered, {0, 1}, 1, count);
@@ -58,7 +78,7 @@ class CopyKernel {
     if (to != 1) move_to_(converted, {0, 1}, destination, {0, to}, 1, count);
   }
 
-  LoopNest nest_;  // Over the destination, and then the source.
+  LoopNest nest_;  // Its tensors are the destination and then the source.
   size_t from_bytes_;
   size_t to_bytes_;
   MoveLoop move_from_;
@@ -88,22 +108,6 @@ class Placement {
   size_t item_bytes_;
   Kernel copy_;
 };
-
-}  // namespace
-
-Kernel copy_kernel(const TensorSpec& from, const TensorSpec& to) {
-  return {.run = CopyKernel(from, to), .implementation = "copy"};
-}
-
-Kernel zeros_kernel(const TensorSpec& output) {
-  auto run = [fill = CopyKernel({output.shape, Strides(output.shape.size(), 0), output.dtype}, output)](
-                 const Buffers& buffers) {
-    const uint64_t zero = 0;
-    const void* source = &zero;
-    fill({&source, buffers.outputs, nullptr});
-  };
-  return {.run = std::move(run), .implementation = "zeros"};
-}
 
 Kernel prepare_contiguous(KernelRequest& request) { return copy_kernel(request.inputs[0], request.outputs[0]); }
 
@@ -140,5 +144,28 @@ Kernel prepare_slice_backward(KernelRequest& request) {
   };
   return {.run = std::move(run), .implementation = "copy"};
 }
+
+}  // namespace
+
+Kernel copy_kernel(const TensorSpec& from, const TensorSpec& to) {
+  return {.run = CopyKernel(from, to), .implementation = "copy"};
+}
+
+Kernel zeros_kernel(const TensorSpec& output) {
+  auto run = [fill = CopyKernel({output.shape, Strides(output.shape.size(), 0), output.dtype}, output)](
+                 const Buffers& buffers) {
+    const uint64_t zero = 0;
+    const void* source = &zero;
+    fill({&source, buffers.outputs, nullptr});
+  };
+  return {.run = std::move(run), .implementation = "zeros"};
+}
+
+extern constinit const KernelTable copy_kernels = {
+    {&prim::astype, prepare_astype, Takes::unchanged},
+    {&prim::contiguous, prepare_contiguous, Takes::unchanged},
+    {&prim::concat, prepare_concat, Takes::unchanged},
+    {&prim::slice_backward, prepare_slice_backward, Takes::unchanged},
+};
 
 }  // namespace reel::cpu

@@ -1,4 +1,4 @@
-// How much of the machine this process has.
+// How many cores this process may use.
 #pragma once
 
 #include <filesystem>
@@ -6,12 +6,12 @@
 
 namespace reel::cpu {
 
-/// The cores' worth of time that the process's control groups allow it, if they set a limit. The files of /proc and
-/// /sys are looked for under `root`.
+/// Returns the CPU quota of the process's cgroups, in cores, if they set one. /proc and /sys are read from under
+/// `root`.
 std::optional<double> cpu_quota(const std::filesystem::path& root = "/");
 
-/// Divides the default thread count between processes, of which `on_cores` run on this one's cores and `on_machine`
-/// share its quota. A count that the user has chosen stays.
+/// Divides the default thread count between processes. `on_cores` processes run on this process's cores, and
+/// `on_machine` processes share its quota. A thread count that the user has set is left alone.
 void share_cores(int on_cores, int on_machine);
 
 }  // namespace reel::cpu

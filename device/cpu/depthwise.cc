@@ -1,19 +1,20 @@
-// The weight's gradient in a convolution that has a group for each channel. oneDNN has a fast way for kernels that are
-// up to 3 wide and not dilated. For others it is slow, and adds its terms in long chains.
+// The weight gradient of a depthwise convolution, which has a group for each channel. oneDNN is fast for kernels that
+// are up to 3 wide and not dilated. For other kernels it is slow, and it loses accuracy by adding its terms in long
+// chains.
 
 #include <algorithm>
 
-#include "reel/device/cpu/add_to.h"
 #include "reel/device/cpu/kernels.h"
 #include "reel/device/cpu/parallel.h"
-#include "reel/device/cpu/simd/depthwise_loop.h"
+#include "reel/device/cpu/simd/convolution_loops.h"
 #include "reel/device/cpu/simd/matmul_loop.h"
 #include "reel/ops/internal/primitives.h"
 
 namespace reel::cpu {
 namespace {
 
-// Threads divide the rows of the result's gradient. Each adds up a few rows at a time, and then adds that to its total.
+// The threads divide the rows of the output's gradient. Each thread sums a few rows at a time, and then adds that sum
+// to its total.
 class DepthwiseGradient {
  public:
   explicit DepthwiseGradient(const KernelRequest& request)
@@ -62,12 +63,10 @@ class DepthwiseGradient {
 
   Window window_;
   int64_t channels_, rows_;
-  int64_t size_, stride_;  // Of the weight, and from one copy of it to the next.
+  int64_t size_, stride_;  // The weight's size, and the distance between two partial sums of it.
   int64_t parts_;
   DepthwiseLoop loop_ = depthwise_loop();
 };
-
-}  // namespace
 
 Kernel prepare_depthwise_gradient(KernelRequest& request) {
   const auto [window, groups] = request.attrs.as<ConvAttrs>();
@@ -78,5 +77,11 @@ Kernel prepare_depthwise_gradient(KernelRequest& request) {
   const DepthwiseGradient kernel(request);
   return {.run = kernel, .scratch_bytes = kernel.scratch_bytes(), .implementation = "Highway"};
 }
+
+}  // namespace
+
+extern constinit const KernelTable depthwise_kernels = {
+    {&prim::conv2d_backward_weight, prepare_depthwise_gradient, Takes::f32},
+};
 
 }  // namespace reel::cpu

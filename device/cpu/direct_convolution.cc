@@ -1,8 +1,6 @@
-// A convolution as a matrix product whose rows are pixels, with no copy of the image. The result is cut into regions in
-// which the same taps of the kernel fall inside the image, so that padding takes no work. The gradient of the input is
-// a convolution too, with the kernel turned round.
-
-#include "reel/device/cpu/direct_convolution.h"
+// A convolution as a matrix product whose rows are pixels, with no copy of the image. A tap is one position in the
+// kernel. The result is cut into regions in which the same taps fall inside the image, so that padding takes no work.
+// The gradient of the input is a convolution too, with the kernel flipped.
 
 #include <algorithm>
 #include <vector>
@@ -26,7 +24,7 @@ struct Stretch {
   int64_t first_tap, end_tap;
 };
 
-// The rows or the columns.
+// One spatial axis: the rows or the columns.
 struct Axis {
   int64_t source_of(int64_t position, int64_t tap) const { return position * stride - padding + tap * dilation; }
 
@@ -111,8 +109,8 @@ class DirectConvolution {
   int64_t block_floats() const { return block_panels_ * loop_.tile_columns * block_inputs_ * taps_; }
   int64_t most_terms() const { return taps_ * parts_of(block_inputs_, chain_); }
 
-  // A thread takes some panels for some of each region's pixels. Packing its weights costs as much as a few more
-  // pixels.
+  // Each thread takes some panels, and a share of each region's pixels. Packing the thread's weights costs as much as
+  // computing a few more pixels.
   void divide_work() {
     const int64_t pixels = images_ * vertical_.to * horizontal_.to, panels = groups_ * panels_;
     const int64_t work = pixels * panels * loop_.tile_columns * inputs_ * taps_;
@@ -161,7 +159,7 @@ class DirectConvolution {
       float* to = block.packed + j * depth;
       if (block.outputs - j < panel) std::fill_n(to, panel * depth, 0.0F);
       for (int64_t i = 0; i < block.inputs; ++i) {
-        // The next input's weights are too far off for the processor's own prefetcher.
+        // The next input channel's weights are too far away for the hardware prefetcher.
         for (int64_t k = 0; of_tap == 1 && i + 2 < block.inputs && k < std::min(panel, block.outputs - j) * taps_;
              k += 16) {
           __builtin_prefetch(weight + (i + 2) * of_input + j * of_output + k);
@@ -223,7 +221,7 @@ class DirectConvolution {
   void run_strip(const Buffers& buffers, const Block& block, const Strip& strip, std::span<const Terms> terms) const {
     const int64_t panel = loop_.tile_columns;
     const bool is_first = block.first_input == 0, is_last = block.first_input + block.inputs == inputs_;
-    // Short runs of terms fetch the next tap's weights, and long ones their own.
+    // A short run of terms prefetches the next tap's weights. A long run prefetches its own.
     const int64_t rows_ahead = taps_ > 1 && block.inputs <= 64 ? (turned_ ? -1 : 1) : 8 * taps_;
     Tile tile{.strip = &strip,
               .terms = terms,
@@ -247,21 +245,28 @@ class DirectConvolution {
   Axis vertical_, horizontal_;
   std::vector<Stretch> row_stretches_, column_stretches_;
   bool turned_, has_bias_;
-  size_t addend_;  // Its position among the inputs, or 0.
+  size_t addend_;  // The addend's position among the inputs, or 0 if there is none.
   int64_t images_, groups_;
   int64_t inputs_, outputs_;  // The channels of one group, in the image and in the result.
   int64_t taps_, panels_;
-  std::array<int64_t, 4> weight_strides_;  // Of a group, an input, an output and a tap.
+  std::array<int64_t, 4> weight_strides_;  // The strides of a group, an input channel, an output channel and a tap.
   int64_t chain_, block_inputs_, block_panels_;
-  int64_t across_ = 1, down_ = 1;  // The shares of the panels, and of the pixels.
+  int64_t across_ = 1, down_ = 1;  // How many shares the panels and the pixels are divided into.
 };
 
-// oneDNN adds all the terms of a channels-last convolution in one chain. Up to these sizes, that is about as accurate
-// as PyTorch's way. With a stride, PyTorch takes the input's gradient as oneDNN does here.
+// oneDNN adds all the terms of a channels-last convolution in one chain. Up to these channel counts, that is about as
+// accurate as PyTorch. For the input gradient of a strided convolution, PyTorch adds the terms as oneDNN does.
 bool needs_short_chains(const KernelRequest& request) {
   const auto [window, groups] = request.attrs.as<ConvAttrs>();
   if (is_turned(request) && window.stride.height * window.stride.width > 1) return false;
   return request.inputs[0].shape[1] / groups > (window.kernel.height * window.kernel.width == 1 ? 256 : 32);
+}
+
+Kernel prepare_direct_convolution(KernelRequest& request) {
+  if (!matmul_loop().rivals_library || !needs_short_chains(request)) return {};
+  lay_out_convolution(request);
+  request.inputs[1].lay_out_row_major();
+  return direct_convolution(request);
 }
 
 }  // namespace
@@ -280,13 +285,10 @@ void lay_out_convolution(KernelRequest& request) {
   if (has_addend(request)) lay_out_channels_last(request.inputs.back());
 }
 
-Kernel prepare_simd_convolution(KernelRequest& request) {
-  if (Kernel kernel = prepare_winograd(request); kernel.run) return kernel;
-  if (&request.op == &prim::conv2d_backward_weight) return prepare_depthwise_gradient(request);
-  if (!matmul_loop().rivals_library || !needs_short_chains(request)) return {};
-  lay_out_convolution(request);
-  request.inputs[1].lay_out_row_major();
-  return direct_convolution(request);
-}
+extern constinit const KernelTable direct_convolution_kernels = {
+    {&prim::conv2d, prepare_direct_convolution, Takes::f32},
+    {&prim::conv2d_backward_input, prepare_direct_convolution, Takes::f32},
+    {&fused::conv2d_add, prepare_direct_convolution, Takes::f32},
+};
 
 }  // namespace reel::cpu

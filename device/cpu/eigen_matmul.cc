@@ -1,12 +1,13 @@
-// Matrix products for what oneDNN does not do: f64, integers, an inner size of 0, and any after it has shut down.
+// The matrix products that oneDNN does not compute: f64, integers, an inner size of 0, and every product after oneDNN
+// has shut down.
 
 #define EIGEN_DONT_PARALLELIZE  // The work is shared out below, under Reel's thread count.
 #include <Eigen/Core>
 #include <algorithm>
 
-#include "reel/device/cpu/broadcast_layout.h"
 #include "reel/device/cpu/kernels.h"
 #include "reel/device/cpu/parallel.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel::cpu {
 namespace {
@@ -30,8 +31,6 @@ Kernel multiply(const TensorSpec& a, const TensorSpec& b, const TensorSpec& outp
   return {.run = std::move(run), .implementation = "Eigen"};
 }
 
-}  // namespace
-
 Kernel prepare_eigen_matmul(KernelRequest& request) {
   TensorSpec &a = request.inputs[0], &b = request.inputs[1], &output = request.outputs[0];
   if (a.size() == 0) return zeros_kernel(output);
@@ -39,8 +38,14 @@ Kernel prepare_eigen_matmul(KernelRequest& request) {
     spec->dtype = is_integer(spec->dtype) ? DType::i64 : DType::f64;
     spec->lay_out_row_major();
   }
-  // Unsigned, so that sums and products wrap.
+  // Integers are multiplied as unsigned, so that sums and products wrap.
   return output.dtype == DType::f64 ? multiply<double>(a, b, output) : multiply<uint64_t>(a, b, output);
 }
+
+}  // namespace
+
+extern constinit const KernelTable eigen_matmul_kernels = {
+    {&prim::matmul, prepare_eigen_matmul},
+};
 
 }  // namespace reel::cpu

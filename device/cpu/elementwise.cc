@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "reel/core/fail.h"
-#include "reel/device/cpu/broadcast_layout.h"
 #include "reel/device/cpu/kernels.h"
 #include "reel/device/cpu/loop_nest.h"
 #include "reel/device/cpu/simd/element_types.h"
@@ -50,7 +49,7 @@ class ElementwiseKernel {
 
   std::string_view name_;
   Formula formula_;
-  LoopNest nest_;  // Over the output, and then the inputs.
+  LoopNest nest_;  // Its tensors are the output and then the inputs.
   int64_t grain_;
   ElementBlock block_;
   bool one_block_;  // The whole op is `block_`, and stays on the calling thread.
@@ -61,11 +60,8 @@ class ElementwiseKernel {
 }  // namespace
 
 Kernel prepare_elementwise(KernelRequest& request) {
-  // i8 and i16 are rare, and wrap in the same way when computed in i32, so they have no loops of their own.
   for (Specs* specs : {&request.inputs, &request.outputs}) {
-    for (TensorSpec& spec : *specs) {
-      if (spec.dtype == DType::i8 || spec.dtype == DType::i16) convert_to(spec, DType::i32);
-    }
+    for (TensorSpec& spec : *specs) convert_to(spec, formula_dtype(spec.dtype));
   }
   const Formula formula = find_formula(request.op, request.inputs.back().dtype);
   if (!formula.loop) return {};

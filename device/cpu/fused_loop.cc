@@ -1,11 +1,10 @@
-// Runs a fused loop with no compiler: tile by tile, each instruction's Highway formula in turn. The values between
-// the instructions stay in the L1 cache, so memory is crossed once.
+// Runs a fused loop without generating code. For each tile of elements, it runs each instruction's Highway formula in
+// turn. The intermediate values stay in the L1 cache, so main memory is traversed once.
 
 #include <algorithm>
 #include <array>
 #include <vector>
 
-#include "reel/device/cpu/broadcast_layout.h"
 #include "reel/device/cpu/kernels.h"
 #include "reel/device/cpu/loop_nest.h"
 #include "reel/device/cpu/simd/copy_loops.h"
@@ -36,12 +35,12 @@ struct Stream {
 
 struct Step {
   size_t result;
-  std::array<size_t, 3> operands;  // The last is repeated to fill it.
-  ElementBlock block;              // Its size is that of the nest's rows and columns.
+  std::array<size_t, 3> operands;  // Unused entries repeat the last operand.
+  ElementBlock block;              // Has the size of the nest's rows and columns.
   bool flat;                       // Every operand's rows follow each other, so the tile is one long row.
 
-  // One of these is set.
-  decltype(Formula::loop) formula = nullptr;
+  // Exactly one of these three is set.
+  FormulaLoop formula = nullptr;
   ConvertLoop convert = nullptr;
   ReduceLoop sum = nullptr;
 
@@ -153,16 +152,17 @@ class FusedKernel {
   struct Sum {
     size_t output;
     int64_t size;
-    int64_t start;  // Among each part's totals.
+    int64_t start;  // Its offset among each part's totals.
     ConvertLoop narrow;
   };
 
-  // Settles the layouts, and gives the loops over the inputs and then the outputs.
+  // Chooses the layouts, and returns the loop nest over the inputs and then the outputs.
   static Nest arrange(const FusedLoop& loop, KernelRequest& request) {
     Shape order = inherited_order(request.inputs, loop.shape);
     KernelRequest trial = request;
     const Nest inherited = arrange_in(order, loop, trial);
-    // Every instruction pays for rows that fill no vector. Within the cache, transposing the inputs once costs less.
+    // Rows that are shorter than a vector slow down every instruction. If the tensors fit in the cache, transposing the
+    // inputs once costs less.
     constexpr int64_t vector = 16;
     const int64_t longest = std::ranges::max_element(loop.shape) - loop.shape.begin();
     if (inherited.columns().size < vector && inherited.size() <= element_grain && !order.empty() &&
@@ -195,7 +195,7 @@ class FusedKernel {
     return {loop.shape, order, strides};
   }
 
-  // A value that is in no buffer has a tile of its own, in which the rows follow each other.
+  // A value that is in no buffer has a tile of its own, with contiguous rows.
   MatrixStrides strides_of(size_t value) const {
     const auto found = std::ranges::find(streams_, value, &Stream::value);
     if (found == streams_.end()) return {nest_.columns().size, 1};
@@ -203,7 +203,7 @@ class FusedKernel {
     return {nest_.rows().strides[tensor], nest_.columns().strides[tensor]};
   }
 
-  // Gives the step's cost for one element, in copies.
+  // Returns the step's cost for one element, where a copy costs 1.
   int64_t add_step(const FusedLoop::Instruction& instruction, const std::vector<DType>& dtypes) {
     Step& step = steps_.emplace_back(Step{.result = input_count_ + steps_.size(), .flat = true});
     step.operands.fill(instruction.operands.back());
@@ -232,7 +232,7 @@ class FusedKernel {
     return formula.costly ? 8 : 1;
   }
 
-  // A tile is used again once its value has been read for the last time.
+  // A tile is reused once its value has been read for the last time.
   void assign_tiles() {
     std::vector<size_t> busy_until;  // For each tile, the last step that reads it.
     for (size_t i = 0; i < steps_.size(); ++i) {
@@ -258,7 +258,7 @@ class FusedKernel {
   }
 
   void run_part(const Buffers& buffers, int64_t part) const {
-    Addresses starts;  // Of the streams.
+    Addresses starts;  // The first address of each stream.
     for (size_t i = 0; i < streams_.size(); ++i) {
       starts[i] = i < input_count_ ? const_cast<void*>(buffers.inputs[i]) : buffers.outputs[i - input_count_];
     }
@@ -271,7 +271,7 @@ class FusedKernel {
     Addresses values;
     for (const auto& [value, tile] : tiles_) values[value] = tiles[tile];
 
-    // In a graph of small tensors, finding the tiles would cost as much as a few instructions.
+    // For small tensors, walking the nest would cost as much as a few instructions.
     if (is_one_tile_) {
       for (size_t i = 0; i < streams_.size(); ++i) values[streams_[i].value] = starts[i];
       for (const Step& step : steps_) run_step(step, step.block, values);
@@ -302,8 +302,8 @@ class FusedKernel {
     for (const Step& step : steps_) run_step(step, block_of(step, rows, columns), values);
   }
 
-  // The steps read the inputs one at a time, in bursts too short for the processor's own prefetcher. So each step asks
-  // for its share of the tile that follows in the row.
+  // The steps read the inputs one at a time, in bursts too short for the hardware prefetcher. So each step prefetches
+  // its share of the row's next tile.
   void run_tile_and_fetch_next(const Addresses& values) const {
     for (size_t i = 0; i < steps_.size(); ++i) {
       for (const Stream& input : fetched_) {
@@ -323,14 +323,20 @@ class FusedKernel {
   int64_t parts_;
   bool is_one_tile_;
   std::vector<Stream> streams_;                   // In the order of the nest's tensors.
-  std::vector<Stream> fetched_;                   // The inputs that are fetched a tile ahead.
+  std::vector<Stream> fetched_;                   // The inputs that are prefetched one tile ahead.
   std::vector<std::pair<size_t, size_t>> tiles_;  // A value, and the tile that holds it.
   std::vector<Step> steps_;
   std::vector<Sum> sums_;
   int64_t totals_size_ = 0;
 };
 
-bool has_formulas(DType dtype) { return itemsize(dtype) != 2 && dtype != DType::i8; }
+bool has_formulas(DType dtype) { return formula_dtype(dtype) == dtype; }
+
+Kernel prepare_fused_loop(KernelRequest& request) {
+  FusedKernel kernel(request.attrs.object<FusedLoop>(), request);
+  const size_t scratch_bytes = kernel.scratch_bytes();
+  return {.run = std::move(kernel), .scratch_bytes = scratch_bytes, .implementation = "Highway tiles"};
+}
 
 }  // namespace
 
@@ -341,10 +347,8 @@ bool can_fuse(const Op& op, DType operand, DType result) {
   return op.elementwise && find_formula(op, operand).loop;
 }
 
-Kernel prepare_fused_loop(KernelRequest& request) {
-  FusedKernel kernel(request.attrs.object<FusedLoop>(), request);
-  const size_t scratch_bytes = kernel.scratch_bytes();
-  return {.run = std::move(kernel), .scratch_bytes = scratch_bytes, .implementation = "Highway tiles"};
-}
+extern constinit const KernelTable fused_loop_kernels = {
+    {&fused::loop, prepare_fused_loop},
+};
 
 }  // namespace reel::cpu

@@ -1,4 +1,5 @@
-// gather and the scatters. All walk the indices, and beside them a tensor whose indexed axis stands still.
+// gather and the scatters. Each kernel walks over the indices. It walks over the indexed tensor too, with a stride of 0
+// on the indexed axis, and adds the index's offset.
 
 #include <atomic>
 #include <cmath>
@@ -14,7 +15,8 @@
 namespace reel::cpu {
 namespace {
 
-// Turns indices into offsets, and notes one that is out of range, since a parallel loop must not throw.
+// Turns indices into offsets. It records an index that is out of range instead of throwing, since a parallel loop must
+// not throw.
 class IndexedAxis {
  public:
   IndexedAxis(const TensorSpec& indexed, GatherAttrs attrs)
@@ -24,8 +26,8 @@ class IndexedAxis {
         stride_(indexed.strides[attrs.axis]),
         lowest_(attrs.labels ? 0 : -size_) {}
 
-  // Gives a function of (index, action), which calls the action with a valid index's offset. It holds copies of the
-  // bounds, which would otherwise be loaded again after every store.
+  // Returns a function of (index, action), which calls the action with the offset of a valid index. The function holds
+  // copies of the bounds, which would otherwise be reloaded after every store.
   auto resolver() {
     return [this, size = size_, stride = stride_, lowest = lowest_](int64_t index, const auto& action) {
       if (static_cast<uint64_t>(index) >= static_cast<uint64_t>(size)) [[unlikely]] {
@@ -36,7 +38,8 @@ class IndexedAxis {
     };
   }
 
-  // Whether a line of the axis is worth fetching whole: it fits in the cache, and `count` indices will mostly cover it.
+  // Whether a whole line of the axis is worth prefetching: it fits in the cache, and `count` indices will touch most of
+  // it.
   bool is_covered_by(int64_t count) const { return stride_ == 1 && size_ <= std::min<int64_t>(16 * count, 1 << 16); }
   int64_t size() const { return size_; }
 
@@ -62,7 +65,8 @@ class IndexedAxis {
   std::atomic<bool> failed_ = false;
 };
 
-// The loops run over the indexed tensor, the indices, and the tensor that pairs with the indices.
+// The nest's tensors are the indexed tensor, the indices, and the tensor with one element for each index: gather's
+// output, or a scatter's updates.
 LoopNest nest_over(const TensorSpec& indexed, int64_t axis, const TensorSpec& indices, const TensorSpec& paired,
                    const Shape& shape) {
   Strides still = indexed.strides;
@@ -70,7 +74,7 @@ LoopNest nest_over(const TensorSpec& indexed, int64_t axis, const TensorSpec& in
   return {shape, paired.axis_order(), std::array{still, indices.strides, paired.strides}};
 }
 
-// Nothing is read at the address, so it may lie past the end of a tensor.
+// A prefetch reads nothing, so the address may be past the end of a tensor.
 template <class T>
 void fetch(const T* data, int64_t element) {
   const uintptr_t address = reinterpret_cast<uintptr_t>(data) + element * sizeof(T);
@@ -88,8 +92,8 @@ template <class T>
     resolve(indices[index], [&](int64_t offset) { transfer(indexed + offset, paired, 1); });
   };
 
-  // Indices jump about within a line of the axis, where the processor's own prefetcher cannot follow. So each group of
-  // them asks for its share of the next line, and for the indices and their pairs some way ahead.
+  // Indices jump about within a line of the axis, where the hardware prefetcher cannot follow. So each group of indices
+  // prefetches its share of the next line, and also later indices with their paired elements.
   constexpr int64_t group = 16, ahead = 256, cache_line = 64 / sizeof(T);
   const int64_t groups = columns / group, next_line = nest.rows().strides[0];
   const int64_t share = groups > 0 && axis.is_covered_by(columns) ? (axis.size() + groups - 1) / groups : 0;
@@ -119,7 +123,7 @@ template <class T>
   }
 }
 
-// Looks at each index once, however it is broadcast.
+// Checks each distinct index once, however the indices are broadcast.
 void check_all(IndexedAxis& axis, const TensorSpec& spec, const int64_t* indices) {
   Shape shape = spec.shape;
   for (int64_t i = 0; i < shape.ndim(); ++i) shape[i] = spec.strides[i] == 0 ? 1 : shape[i];
@@ -144,7 +148,8 @@ template <class T, class Update = T>
 Kernel scatter_kernel(const KernelRequest& request, auto combine) {
   const auto attrs = request.attrs.as<GatherAttrs>();
   const TensorSpec &output = request.outputs[0], &indices = request.inputs[1], &updates = request.inputs[2];
-  // Threads share out the longest of the other axes, so no two write one element, and the order is fixed.
+  // The threads divide the longest of the other axes. So no two threads write the same element, and the order of the
+  // updates is fixed.
   std::optional<int64_t> shared;
   for (int64_t axis = 0; axis < output.ndim(); ++axis) {
     if (axis != attrs.axis && (!shared || output.shape[axis] > output.shape[*shared])) shared = axis;
@@ -176,8 +181,6 @@ Kernel scatter_kernel(const KernelRequest& request, auto combine) {
   return {.run = std::move(run), .implementation = "loop"};
 }
 
-}  // namespace
-
 Kernel prepare_gather(KernelRequest& request) {
   const auto attrs = request.attrs.as<GatherAttrs>();
   const TensorSpec &x = request.inputs[0], &output = request.outputs[0];
@@ -204,6 +207,12 @@ Kernel prepare_scatter(KernelRequest& request) {
                         [&]<class T>(T) { return scatter_kernel<T>(request, [](T, T update) { return update; }); });
 }
 
+Kernel prepare_scatter_max(KernelRequest& request) {
+  return with_element_type(request.outputs[0].dtype, [&]<class T>(T) {
+    return scatter_kernel<T>(request, [](T a, T b) { return a > b || std::isnan(a) ? a : b; });
+  });
+}
+
 Kernel prepare_scatter_add(KernelRequest& request) {
   const DType dtype = request.outputs[0].dtype;
   if (dtype == DType::boolean) return prepare_scatter_max(request);
@@ -218,10 +227,13 @@ Kernel prepare_scatter_add(KernelRequest& request) {
   return is_floating(dtype) ? with_float_type(dtype, make) : with_word_type(dtype, make);
 }
 
-Kernel prepare_scatter_max(KernelRequest& request) {
-  return with_element_type(request.outputs[0].dtype, [&]<class T>(T) {
-    return scatter_kernel<T>(request, [](T a, T b) { return a > b || std::isnan(a) ? a : b; });
-  });
-}
+}  // namespace
+
+extern constinit const KernelTable gather_kernels = {
+    {&prim::gather, prepare_gather, Takes::unchanged},
+    {&prim::scatter, prepare_scatter, Takes::unchanged},
+    {&prim::scatter_add, prepare_scatter_add},
+    {&prim::scatter_max, prepare_scatter_max},
+};
 
 }  // namespace reel::cpu

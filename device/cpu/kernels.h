@@ -1,63 +1,73 @@
-// The functions that prepare the CPU's kernels. backend.cc says which op each one serves.
-// Except in those that only move elements, f16 and bf16 have been replaced by f32 before they are called.
+// How a file of CPU kernels says which ops it serves, and the kernels that other kernels are built from.
 #pragma once
+
+#include <cstdint>
+#include <initializer_list>
 
 #include "reel/core/backend.h"
 #include "reel/device/layout.h"
 
+namespace reel {
+struct RnnSteps;
+}  // namespace reel
+
 namespace reel::cpu {
 
+struct MatmulLoop;
+struct Product;
+
+/// Which requests a kernel accepts.
+enum class Takes : uint8_t {
+  widened,    ///< Any request, after its f16 and bf16 have been replaced by f32.
+  f32,        ///< Like `widened`, but only if every input is f32 or a bool mask, and no input is empty.
+  unchanged,  ///< Any request, with its dtypes as they are.
+};
+
+/// One way to run an op. If `prepare` returns a kernel with no `run`, the op's next entry is tried. After the last
+/// entry, the engine runs the op's decomposition.
+struct KernelEntry {
+  const Op* op;
+  Kernel (*prepare)(KernelRequest& request);
+  Takes takes = Takes::widened;
+};
+
+/// Each file of kernels ends with a table, and backend.cc lists the tables.
+using KernelTable = std::initializer_list<KernelEntry>;
+
+/// Runs the formula of any elementwise op that has no entry. Returns no kernel if the op has no formula either.
+Kernel prepare_elementwise(KernelRequest& request);
+
+/// Whether a fused loop can hold an op; see Backend::can_fuse.
+bool can_fuse(const Op& op, DType operand, DType result);
+
+/// Copies between any two layouts and dtypes of one shape.
 Kernel copy_kernel(const TensorSpec& from, const TensorSpec& to);
 
 /// Fills the dense first output with zeros.
 Kernel zeros_kernel(const TensorSpec& output);
 
-// These only move elements.
-Kernel prepare_astype(KernelRequest& request);
-Kernel prepare_contiguous(KernelRequest& request);
-Kernel prepare_concat(KernelRequest& request);
-Kernel prepare_slice_backward(KernelRequest& request);
-Kernel prepare_gather(KernelRequest& request);
-Kernel prepare_scatter(KernelRequest& request);
+/// Reel's own f32 matrix product, on all threads. Its inputs are (a, b, addend), and its output is c. `product` gives
+/// their sizes and strides, but not their addresses.
+Kernel product_kernel(const Product& product, const MatmulLoop& loop);
 
-/// For any reduction, in any dtype. It gives nothing unless the input is large and has broadcast axes.
-Kernel prepare_repeated_reduction(Backend& backend, const KernelRequest& request);
+/// Reel's own f32 convolution, or its input's gradient for a stride of 1. It requests no layouts: the images must be
+/// channels-last, the bias contiguous, and the weight's last two axes adjacent in memory.
+Kernel direct_convolution(const KernelRequest& request);
 
-Kernel prepare_elementwise(KernelRequest& request);
-Kernel prepare_fused_loop(KernelRequest& request);
-Kernel prepare_adamw_update(KernelRequest& request);
-Kernel prepare_reduction(KernelRequest& request);
-Kernel prepare_arg_reduction(KernelRequest& request);
-Kernel prepare_scatter_add(KernelRequest& request);
-Kernel prepare_scatter_max(KernelRequest& request);
-Kernel prepare_scan(KernelRequest& request);
-Kernel prepare_argsort(KernelRequest& request);
-Kernel prepare_searchsorted(KernelRequest& request);
-Kernel prepare_softmax(KernelRequest& request);
-Kernel prepare_cross_entropy(KernelRequest& request);
-Kernel prepare_random_uniform(KernelRequest& request);
-Kernel prepare_eigen_matmul(KernelRequest& request);
+/// Requests the layouts that direct_convolution needs for its images and its bias.
+void lay_out_convolution(KernelRequest& request);
+
+/// Reel's own max pooling, or its gradient.
 Kernel prepare_simd_max_pool(KernelRequest& request);
-Kernel prepare_linalg(KernelRequest& request);  ///< For every op of ops/linalg/.
 
-// These take f32 inputs that are not empty. The first five give nothing where oneDNN is the better choice.
-Kernel prepare_simd_matmul(KernelRequest& request);
-Kernel prepare_simd_rnn(KernelRequest& request);
-Kernel prepare_simd_convolution(KernelRequest& request);
-Kernel prepare_winograd(KernelRequest& request);
-Kernel prepare_depthwise_gradient(KernelRequest& request);
-Kernel prepare_attention(KernelRequest& request);
-Kernel prepare_batch_norm(KernelRequest& request);
-Kernel prepare_layer_norm(KernelRequest& request);
+/// The kernel for RnnSteps::cell, on `count` sequences starting at `first`.
+Kernel rnn_cells(const RnnSteps& rnn, int64_t first, int64_t count);
 
-// These run on oneDNN, and take f32 inputs that are not empty.
-Kernel prepare_matmul(KernelRequest& request);
-Kernel prepare_convolution(KernelRequest& request);
-Kernel prepare_max_pool(KernelRequest& request);
-Kernel prepare_avg_pool(KernelRequest& request);
-Kernel prepare_rnn(KernelRequest& request);
-
-/// What prepare_fused_loop can run; see Backend::can_fuse.
-bool can_fuse(const Op& op, DType operand, DType result);
+/// Adds one array to another, as kernels do with the partial sums of their threads.
+template <class T>
+void add_to(T* __restrict totals, const T* __restrict terms, int64_t count) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) totals[i] += terms[i];
+}
 
 }  // namespace reel::cpu

@@ -11,8 +11,8 @@
 
 namespace reel::cpu {
 
-/// Merges the axes that every tensor crosses evenly, and hands out the work as matrices: blocks of the two innermost
-/// loops that remain.
+/// Merges adjacent axes where every tensor's strides allow it. It hands out the work as blocks of the two innermost
+/// loops that remain, called rows and columns.
 template <size_t N>
 class BasicLoopNest {
  public:
@@ -26,7 +26,7 @@ class BasicLoopNest {
     Offsets strides;
   };
 
-  /// The axes of `shape`, which is not empty, are nested in `order`.
+  /// The loops nest the axes of `shape` in `order`. The shape must have at least one element.
   BasicLoopNest(const Shape& shape, const Shape& order, std::span<const Strides> strides);
 
   int64_t size() const { return size_; }
@@ -50,9 +50,10 @@ class BasicLoopNest {
     }
   }
 
-  /// The same for all the elements, on several threads.
+  /// Walks over all the elements, on several threads.
   void walk_in_parallel(int64_t grain, const auto& visit) const {
-    // Threads part at a multiple of the widest vector, which keeps their loads aligned and their cache lines apart.
+    // The threads' ranges start at multiples of the widest vector, which keeps their loads aligned and their cache
+    // lines apart.
     constexpr int64_t unit = 64;
     parallel_for((size_ + unit - 1) / unit, grain / unit,
                  [&](int64_t begin, int64_t end) { walk(begin * unit, std::min(end * unit, size_), visit); });
@@ -67,7 +68,7 @@ class BasicLoopNest {
   int64_t size_ = 1;
 };
 
-/// For single ops, and for fused loops.
+/// LoopNest is for single ops. WideLoopNest is for fused loops, which have many more tensors.
 using LoopNest = BasicLoopNest<4>;
 using Offsets = LoopNest::Offsets;
 using WideLoopNest = BasicLoopNest<48>;

@@ -1,10 +1,11 @@
-// Max pooling for what oneDNN does not do: f64, NaN, -inf, and a gradient that needs no saved workspace.
+// The max pooling that oneDNN does not compute: f64, inputs with NaN or -inf, and a gradient without a saved workspace.
 
 #include <algorithm>
 
 #include "reel/device/cpu/kernels.h"
 #include "reel/device/cpu/parallel.h"
 #include "reel/device/cpu/simd/max_pool_loops.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel::cpu {
 
@@ -27,5 +28,10 @@ Kernel prepare_simd_max_pool(KernelRequest& request) {
   };
   return {.run = run, .implementation = "Highway"};
 }
+
+extern constinit const KernelTable max_pool_kernels = {
+    {&prim::max_pool2d, prepare_simd_max_pool},
+    {&prim::max_pool2d_backward, prepare_simd_max_pool},
+};
 
 }  // namespace reel::cpu

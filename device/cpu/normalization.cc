@@ -1,11 +1,10 @@
-// f32 batch norm and layer norm. ops/normalization.cc lists their inputs and outputs.
+// f32 batch norm and layer norm. Their records in ops/networks/ list their inputs and outputs.
 //
-// The saved statistics have been rounded, so a backward op takes them again, in the pass that sums the gradient.
+// The saved statistics have been rounded, so a backward op recomputes them, in the same pass that sums the gradient.
 
 #include <algorithm>
 #include <cmath>
 
-#include "reel/device/cpu/add_to.h"
 #include "reel/device/cpu/kernels.h"
 #include "reel/device/cpu/parallel.h"
 #include "reel/device/cpu/simd/norm_loops.h"
@@ -14,10 +13,10 @@
 namespace reel::cpu {
 namespace {
 
-// What the kernels share: their tensors as row-major matrices, whose rows are divided between threads.
+// The base of both kernels. It views their tensors as row-major matrices, and divides the rows between threads.
 class Norm {
  public:
-  // Asks for each tensor of the shape of x in the layout that `request` has for x.
+  // Requests every tensor that has the shape of x in the layout that `request` has for x.
   Norm(KernelRequest& request, bool is_backward, int64_t row_size)
       : backward(is_backward), eps(request.attrs.as<NormAttrs>().eps), columns(row_size) {
     const TensorSpec x = request.inputs[backward ? 1 : 0];
@@ -55,13 +54,13 @@ class Norm {
 // Rounded up to whole cache lines, so that no two threads write the same one.
 constexpr int64_t padded(int64_t count) { return (count + 15) / 16 * 16; }
 
-// A channel is a column, or else every `channels`-th row.
+// With `by_columns`, each channel is a column. Otherwise each channel is every `channels`-th row.
 class BatchNorm {
  public:
   BatchNorm(const Norm& norm, int64_t channels, bool by_columns, bool given_statistics)
       : norm_(norm), channels_(channels), by_columns_(by_columns), given_statistics_(given_statistics) {}
 
-  // It holds four vectors of lines, and then four vectors of sums for each part.
+  // The scratch memory holds the four vectors of a NormLine, and then the four vectors of Moments for each part.
   size_t scratch_bytes() const { return 4 * stride() * (sizeof(float) + norm_.parts * sizeof(double)); }
 
   void operator()(const Buffers& buffers) const {
@@ -188,8 +187,6 @@ Kernel layer_norm_backward(const Norm& norm) {
   return {.run = run, .scratch_bytes = 2 * stride * norm.parts * sizeof(double), .implementation = "Highway"};
 }
 
-}  // namespace
-
 Kernel prepare_batch_norm(KernelRequest& request) {
   const bool backward = &request.op == &prim::batch_norm_backward;
   TensorSpec& x = request.inputs[backward ? 1 : 0];
@@ -215,5 +212,15 @@ Kernel prepare_layer_norm(KernelRequest& request) {
   };
   return {.run = run, .implementation = "Highway"};
 }
+
+}  // namespace
+
+extern constinit const KernelTable norm_kernels = {
+    {&prim::batch_norm, prepare_batch_norm, Takes::f32},
+    {&prim::batch_norm_backward, prepare_batch_norm, Takes::f32},
+    {&prim::batch_norm_inference, prepare_batch_norm, Takes::f32},
+    {&prim::layer_norm, prepare_layer_norm, Takes::f32},
+    {&prim::layer_norm_backward, prepare_layer_norm, Takes::f32},
+};
 
 }  // namespace reel::cpu

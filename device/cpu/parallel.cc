@@ -13,8 +13,8 @@
 namespace reel::cpu {
 namespace {
 
-// A child inherits libgomp's records of the parent's threads, but not the threads, and would wait for them for ever.
-// They may be the host's own, so this has to watch from the start, and cannot wait for Reel's first op.
+// A forked child inherits libgomp's records of the parent's threads, but not the threads, and would wait for them for
+// ever. Those threads may be the host program's own, so forks are watched from load time, before Reel's first op.
 constinit std::atomic<bool> forks_with_threads = false, lost_threads = false;
 
 void before_fork() {
@@ -33,7 +33,8 @@ void in_child() {
 
 }  // namespace
 
-// A region of one thread counts too: a data loader's workers open one to keep their ops to themselves.
+// A parallel region of one thread counts too. A data loader's workers open such a region to keep their ops
+// single-threaded.
 int usable_threads() {
   if (omp_get_level() > 0 || omp_get_max_active_levels() == 0 || lost_threads) return 1;
   return std::min(thread_count(), omp_get_thread_limit());
@@ -42,7 +43,8 @@ int usable_threads() {
 void run_in_parallel(int64_t count, int64_t grain, void (*run)(const void*, int64_t, int64_t), const void* body) {
   const int threads = usable_threads();
   if (threads == 1) return run(body, 0, count);
-  // The team always has the same size, with idle members if need be: libgomp ends and starts threads when it changes.
+  // The team always has the same size, even if some members stay idle, because libgomp ends and starts threads when the
+  // size changes.
 #pragma omp parallel num_threads(threads)
   {
     const int64_t parts = std::min<int64_t>(omp_get_num_threads(), count / grain);
@@ -52,7 +54,7 @@ void run_in_parallel(int64_t count, int64_t grain, void (*run)(const void*, int6
   }
 }
 
-// Both settings belong to the calling thread, so no other sees them change.
+// Both settings belong to the calling thread, so no other thread sees them change.
 ThreadScope::ThreadScope() : host_threads_(omp_get_max_threads()), host_dynamic_(omp_get_dynamic()) {
   omp_set_num_threads(usable_threads());
   if (host_dynamic_) omp_set_dynamic(0);

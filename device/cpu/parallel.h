@@ -5,16 +5,16 @@
 
 namespace reel::cpu {
 
-/// The fewest elements that repay waking a thread, for an op that costs about as much as a copy.
+/// The fewest elements that are worth waking a thread for, in an op that costs about as much as a copy.
 inline constexpr int64_t element_grain = 16384;
 
-/// The same in tasks of `elements` elements each.
+/// element_grain as a number of tasks, each of which has `elements` elements.
 constexpr int64_t grain_for(int64_t elements) {
   return elements > 0 ? (element_grain + elements - 1) / elements : element_grain;
 }
 
-/// thread_count(), as far as OpenMP will grant it. It is 1 inside a parallel region of the host program, and in a child
-/// that was forked from a process with threads.
+/// Returns thread_count(), limited to what OpenMP will grant. It is 1 inside a parallel region of the host program, and
+/// in a child that was forked from a process with threads.
 int usable_threads();
 
 void run_in_parallel(int64_t count, int64_t grain, void (*run)(const void* body, int64_t begin, int64_t end),

@@ -6,8 +6,10 @@
 #include "reel/device/cpu/parallel.h"
 #include "reel/device/cpu/simd/element_types.h"
 #include "reel/device/cpu/simd/philox.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel::cpu {
+namespace {
 
 Kernel prepare_random_uniform(KernelRequest& request) {
   request.inputs[0].lay_out_row_major();
@@ -30,5 +32,11 @@ Kernel prepare_random_uniform(KernelRequest& request) {
   };
   return {.run = run, .implementation = "Highway"};
 }
+
+}  // namespace
+
+extern constinit const KernelTable random_kernels = {
+    {&prim::random_uniform, prepare_random_uniform},
+};
 
 }  // namespace reel::cpu

@@ -1,7 +1,5 @@
-// f32 LSTM and GRU layers on Reel's own product. Where it can, each thread takes some sequences through all their
-// steps, and so waits for no other.
-
-#include "reel/device/cpu/rnn.h"
+// f32 LSTM and GRU layers on Reel's own matrix product. Where possible, each thread takes some sequences through all
+// their steps, and so never waits for another thread.
 
 #include <algorithm>
 #include <vector>
@@ -10,7 +8,8 @@
 #include "reel/device/cpu/parallel.h"
 #include "reel/device/cpu/simd/matmul_loop.h"
 #include "reel/device/cpu/simd/rnn_cells.h"
-#include "reel/device/cpu/simd_matmul.h"
+#include "reel/device/rnn_steps.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel::cpu {
 namespace {
@@ -70,7 +69,7 @@ Product step_of(const RnnSteps& rnn) {
   return {rnn.batch, rnn.gates_width, rnn.hidden, states, weight.transposed(), gates};
 }
 
-// The product of a step, for some rows. The packed weight is the scratch memory.
+// A step's product for `count` rows from `first`. The scratch memory holds the packed weight.
 Kernel packed_product(const RnnSteps& rnn, const MatmulLoop& loop, int64_t first, int64_t count) {
   return {.run = [=, step = step_of(rnn), backward = rnn.backward](const Buffers& buffers) {
     const int64_t panel = loop.tile_columns;
@@ -86,7 +85,7 @@ Kernel packed_product(const RnnSteps& rnn, const MatmulLoop& loop, int64_t first
   }};
 }
 
-// The same for all rows and the weight as it is stored.
+// A step's product for all rows, with the weight as it is stored.
 Kernel plain_product(const RnnSteps& rnn, const MatmulLoop& loop) {
   Kernel kernel = product_kernel(step_of(rnn), loop);
   if (!rnn.backward) return kernel;
@@ -106,19 +105,16 @@ Kernel some_sequences(RnnSteps rnn, Kernel product, int64_t first, int64_t count
   return std::move(rnn).unrolled();
 }
 
-}  // namespace
-
-Kernel rnn_cells(const RnnSteps& rnn, int64_t first, int64_t count) { return {.run = Cells(rnn, first, count)}; }
-
 Kernel prepare_simd_rnn(KernelRequest& request) {
   const RnnSteps rnn(request);
   const MatmulLoop loop = matmul_loop();
   const Product step = step_of(rnn);
-  // Every thread then reads the whole weight at each step, which takes a few rows to repay.
+  // If the batch is divided, every thread reads the whole weight at each step. That pays only if each thread has
+  // several rows.
   const bool divides =
       rnn.batch >= 8L * usable_threads() && (loop.beats_library || step.depth * step.columns <= 2 * loop.block_floats);
-  if (!(loop.beats_library && divides && rnn.steps > 1) && !needs_short_chains(loop, step.depth)) return {};
-  // Packing takes a few steps to repay.
+  if (!(loop.beats_library && divides && rnn.steps > 1) && !loop.needs_short_chains(step.depth)) return {};
+  // Packing the weight does not pay for a single step.
   if (rnn.steps == 1) return some_sequences(rnn, plain_product(rnn, loop), 0, rnn.batch);
 
   std::vector<Kernel> parts(divides ? usable_threads() : 1);
@@ -140,5 +136,14 @@ Kernel prepare_simd_rnn(KernelRequest& request) {
   return {
       .run = std::move(run), .scratch_bytes = panels * panel * step.depth * sizeof(float), .implementation = "Highway"};
 }
+
+}  // namespace
+
+Kernel rnn_cells(const RnnSteps& rnn, int64_t first, int64_t count) { return {.run = Cells(rnn, first, count)}; }
+
+extern constinit const KernelTable rnn_kernels = {
+    {&prim::rnn, prepare_simd_rnn, Takes::f32},
+    {&prim::rnn_backward, prepare_simd_rnn, Takes::f32},
+};
 
 }  // namespace reel::cpu

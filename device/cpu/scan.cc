@@ -1,5 +1,5 @@
-// cumsum and recurrence, on a dense [outer, count, inner]. Each line is taken in order, and threads share out the
-// lines.
+// cumsum and recurrence, on a dense [outer, count, inner]. Each line along the middle axis is scanned in order, and the
+// threads divide the lines.
 
 #include <algorithm>
 
@@ -12,7 +12,7 @@
 namespace reel::cpu {
 namespace {
 
-// With `Scaled`, y[i] = a[i] * y[i - 1] + b[i]; and otherwise the same without a.
+// With `Scaled`, y[i] = a[i] * y[i - 1] + b[i]. Otherwise y[i] = y[i - 1] + b[i].
 template <class T, bool Scaled>
 struct Scan {
   using Total = std::conditional_t<std::is_integral_v<T>, T, double>;
@@ -52,8 +52,6 @@ struct Scan {
   int64_t outer, count, inner;
 };
 
-}  // namespace
-
 Kernel prepare_scan(KernelRequest& request) {
   const int64_t axis = request.attrs.as<AxisAttrs>().axis;
   TensorSpec& y = request.outputs[0];
@@ -63,9 +61,17 @@ Kernel prepare_scan(KernelRequest& request) {
     if (&request.op == &prim::cumsum) return Kernel{.run = Scan<T, false>{outer, count, inner}};
     return Kernel{.run = Scan<T, true>{outer, count, inner}};
   };
-  Kernel kernel = is_floating(y.dtype) ? with_float_type(y.dtype, make) : make(uint64_t{});  // Unsigned, so it wraps.
+  // Integers are i64 or u64, and both are scanned as unsigned, so that they wrap.
+  Kernel kernel = is_floating(y.dtype) ? with_float_type(y.dtype, make) : make(uint64_t{});
   kernel.implementation = "loop";
   return kernel;
 }
+
+}  // namespace
+
+extern constinit const KernelTable scan_kernels = {
+    {&prim::cumsum, prepare_scan},
+    {&prim::recurrence, prepare_scan},
+};
 
 }  // namespace reel::cpu

@@ -1,20 +1,19 @@
 // f32 matrix products, each divided between threads by its rows, its columns and its depth.
 
-#include "reel/device/cpu/simd_matmul.h"
-
 #include <algorithm>
 #include <numeric>
 #include <utility>
 
-#include "reel/device/cpu/add_to.h"
-#include "reel/device/cpu/broadcast_layout.h"
 #include "reel/device/cpu/kernels.h"
 #include "reel/device/cpu/parallel.h"
+#include "reel/device/cpu/simd/matmul_loop.h"
+#include "reel/ops/internal/fused.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel::cpu {
 namespace {
 
-// The multiplications that repay waking a thread.
+// The fewest multiplications that are worth waking a thread for.
 constexpr int64_t grain = 1 << 17;
 
 // The sizes of one thread's part of a product.
@@ -26,8 +25,8 @@ Share cheapest_share(const Product& whole, int64_t threads, const MatmulLoop& lo
   const auto part = [](int64_t size, int64_t parts, int64_t unit) {
     return std::min(parts_of(parts_of(size, unit), parts) * unit, size);
   };
-  // A thread packs its columns of `b`, which costs as much as a few more rows; and likewise its rows of `a`. The
-  // results for several shares of the depth are added up by one thread.
+  // A thread packs its columns of `b`, which costs as much as computing a few more rows. Packing its rows of `a` costs
+  // a few more columns. If the depth is divided, one thread adds up the partial results.
   const auto cost = [&](Share share) {
     const int64_t layers = parts_of(whole.depth, share.depth);
     return (share.rows + 8) * (share.columns + 8) * share.depth + (layers - 1) * 64 * whole.rows * whole.columns;
@@ -43,7 +42,7 @@ Share cheapest_share(const Product& whole, int64_t threads, const MatmulLoop& lo
   return best;
 }
 
-// The tensors of which a batch's matrices are parts: a, b and c.
+// The batched tensors a, b and c.
 using Batch = std::array<TensorSpec, 3>;
 
 class MatmulKernel {
@@ -127,7 +126,8 @@ void lay_out_by_columns(TensorSpec& matrices) {
   matrices.lay_out(order);
 }
 
-// It is asked for by rows, unless it lies by columns. A single row or column without gaps lies both ways.
+// Requests the operand as row-major, unless it is column-major already. A single contiguous row or column counts as
+// both.
 Matrix describe(TensorSpec& operand) {
   const int64_t rows = operand.shape[-2], columns = operand.shape[-1];
   if ((rows == 1 || operand.strides[-2] != 1) && (columns == 1 || operand.strides[-1] != 1))
@@ -135,24 +135,18 @@ Matrix describe(TensorSpec& operand) {
   return {nullptr, {rows == 1 ? 1 : operand.strides[-2], columns == 1 ? 1 : operand.strides[-1]}};
 }
 
-}  // namespace
-
-Kernel product_kernel(const Product& product, const MatmulLoop& loop) {
-  return MatmulKernel(product, loop, true).finish();
-}
-
 Kernel prepare_simd_matmul(KernelRequest& request) {
   const MatmulLoop loop = matmul_loop();
   TensorSpec &a = request.inputs[0], &b = request.inputs[1], &c = request.outputs[0];
   const int64_t rows = c.shape[-2], columns = c.shape[-1], depth = a.shape[-1];
-  // Packing does not pay for a thin product, unless that is so small that oneDNN's own overhead is more.
+  // Packing does not pay for a thin product, unless the product is so small that oneDNN's own overhead is larger.
   const bool is_thin = (rows < 16 || columns < 8) && (rows + 16) * (columns + 16) * depth > grain / 2;
   const bool is_faster = loop.beats_library && c.size() == rows * columns && !is_thin;
-  if (!is_faster && !needs_short_chains(loop, depth)) return {};
+  if (!is_faster && !loop.needs_short_chains(depth)) return {};
 
   const bool has_addend = request.inputs.size() == 3, has_bias = has_addend && request.inputs[2].shape != c.shape;
   Product product{rows, columns, depth, describe(a), describe(b)};
-  // A few columns fill no vector. They become dot products, or else the rows of the transposed product.
+  // A few columns do not fill a vector. They are computed as dot products, or as the rows of the transposed product.
   const bool is_narrow = columns <= 8 && rows >= 16 && product.suits_dots();
   const bool swapped = is_narrow && product.a.strides.column != 1 && !has_bias;
   if (is_narrow && product.a.strides.column == 1 && product.b.strides.row != 1) {
@@ -170,5 +164,16 @@ Kernel prepare_simd_matmul(KernelRequest& request) {
   }
   return MatmulKernel(product, loop, has_addend, swapped, swapped ? Batch{b, a, c} : Batch{a, b, c}).finish();
 }
+
+}  // namespace
+
+Kernel product_kernel(const Product& product, const MatmulLoop& loop) {
+  return MatmulKernel(product, loop, true).finish();
+}
+
+extern constinit const KernelTable simd_matmul_kernels = {
+    {&prim::matmul, prepare_simd_matmul, Takes::f32},
+    {&fused::matmul_add, prepare_simd_matmul, Takes::f32},
+};
 
 }  // namespace reel::cpu

@@ -1,4 +1,4 @@
-// Softmax, log-softmax, cross-entropy and their backward ops. oneDNN's are not used, since they let a NaN vanish.
+// Softmax, log-softmax, cross-entropy and their backward ops. oneDNN's versions are not used, since they drop NaN.
 
 #include <algorithm>
 #include <span>
@@ -18,8 +18,6 @@ Kernel over_rows(const Op& op, DType dtype, int64_t rows, int64_t width) {
   };
   return {.run = run, .implementation = "Highway"};
 }
-
-}  // namespace
 
 Kernel prepare_softmax(KernelRequest& request) {
   const int64_t axis = request.attrs.as<AxisAttrs>().axis;
@@ -48,5 +46,16 @@ Kernel prepare_cross_entropy(KernelRequest& request) {
   };
   return kernel;
 }
+
+}  // namespace
+
+extern constinit const KernelTable softmax_kernels = {
+    {&prim::softmax, prepare_softmax},
+    {&prim::softmax_backward, prepare_softmax},
+    {&prim::log_softmax, prepare_softmax},
+    {&prim::log_softmax_backward, prepare_softmax},
+    {&prim::cross_entropy, prepare_cross_entropy},
+    {&prim::cross_entropy_backward, prepare_cross_entropy},
+};
 
 }  // namespace reel::cpu

@@ -1,14 +1,16 @@
-// argsort and searchsorted. Both work on keys: unsigned integers that are in the order of the elements.
+// argsort and searchsorted. Both work on keys, which are unsigned integers that sort in the same order as the elements.
 
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
 #include <span>
+#include <tuple>
 
 #include "reel/device/cpu/kernels.h"
 #include "reel/device/cpu/parallel.h"
 #include "reel/device/layout.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel::cpu {
 namespace {
@@ -20,24 +22,34 @@ template <class T>
 KeyOf<T> key_of(T x) {
   using Key = KeyOf<T>;
   constexpr int top = 8 * sizeof(T) - 1;
-  if constexpr (std::is_integral_v<T>) {
-    return static_cast<Key>(x) ^ Key { 1 } << top;
+  if constexpr (std::is_unsigned_v<T>) {
+    return x;
+  } else if constexpr (std::is_integral_v<T>) {
+    return static_cast<Key>(x) ^ (Key{1} << top);
   } else {
     const auto bits = std::bit_cast<Key>(x + 0);  // -0 becomes 0.
     return std::isnan(x) ? ~Key{0} : bits ^ (-(bits >> top) | Key{1} << top);
   }
 }
 
-// Asks for elements of 4 or 8 bytes, and gives `f(T{})` for their type.
+// Requests the inputs in the first of a few types T that holds their values, and returns `f(T{})`. With `wide`, T has 8
+// bytes, since a key's position is stored in an integer of the key's size.
 Kernel with_sortable_type(Specs& inputs, bool wide, const auto& f) {
-  wide = wide || itemsize(inputs[0].dtype) == 8;
-  const bool real = is_floating(inputs[0].dtype);
-  for (TensorSpec& input : inputs)
-    input.dtype = real ? (wide ? DType::f64 : DType::f32) : wide ? DType::i64 : DType::i32;
-  return real ? (wide ? f(double{}) : f(float{})) : wide ? f(int64_t{}) : f(int32_t{});
+  Kernel kernel;
+  const auto prepare_in = [&]<class T>(T) {
+    constexpr DType dtype = dtype_of<T>();
+    if (!detail::holds(dtype, inputs[0].dtype) || (wide && sizeof(T) < 8)) return false;
+    for (TensorSpec& input : inputs) input.dtype = dtype;
+    kernel = f(T{});
+    return true;
+  };
+  std::apply([&](auto... types) { (prepare_in(types) || ...); },
+             std::tuple<int32_t, int64_t, uint64_t, float, double>());
+  return kernel;
 }
 
-// Sorts contiguous rows. Workers share out the rows, or if those are few and long, threads share out each one's parts.
+// Sorts contiguous rows. The threads divide the rows. If the rows are few and long, the threads divide each row
+// instead.
 template <class T>
 class Sorter {
  public:
@@ -84,7 +96,8 @@ class Sorter {
     return selects() ? 2 * count_ * sizeof(Item) + 64 : 2 * length_ * sizeof(Item) + parts_ * sizeof(Histogram);
   }
 
-  // An element's place is the number of those that come before it, which vectors count with no branch.
+  // Sorts a short row. An element's place is the number of elements that come before it, which SIMD code counts without
+  // branches.
   void rank(const T* x, int64_t* order) const {
     Key keys[short_row];
     for (int64_t i = 0; i < length_; ++i) keys[i] = key_of(x[i]) ^ flip_;
@@ -98,7 +111,8 @@ class Sorter {
     }
   }
 
-  // Collects up to twice as many as are wanted, and then keeps the better half, whose worst is the bar for the rest.
+  // Finds the first few elements of a row. It collects up to twice as many as are wanted, and keeps the better half.
+  // The worst of those is then the bar that later elements must beat.
   void select(const T* x, Item* items, int64_t* order) const {
     const Key flip = flip_;
     Item* end = items;
@@ -141,7 +155,7 @@ class Sorter {
     });
   }
 
-  // Moves the items into the order of one digit, unless they all have the same.
+  // Sorts the items by one digit. Returns false, and moves nothing, if that digit is the same in all items.
   bool distribute(const Item* from, Item* to, size_t shift, Histogram* histograms) const {
     const Key digits = Key{1} << bits_;
     const auto digit_of = [=](Item item) { return item.key >> shift & (digits - 1); };
@@ -175,8 +189,6 @@ int64_t place_of(T value, const T* sorted, int64_t length, bool right) {
   return place + precedes(sorted[place]);
 }
 
-}  // namespace
-
 Kernel prepare_argsort(KernelRequest& request) {
   const auto attrs = request.attrs.as<SortAttrs>();
   TensorSpec& x = request.inputs[0];
@@ -207,5 +219,12 @@ Kernel prepare_searchsorted(KernelRequest& request) {
     return Kernel{.run = run, .implementation = "binary search"};
   });
 }
+
+}  // namespace
+
+extern constinit const KernelTable sorting_kernels = {
+    {&prim::argsort, prepare_argsort},
+    {&prim::searchsorted, prepare_searchsorted},
+};
 
 }  // namespace reel::cpu

@@ -5,11 +5,12 @@
 
 namespace reel {
 
-/// By default OMP_NUM_THREADS; or else the cores that the process may run on, as far as its container's CPU quota pays
-/// for them.
+/// Returns the number of threads that an op may use. The default is OMP_NUM_THREADS. If that is not set, it is the
+/// number of cores that the process may run on, limited by the container's CPU quota.
 int thread_count();
 
-/// Applies to ops on every thread, from 1 to 1024. The program's own OpenMP settings stay as they are.
+/// Sets the thread count, from 1 to 1024, for ops called from any thread. The program's own OpenMP settings do not
+/// change.
 void set_thread_count(int count);
 
 }  // namespace reel

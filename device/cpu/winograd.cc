@@ -3,17 +3,15 @@
 // cache.
 //
 // The transforms take differences, which turn an infinity into NaN, and sums, which can overflow where the result does
-// not. Either leaves a result that is not finite, and the convolution is then done again by its definition.
+// not. In both cases the result is not finite, and the convolution is then recomputed directly.
 
 #include <algorithm>
 #include <atomic>
 
-#include "reel/device/cpu/add_to.h"
-#include "reel/device/cpu/direct_convolution.h"
 #include "reel/device/cpu/kernels.h"
 #include "reel/device/cpu/parallel.h"
+#include "reel/device/cpu/simd/convolution_loops.h"
 #include "reel/device/cpu/simd/matmul_loop.h"
-#include "reel/device/cpu/simd/winograd_loops.h"
 #include "reel/ops/internal/fused.h"
 #include "reel/ops/internal/primitives.h"
 
@@ -27,7 +25,8 @@ constexpr int64_t chain = 64;
 
 float* floats(const void* data) { return static_cast<float*>(const_cast<void*>(data)); }
 
-// Matrices that follow each other. A gap between them keeps them out of each other's places in the cache.
+// The 16 matrices of a transform, one after another. A gap between them keeps them from competing for the same cache
+// sets.
 struct Planes {
   int64_t stride() const { return (rows * columns + 15) / 16 * 16 + 16; }
   int64_t size() const { return planes * stride(); }
@@ -46,16 +45,17 @@ struct Patch {
   int64_t image, row, column;
 };
 
-// Channels-last.
+// A batch of channels-last images.
 struct Images {
   explicit Images(const TensorSpec& spec) : channels(spec.shape[1]), height(spec.shape[2]), width(spec.shape[3]) {}
 
-  // A row for each pixel, from this one on.
+  // A matrix with one row for each pixel, starting at the given pixel.
   Matrix pixels(const void* data, int64_t image, int64_t row, int64_t column) const {
     return Matrix::over(data, channels).from((image * height + row) * width + column);
   }
 
-  // The pixels that start `margin` before a tile's. Those that the image does not have are at `outside`.
+  // The addresses of a square of pixels that starts `margin` before a tile. A pixel outside the image gets the address
+  // `outside`.
   template <int64_t Side>
   Square square(const void* data, Patch tile, Size2d margin, float* outside) const {
     Square places{};
@@ -71,7 +71,8 @@ struct Images {
   int64_t channels, height, width;
 };
 
-// What both kernels share: a convolution from `x` to `y`, and its division between threads.
+// A convolution from `x` to `y`, cut into tiles and divided between threads. The forward kernel and the weight gradient
+// both use it.
 class Tiling {
  public:
   Tiling(const TensorSpec& from, const TensorSpec& to, Size2d margin, bool for_weight)
@@ -89,7 +90,7 @@ class Tiling {
     packed_floats_ = matmul.scratch_floats({block, widest(), std::max(block, x.channels), Matrix().transposed()});
   }
 
-  // With fewer channels or tiles, the transforms cost more than they save; and so do half-empty tiles.
+  // With fewer channels or tiles than these, or with many half-empty tiles, the transforms cost more than they save.
   bool pays() const {
     return std::min(x.channels, y.channels) >= 32 && tiles_ >= 64 * parts && 20 * per_image_ < 7 * y.height * y.width;
   }
@@ -98,8 +99,8 @@ class Tiling {
 
   struct Block {
     int64_t part, first, count;
-    float *x, *y, *packed;  // Planes, and scratch memory for products.
-    float *zeros, *waste;   // For pixels outside the image.
+    float *x, *y, *packed;  // `x` and `y` are Planes. `packed` is scratch memory for products.
+    float *zeros, *waste;   // Pixels outside the image are read from `zeros` and written to `waste`.
   };
 
   // Calls `work` for each block, with its tiles of `image` transformed.
@@ -151,7 +152,7 @@ class Tiling {
   int64_t across_, per_image_, tiles_, packed_floats_ = 0;
 };
 
-// The gradient of the input is a convolution too, with the kernel turned round.
+// Also computes the input's gradient, which is a convolution with the kernel flipped, or `turned`.
 Kernel prepare_forward(KernelRequest& request, const Tiling& t, bool turned) {
   const bool has_addend = &request.op == &fused::conv2d_add, has_bias = request.inputs.size() == (has_addend ? 4 : 3);
   lay_out_convolution(request);
@@ -248,8 +249,6 @@ Kernel prepare_weight_gradient(KernelRequest& request, const Tiling& t) {
           .scratch_bytes = std::max(t.parts * (sums.size() + t.floats_per_part()), by_definition) * sizeof(float)};
 }
 
-}  // namespace
-
 Kernel prepare_winograd(KernelRequest& request) {
   const auto [window, groups] = request.attrs.as<ConvAttrs>();
   const auto within = [](Size2d size, int64_t low, int64_t high) {
@@ -269,5 +268,14 @@ Kernel prepare_winograd(KernelRequest& request) {
   kernel.implementation = "Winograd";
   return kernel;
 }
+
+}  // namespace
+
+extern constinit const KernelTable winograd_kernels = {
+    {&prim::conv2d, prepare_winograd, Takes::f32},
+    {&prim::conv2d_backward_input, prepare_winograd, Takes::f32},
+    {&prim::conv2d_backward_weight, prepare_winograd, Takes::f32},
+    {&fused::conv2d_add, prepare_winograd, Takes::f32},
+};
 
 }  // namespace reel::cpu

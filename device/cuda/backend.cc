@@ -13,73 +13,34 @@
 #include "reel/device/cuda/kernels.h"
 #include "reel/device/cuda/runtime/capture.h"
 #include "reel/device/cuda/runtime/replay.h"
-#include "reel/device/cuda/runtime/stopwatch.h"
+#include "reel/device/cuda/runtime/timing.h"
 #include "reel/device/cuda/runtime/transfers.h"
 #include "reel/ops/internal/fused.h"
-#include "reel/ops/internal/primitives.h"
-#include "reel/ops/linalg/attributes.h"
 
 namespace reel::cuda {
+
+extern const KernelTable adamw_kernels, copy_kernels, fused_loop_kernels, gather_kernels, norm_kernels, pooling_kernels,
+    random_kernels, reduction_kernels, scan_kernels, softmax_kernels, sorting_kernels, cublas_matmul_kernels,
+    rnn_kernels, attention_kernels, convolution_kernels, plain_matmul_kernels;
+
+namespace cusolver {
+extern const KernelTable elimination_kernels, orthogonal_kernels;
+}  // namespace cusolver
+
 namespace {
 
-struct KernelEntry {
-  const Op* op;
-  Kernel (*prepare)(Gpu&, KernelRequest&);
+// The entries of an op are tried in this order. An elementwise op needs no entry, since it has a formula.
+// clang-format off
+constexpr const KernelTable* kernel_tables[] = {
+    &adamw_kernels, &copy_kernels, &fused_loop_kernels, &gather_kernels, &norm_kernels, &pooling_kernels,
+    &random_kernels, &reduction_kernels, &scan_kernels, &softmax_kernels, &sorting_kernels,
+    // These run on NVIDIA's libraries.
+    &cublas_matmul_kernels, &rnn_kernels, &attention_kernels, &convolution_kernels,
+    &cusolver::elimination_kernels, &cusolver::orthogonal_kernels,
+    // For the products that cuBLASLt does not take.
+    &plain_matmul_kernels,
 };
-
-// An op's entries are tried in order. If none gives a kernel, its decomposition runs, on the GPU too.
-// An elementwise op needs no entry: prepare_elementwise calls its formula.
-constexpr KernelEntry kernel_table[] = {
-    {&prim::astype, prepare_astype},
-    {&prim::contiguous, prepare_contiguous},
-    {&prim::concat, prepare_concat},
-    {&prim::slice_backward, prepare_slice_backward},
-    {&prim::gather, prepare_gather},
-    {&prim::scatter_add, prepare_scatter_add},
-    {&prim::scatter, prepare_scatter},
-    {&prim::scatter_max, prepare_scatter_max},
-    {&prim::cumsum, prepare_scan},
-    {&prim::recurrence, prepare_scan},
-    {&prim::argsort, prepare_argsort},
-    {&prim::searchsorted, prepare_searchsorted},
-    {&prim::sum, prepare_reduction},
-    {&prim::prod, prepare_reduction},
-    {&prim::max, prepare_reduction},
-    {&prim::min, prepare_reduction},
-    {&prim::argmax, prepare_reduction},
-    {&prim::argmin, prepare_reduction},
-    {&prim::softmax, prepare_softmax},
-    {&prim::log_softmax, prepare_softmax},
-    {&prim::softmax_backward, prepare_softmax_backward},
-    {&prim::log_softmax_backward, prepare_softmax_backward},
-    {&prim::cross_entropy, prepare_cross_entropy},
-    {&prim::cross_entropy_backward, prepare_cross_entropy},
-    {&prim::random_uniform, prepare_random_uniform},
-    {&prim::adamw_update, prepare_adamw_update},
-    {&prim::matmul, prepare_matmul},
-    {&prim::matmul, prepare_plain_matmul},
-    {&fused::matmul_add, prepare_matmul},
-    {&prim::conv2d, prepare_convolution},
-    {&prim::conv2d_backward_input, prepare_convolution},
-    {&prim::conv2d_backward_weight, prepare_convolution},
-    {&fused::conv2d_add, prepare_convolution},
-    {&fused::conv2d_backward_parameters, prepare_convolution},
-    {&prim::attention, prepare_attention},
-    {&prim::attention_backward, prepare_attention},
-    {&prim::rnn, prepare_rnn},
-    {&prim::rnn_backward, prepare_rnn},
-    {&prim::max_pool2d, prepare_pool},
-    {&prim::max_pool2d_backward, prepare_pool},
-    {&prim::avg_pool2d, prepare_pool},
-    {&prim::avg_pool2d_backward, prepare_pool},
-    {&prim::batch_norm, prepare_norm},
-    {&prim::layer_norm, prepare_norm},
-    {&prim::batch_norm_backward, prepare_norm},
-    {&prim::layer_norm_backward, prepare_norm},
-    {&prim::batch_norm_inference, prepare_batch_norm_inference},
-    {&fused::loop, prepare_fused_loop},
-    {&fused::norm, prepare_norm},
-};
+// clang-format on
 
 class CudaBackend final : public Backend {
  public:
@@ -90,10 +51,11 @@ class CudaBackend final : public Backend {
 
   Kernel prepare(KernelRequest& request) override {
     const Gpu::Scope scope(gpu_);
-    if (prim::is_linalg(request.op)) return in_scope(prepare_linalg(gpu_, request));
-    for (const KernelEntry& entry : kernel_table) {
-      if (entry.op != &request.op) continue;
-      if (Kernel kernel = entry.prepare(gpu_, request); kernel.run) return in_scope(std::move(kernel));
+    for (const KernelTable* table : kernel_tables) {
+      for (const KernelEntry& entry : *table) {
+        if (entry.op != &request.op) continue;
+        if (Kernel kernel = entry.prepare(gpu_, request); kernel.run) return in_scope(std::move(kernel));
+      }
     }
     return in_scope(prepare_elementwise(gpu_, request));
   }
@@ -104,6 +66,14 @@ class CudaBackend final : public Backend {
   }
 
   bool can_fuse(const Op& op, DType /*operand*/, DType /*result*/) const override { return cuda::can_fuse(op); }
+
+  bool prefers(const Op& fused_op, DType dtype) const override {
+    if (&fused_op == &fused::matmul_add || &fused_op == &fused::conv2d_add) return is_floating(dtype);
+    return &fused_op == &fused::conv2d_backward_parameters || &fused_op == &fused::norm;
+  }
+
+  bool is_asynchronous() const override { return true; }
+  bool overlaps_kernels() const override { return true; }
 
   Kernel prepare_copy(const TensorSpec& from, const TensorSpec& to) override {
     const Gpu::Scope scope(gpu_);
@@ -123,7 +93,8 @@ class CudaBackend final : public Backend {
       transfers_.download(source, destination, bytes);
       return gpu_.throw_fault();
     }
-    // Neither stream knows of the other: the destination may still be in use on its own, and is needed there next.
+    // Neither stream knows of the other. The peer's stream may still be using the destination, and will read it next,
+    // so wait before and after the copy.
     const Gpu& peer = Gpu::of(to);
     {
       const Gpu::Scope peer_scope(peer);
@@ -134,7 +105,8 @@ class CudaBackend final : public Backend {
     gpu_.wait();
   }
 
-  // A fault stays noted: a graph that is half run must not throw, since it may have written some of its Variables.
+  // This does not throw a pending fault. A graph must not throw halfway, since it may have written some of its
+  // Variables.
   bool holds(const void* flag) override {
     const Gpu::Scope scope(gpu_);
     bool value = false;
@@ -169,7 +141,7 @@ class CudaBackend final : public Backend {
 
  private:
   Kernel in_scope(Kernel kernel) const {
-    if (!kernel.run || kernel.run.target<MapLaunch>()) return kernel;  // That opens a scope itself.
+    if (!kernel.run || kernel.run.target<MapLaunch>()) return kernel;  // A MapLaunch opens its own scope.
     kernel.run = [&gpu = gpu_, run = std::move(kernel.run)](const Buffers& buffers) {
       const Gpu::Scope scope(gpu);
       run(buffers);
@@ -198,7 +170,7 @@ Backend& find_or_start(Device device) try {
   const std::scoped_lock lock(mutex);
   if (const auto found = started.find(device.ordinal()); found != started.end()) return *found->second;
   driver();
-  nvrtc_version();  // Nearly every op needs it, so its absence is found now.
+  nvrtc_version();  // Nearly every op needs NVRTC, so report its absence now.
   return *started.emplace(device.ordinal(), new CudaBackend(device)).first->second;
 } catch (const Error& error) {
   fail("cannot use {}: {}", device, error.what());
@@ -215,7 +187,7 @@ std::vector<Device> started_devices() {
 }
 
 Backend& backend(Device device) {
-  // Each allocation comes through here, so a thread remembers its last answer.
+  // Every allocation calls this function, so each thread caches its last result.
   constinit thread_local Backend* last = nullptr;
   constinit thread_local int last_ordinal = 0;
   if (!last || last_ordinal != device.ordinal()) {

@@ -8,16 +8,17 @@
 
 namespace reel::cuda {
 
-/// It is made on first use and never destroyed. Throws, saying what is missing, if the device cannot be used.
+/// The back end is created on first use and never destroyed. If the device cannot be used, the error says what is
+/// missing.
 Backend& backend(Device device);
 
-/// Those that have one.
+/// The GPUs whose back end has been created.
 std::vector<Device> started_devices();
 
 /// How many GPUs the driver has, or 0 if there is no usable driver.
 int count_gpus() noexcept;
 
-/// Lines for people: each GPU and each of NVIDIA's libraries, or what is missing.
+/// Returns lines of text that describe each GPU and each of NVIDIA's libraries, or say what is missing.
 std::vector<std::string> describe();
 
 }  // namespace reel::cuda

@@ -8,17 +8,20 @@
 
 namespace reel::cuda {
 
-/// One thread at a time may use it. Its methods only queue work, or record it in the CUDA graph that is being captured.
+/// Only one thread at a time may use a communicator. Its methods only queue work, or record work in the CUDA graph that
+/// is being captured.
 class Communicator {
  public:
-  /// One rank makes it, and all join with it.
+  /// One rank makes the id, and every rank passes it to `join`.
   using Id = std::array<char, 128>;
   static Id make_id();
 
-  /// Returns when all ranks have joined. It is never destroyed, since that hangs while a CUDA graph still uses it.
+  /// Returns when all ranks have joined. The communicator is never destroyed, since destroying it hangs while a CUDA
+  /// graph still uses it.
   static Communicator& join(Device device, const Id& id, int rank, int size);
 
-  /// If there is a function, the driver calls it just before the collective, which waits for it. It must not use a GPU.
+  /// An optional host function that the driver calls just before the collective. The collective waits for it. The
+  /// function must not use a GPU.
   struct Prelude {
     void (*function)(void*) = nullptr;
     void* argument = nullptr;
@@ -27,7 +30,8 @@ class Communicator {
   /// Runs a collective after all work so far, and before all later work.
   virtual void run(const Collective& collective, const Prelude& prelude, const void* input, void* output) = 0;
 
-  /// Runs one in place, beside later kernels; and makes later kernels wait for those.
+  /// `start` runs a collective in place, overlapped with later kernels. `wait` makes later kernels wait for the started
+  /// collectives.
   virtual void start(const Collective& collective, const Prelude& prelude, void* data) = 0;
   virtual void wait() = 0;
 

@@ -1,4 +1,4 @@
-// What this machine has of CUDA. Nothing here starts a GPU.
+// Describes this machine's GPUs and CUDA libraries. Nothing here starts a GPU.
 
 #include "reel/core/fail.h"
 #include "reel/device/cuda/backend.h"

@@ -9,9 +9,28 @@
 #include "reel/core/op.h"
 #include "reel/ops/size2d.h"
 
-// OP(name) declares a primitive. REAL(name, cost, (operands), formula) declares an elementwise primitive on floats, and
-// gives the formula from which every device makes its kernel. `cost` is `cheap` if the formula takes about as long as a
-// copy, and otherwise `costly`.
+// OP(name) declares a primitive.
+//
+// REAL(name, cost, (operands), formula, definitions...) declares an elementwise primitive on floats, and gives the one
+// formula from which every device makes its kernel. The op has up to three operands. Its cost is `cheap` if the formula
+// takes about as long as a copy, and otherwise `costly`. The optional definitions name values that the formula uses
+// more than once, and each definition may use those before it.
+//
+// The CPU computes a formula on vectors, and a GPU on scalars, so a formula may use only this vocabulary:
+//
+//   numbers      T(0.5), for a literal or an expression of the constants below
+//   operators    + - * /, and conditions made of == < <= > >= &&
+//   selection    where(condition, a, b), zero_where(condition, x), and maximum and minimum, which keep NaN
+//   FMA          mul_add(a, b, c) is a * b + c, and neg_mul_add(a, b, c) is c - a * b. Only the CPU fuses them
+//   from <cmath> abs sqrt exp expm1 log log1p log2 log10 sin cos tan asin acos atan atan2 hypot sinh cosh tanh asinh
+//                acosh atanh erf erfc lgamma floor ceil trunc copysign nextafter, and round, which rounds ties to even
+//   others       sigmoid erfinv digamma polygamma, and fast_erf, which may lose a digit near the denormals
+//
+// The vocabulary is defined in device/cpu/simd/{real,special}_functions-inl.h and device/cuda/source/formulas.cuh.
+#define REEL_FORMULA_CONSTANTS                                                                         \
+  constexpr double sqrt2 = 1.4142135623730951, inv_sqrt2 = 1 / sqrt2, inv_sqrtpi = 0.5641895835477563; \
+  constexpr double gelu_k = 2 * sqrt2 * inv_sqrtpi, gelu_c = 0.044715;
+
 // clang-format off
 #define REEL_PRIMITIVES(OP, REAL)                                                                                      \
   /* Arithmetic, comparisons and bits. These take integers too, so each device has its own formulas for them. */       \
@@ -50,8 +69,9 @@
   REAL(lgamma, costly, (x), lgamma(x))                                                                                 \
   REAL(digamma, costly, (x), digamma(x))                                                                               \
   REAL(polygamma, costly, (order, x), polygamma(order, x))                                                             \
-  REAL(logaddexp, costly, (a, b), maximum(a, b) + log1p(exp(-where(a == b, T(0), abs(a - b)))))                        \
-  REAL(xlogy, costly, (x, y), where(x == T(0), where(y == y, T(0), x * log(y)), x * log(y)))                           \
+  REAL(logaddexp, costly, (a, b), maximum(a, b) + log1p(exp(-gap)),                                                    \
+       gap = zero_where(a == b, abs(a - b))) /* Equal infinities have no difference. */                                \
+  REAL(xlogy, costly, (x, y), zero_where(x == T(0) && y == y, x * log(y)))                                             \
   /* Rounding */                                                                                                       \
   REAL(floor, cheap, (x), floor(x))                                                                                    \
   REAL(ceil, cheap, (x), ceil(x))                                                                                      \
@@ -59,13 +79,23 @@
   REAL(trunc, cheap, (x), trunc(x))                                                                                    \
   REAL(copysign, cheap, (x, sign), copysign(x, sign))                                                                  \
   REAL(nextafter, cheap, (x, target), nextafter(x, target))                                                            \
-  /* Activations. A backward op takes a gradient, and the forward op's input x or output y. */                         \
-  REAL(relu_backward, cheap, (g, y), where(y <= T(0), T(0), g))                                                        \
+  /* Activations. A backward op takes a gradient g, and the forward op's input x or output y. */                       \
+  REAL(relu_backward, cheap, (g, y), zero_where(y <= T(0), g))                                                         \
   REAL(sigmoid, costly, (x), sigmoid(x))                                                                               \
   REAL(sigmoid_backward, cheap, (g, y), g * y * (T(1) - y))                                                            \
-  REAL(tanh_backward, cheap, (g, y), g * mul_add(-y, y, T(1)))                                                         \
+  REAL(tanh_backward, cheap, (g, y), g * neg_mul_add(y, y, T(1)))                                                      \
   REAL(softplus, costly, (x), maximum(x, T(0)) + log1p(exp(-abs(x))))                                                  \
-  OP(silu) OP(silu_backward) OP(gelu) OP(gelu_backward) OP(gelu_tanh) OP(gelu_tanh_backward)                           \
+  REAL(silu, costly, (x), x * sigmoid(x))                                                                              \
+  REAL(silu_backward, costly, (g, x), g * (s * mul_add(x, T(1) - s, T(1))), s = sigmoid(x))                            \
+  REAL(gelu, costly, (x), T(0.5) * x * (T(1) + fast_erf(x * T(inv_sqrt2))))                                            \
+  REAL(gelu_backward, costly, (g, x), g * mul_add(x, density, T(0.5) * (T(1) + fast_erf(x * T(inv_sqrt2)))),           \
+       density = exp(T(-0.5) * x * x) * T(inv_sqrtpi * inv_sqrt2))                                                     \
+  /* (1 + tanh(u)) / 2 equals sigmoid(2u), which loses no digits for negative u. */                                    \
+  REAL(gelu_tanh, costly, (x), x * sigmoid(x * mul_add(x * x, T(gelu_k * gelu_c), T(gelu_k))))                         \
+  REAL(gelu_tanh_backward, costly, (g, x),                                                                             \
+       g * mul_add(z * mul_add(z * z, T(3 * gelu_k * gelu_c), T(gelu_k)), s * (T(1) - s), s),                          \
+       z = where(abs(x) > T(20), copysign(T(20), x), x), /* The slope is flat there, and x^3 could overflow. */        \
+       s = sigmoid(z * mul_add(z * z, T(gelu_k * gelu_c), T(gelu_k))))                                                 \
   /* Views, copies and conversions */                                                                                  \
   OP(reshape) OP(transpose) OP(broadcast_to) OP(stop_gradient) OP(contiguous) OP(astype)                               \
   OP(slice) OP(slice_backward) OP(concat)                                                                              \
@@ -98,15 +128,16 @@ std::span<const Op* const> all();
 
 namespace reel {
 
-/// Tensor::to. It is no primitive: it has no kernel, since it belongs to no one device, and no graph file holds it.
+/// The op behind Tensor::to. It is not a primitive: it belongs to no one device, so it has no kernel, and graph files
+/// never hold it.
 extern const Op transfer_op;
 
-/// (value, previous): the value, with the derivatives of `previous`. So the gradient of what is read from a Variable
-/// belongs to the Variable, and not to what a graph has written to it.
+/// Takes (value, previous), and returns `value` with the derivatives of `previous`. So when a graph writes a Variable
+/// and reads it again, the gradient goes to the Variable, and not to the value that was written.
 extern const Op overwrite_op;
 
-// Attributes. Every axis in them is at least 0. Released graph files depend on the order and the types of what each
-// fields() lists, so do not change those. The attributes of linear algebra are in ops/linalg/attributes.h.
+// The attribute structs follow. Their axes are never negative. Released graph files depend on the order and the types
+// of what each fields() lists, so do not change those. The attributes of linear algebra are in ops/linalg/attributes.h.
 
 /// sum, prod, max, min, argmax, argmin.
 struct ReduceAttrs {
@@ -158,9 +189,10 @@ struct SortAttrs {
   }
 };
 
-/// searchsorted: (sorted, values), whose leading axes are the same, gives where each value belongs on the last axis.
+/// searchsorted takes (sorted, values), which have the same leading axes. It returns where each value belongs on the
+/// last axis of `sorted`.
 struct SearchAttrs {
-  Flag right;  ///< After the elements that equal it, and not before them.
+  Flag right;  ///< Place a value after the elements that equal it, instead of before them.
 
   static constexpr auto fields() { return std::array{REEL_FIELD(SearchAttrs, right)}; }
 };
@@ -173,7 +205,7 @@ struct Window {
   Size2d padding;
   Size2d dilation = 1;
 
-  /// The number of places that the window takes.
+  /// The number of positions that the window takes, which is the size of the output.
   Size2d output() const {
     return {(image.height + 2 * padding.height - dilation.height * (kernel.height - 1) - 1) / stride.height + 1,
             (image.width + 2 * padding.width - dilation.width * (kernel.width - 1) - 1) / stride.width + 1};
@@ -211,11 +243,13 @@ struct NormAttrs {
   static constexpr auto fields() { return std::array{REEL_FIELD(NormAttrs, eps)}; }
 };
 
-/// attention: (query, key, value[, mask]) gives the output, and the logarithm of each softmax's denominator.
-/// attention_backward: (gradient, query, key, value, output, that logarithm[, mask]) gives the first three's gradients.
-/// All are [batch, heads, positions, features], but the logarithm, which has no features and is in the compute dtype.
-/// The mask has four axes and broadcasts to [batch, heads, queries, keys]; it is bool, or of the others' dtype.
-/// A query that sees no key has an output of 0 and a logarithm of -inf.
+/// attention takes (query, key, value[, mask]). It returns the output, and the log-sum-exp of each row of scores.
+/// attention_backward takes (gradient, query, key, value, output, log-sum-exp[, mask]), and returns the gradients of
+/// the query, the key and the value.
+///
+/// The log-sum-exp is [batch, heads, positions] in the compute dtype. The mask has four axes and broadcasts to [batch,
+/// heads, queries, keys]. It is bool, or has the query's dtype. All other tensors are [batch, heads, positions,
+/// features]. A query that sees no key has an output of 0 and a log-sum-exp of -inf.
 struct AttentionAttrs {
   double scale;
   Flag causal;  ///< Query `i` sees the keys up to `i` only.
@@ -225,18 +259,20 @@ struct AttentionAttrs {
   }
 };
 
-// cross_entropy: (logits [examples, classes], i64 labels [examples]) gives each example's loss, in the compute dtype.
-// cross_entropy_backward: (gradient, logits, labels) gives the logits' gradient. Neither has attributes.
+// cross_entropy takes logits [examples, classes] and i64 labels [examples], and returns each example's loss in the
+// compute dtype. cross_entropy_backward takes (gradient, logits, labels), and returns the gradient of the logits.
+// Neither op has attributes.
 
-/// rnn: (projected, weight, bias, initial, active) gives the state after each step, and `recurrent`.
-/// rnn_backward: (gradient, those five, those two) gives the gradients of `projected`, `recurrent` and `initial`.
+/// rnn takes (projected, weight, bias, initial, active), and returns the state after each step, and `recurrent`.
+/// rnn_backward takes a gradient, rnn's five inputs and rnn's two outputs. It returns the gradients of `projected`,
+/// `recurrent` and `initial`.
 ///
 ///   projected, recurrent   [steps, batch, gates * hidden]: the gates' terms from the input, and from the last state
 ///   weight, bias           [gates * hidden, hidden] and [gates * hidden], which make `recurrent`
 ///   a state                [batch, parts * hidden]: the hidden state, and then an LSTM's cell state
 ///   active                 bool [steps, batch]. Where it is false, the state stays as it is
 struct RnnAttrs {
-  Flag is_lstm;  ///< Or else a GRU. The gates are in PyTorch's order.
+  Flag is_lstm;  ///< False for a GRU. The gates are in PyTorch's order.
 
   int64_t gates() const { return is_lstm ? 4 : 3; }
   int64_t parts() const { return is_lstm ? 2 : 1; }
@@ -252,8 +288,8 @@ struct RandomAttrs {
   static constexpr auto fields() { return std::array{REEL_FIELD(RandomAttrs, count), REEL_FIELD(RandomAttrs, dtype)}; }
 };
 
-/// adamw_update: (parameter, first moment, second moment, gradient, decay, step size, variance scale) gives the new
-/// values of the first three. The last three inputs change with every step, and are 0-d tensors.
+/// adamw_update takes (parameter, first moment, second moment, gradient, decay, step size, variance scale), and returns
+/// the new parameter and moments. The last three inputs change with every step, so they are 0-d tensors.
 struct AdamWAttrs {
   double beta1;
   double beta2;

@@ -69,6 +69,29 @@ TEST_CASE("a deterministic scatter adds in order") {
   expect_equal(scatter_add(zeros({1}), zeros({5002}, DType::i64), updates, 0), zeros({1}));
 }
 
+TEST_CASE("unsigned kernels are right where the top bit is set") {
+  const DType dtype = GENERATE(DType::u32, DType::u64);
+  const auto wrapped = [&](const std::vector<int64_t>& values) { return from_vector(values).astype(dtype); };
+  // As unsigned integers, -1 is the highest value and -2 is the next.
+  const Tensor x = wrapped({-1, 3, -2}), y = wrapped({-2, -1, 5});
+  const int64_t half = dtype == DType::u32 ? INT32_MAX : INT64_MAX;
+  expect_equal(x < y, tensor({false, true, false}));
+  expect_equal(remainder(x, wrapped({-2, -1, -1})), wrapped({1, 3, -2}));
+  expect_equal(floor_divide(x, wrapped({2, -1, -1})), wrapped({half, 0, 0}));
+  expect_equal(bitwise_right_shift(x, wrapped({1, -1, 64})), wrapped({half, 0, 0}));
+  expect_equal(pow(wrapped({-1, 2, 1}), wrapped({-1, -2, -1})), wrapped({-1, 0, 1}));
+  expect_equal(argmin(x), tensor(1));
+  expect_equal(argsort(x), tensor({1, 2, 0}));
+  expect_equal(scatter_max(y, tensor({0, 1, 2}), x, 0), wrapped({-1, -1, -2}));
+  expect_equal(tensor({-5.0, 1e30, 7.9}).astype(dtype), wrapped({0, -1, 7}));
+
+  // This lies just above a tie in bf16. Rounding it to f32 first would make it a tie, which then rounds down.
+  const Tensor above_tie = wrapped({(int64_t{1} << 31) + (1 << 23) + 1});
+  for (const Device device : {Device::cpu(), default_device()}) {
+    expect_equal(above_tie.to(device).astype(DType::bf16), tensor({0x1.02p31}, DType::bf16));
+  }
+}
+
 TEST_CASE("offsets go past 2^31") {
   constexpr int64_t gap = int64_t{1} << 31;
   const Tensor ends =

@@ -1,8 +1,9 @@
-// f32 convolution and its backward ops. Images lie channels-last, which oneDNN reads as it is; only the weights, which
-// are small beside them, are reordered.
+// f32 convolution and its backward ops. The images are channels-last, which oneDNN reads in place. Only the weights are
+// reordered, and they are small compared with the images.
 
 #include "reel/device/cpu/kernels.h"
 #include "reel/device/cpu/onednn/program.h"
+#include "reel/device/cpu/onednn/runtime.h"
 #include "reel/ops/internal/fused.h"
 #include "reel/ops/internal/primitives.h"
 
@@ -41,7 +42,8 @@ struct Convolution {
 
   Desc bias_if(bool present) const { return present ? f32_desc({y.get_dims()[1]}, Tag::a) : Desc(); }
 
-  // Where the weight, which is input 1, lies once it has the layout that the primitive wants.
+  // Returns where the weight, which is input 1, is found in the layout that the primitive wants. Adds a reorder if
+  // necessary.
   Place weight_as(const Desc& wanted, Program& program) const {
     if (wanted == stored_weight) return input(1);
     const Place packed = program.temporary(wanted);
@@ -91,8 +93,10 @@ bool only_samples(const Window& window) {
   return kernel.height * kernel.width == 1 && padding.height + padding.width == 0 && stride.height * stride.width > 1;
 }
 
-// The weight gradient of a strided 1x1 convolution is that of a plain one, over the pixels that it reads. oneDNN would
-// gather them itself, but it overruns its memory if there are fewer channels than a vector holds.
+Kernel prepare_convolution(KernelRequest& request);
+
+// The weight gradient of a strided 1x1 convolution equals that of an unstrided one over the pixels that it reads.
+// oneDNN would gather those pixels itself, but it overruns its memory if there are fewer channels than a vector holds.
 Kernel prepare_on_sampled_pixels(KernelRequest& request) {
   auto attrs = request.attrs.as<ConvAttrs>();
   lay_out_channels_last(request.inputs[1]);
@@ -116,8 +120,6 @@ Kernel prepare_on_sampled_pixels(KernelRequest& request) {
   return kernel;
 }
 
-}  // namespace
-
 Kernel prepare_convolution(KernelRequest& request) {
   Program program;
   if (&request.op == &prim::conv2d || &request.op == &fused::conv2d_add) {
@@ -131,5 +133,14 @@ Kernel prepare_convolution(KernelRequest& request) {
   }
   return std::move(program).finish();
 }
+
+}  // namespace
+
+extern constinit const KernelTable onednn_convolution_kernels = {
+    {&prim::conv2d, guarded<prepare_convolution>, Takes::f32},
+    {&prim::conv2d_backward_input, guarded<prepare_convolution>, Takes::f32},
+    {&prim::conv2d_backward_weight, guarded<prepare_convolution>, Takes::f32},
+    {&fused::conv2d_add, guarded<prepare_convolution>, Takes::f32},
+};
 
 }  // namespace reel::cpu

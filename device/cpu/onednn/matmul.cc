@@ -2,14 +2,17 @@
 
 #include "reel/device/cpu/kernels.h"
 #include "reel/device/cpu/onednn/program.h"
+#include "reel/device/cpu/onednn/runtime.h"
+#include "reel/ops/internal/fused.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel::cpu {
 namespace {
 
 using namespace onednn;
 
-// oneDNN is fast on matrices that lie by rows or by columns, one after another; it takes others, but slowly.
-// An operand that lies otherwise is asked for in the nearer of those layouts.
+// oneDNN is fast only on contiguous batches of row-major or column-major matrices. Any other operand is requested in
+// the nearer of those two layouts.
 Desc describe_operand(TensorSpec& operand, const Shape& output) {
   const int64_t rows = operand.shape[-2], columns = operand.shape[-1];
   const bool by_columns = rows > 1 && columns > 1 && operand.strides[-2] == 1 && operand.strides[-1] != 1;
@@ -37,8 +40,6 @@ Desc describe_operand(TensorSpec& operand, const Shape& output) {
   return {dims, dnnl::memory::data_type::f32, strides};
 }
 
-}  // namespace
-
 Kernel prepare_matmul(KernelRequest& request) {
   const Shape& shape = request.outputs[0].shape;
   const Desc a = describe_operand(request.inputs[0], shape);
@@ -62,5 +63,12 @@ Kernel prepare_matmul(KernelRequest& request) {
   program.add(dnnl::matmul::primitive_desc(engine(), a, b, bias, product, attr), std::move(arguments));
   return std::move(program).finish();
 }
+
+}  // namespace
+
+extern constinit const KernelTable onednn_matmul_kernels = {
+    {&prim::matmul, guarded<prepare_matmul>, Takes::f32},
+    {&fused::matmul_add, guarded<prepare_matmul>, Takes::f32},
+};
 
 }  // namespace reel::cpu

@@ -2,8 +2,10 @@
 
 #include <cmath>
 
+#include "reel/device/cpu/backend.h"
 #include "reel/device/cpu/kernels.h"
 #include "reel/device/cpu/onednn/program.h"
+#include "reel/device/cpu/onednn/runtime.h"
 #include "reel/ops/internal/primitives.h"
 
 namespace reel::cpu {
@@ -34,8 +36,6 @@ Kernel prepare_forward(dnnl::algorithm algorithm, KernelRequest& request) {
   return std::move(program).finish();
 }
 
-}  // namespace
-
 Kernel prepare_avg_pool(KernelRequest& request) {
   const auto [w, count_include_pad] = request.attrs.as<PoolAttrs>();
   const auto algorithm =
@@ -53,12 +53,13 @@ Kernel prepare_avg_pool(KernelRequest& request) {
   return std::move(program).finish();
 }
 
-// oneDNN skips NaN, and turns -inf into the lowest float. An input that holds either has a sum that is not finite.
+// oneDNN skips NaN, and turns -inf into the lowest float. An input that holds either has a sum that is not finite, and
+// then goes to Reel's own kernel.
 Kernel prepare_max_pool(KernelRequest& request) {
   Kernel kernel = prepare_forward(dnnl::algorithm::pooling_max, request);
   const Attrs all_axes = ReduceAttrs{{0b1111}, false};
   KernelRequest sum_request{prim::sum, all_axes, request.inputs, {TensorSpec{}}};
-  Kernel sum = prepare_reduction(sum_request);
+  Kernel sum = backend().prepare(sum_request);
   kernel.scratch_bytes = std::max(kernel.scratch_bytes, sum.scratch_bytes);
   kernel.run = [sum = std::move(sum.run), for_finite = std::move(kernel.run),
                 for_any = prepare_simd_max_pool(request).run](const Buffers& buffers) {
@@ -69,5 +70,13 @@ Kernel prepare_max_pool(KernelRequest& request) {
   };
   return kernel;
 }
+
+}  // namespace
+
+extern constinit const KernelTable onednn_pooling_kernels = {
+    {&prim::max_pool2d, guarded<prepare_max_pool>, Takes::f32},
+    {&prim::avg_pool2d, guarded<prepare_avg_pool>, Takes::f32},
+    {&prim::avg_pool2d_backward, guarded<prepare_avg_pool>, Takes::f32},
+};
 
 }  // namespace reel::cpu

@@ -3,7 +3,7 @@
 #include <cstdlib>
 
 #include "reel/device/cpu/kernels.h"
-#include "reel/device/cpu/onednn/lifetime.h"
+#include "reel/device/cpu/onednn/runtime.h"
 
 namespace reel::cpu::onednn {
 namespace {
@@ -20,8 +20,9 @@ void* address(Place place, const Buffers& buffers) {
 
 const dnnl::engine& engine() {
   static const auto* const instance = [] {
-    // Plans keep their primitives, so oneDNN's own cache only has to bridge threads and graphs. At its default size it
-    // holds 270 MiB of AVX2 code for wide images. A size that someone has chosen stays.
+    // Plans keep their primitives, so oneDNN's own cache only has to share primitives between threads and graphs. At
+    // its default size, the cache holds 270 MiB of AVX2 code for wide images. A size that the user has set is left
+    // alone.
     if (dnnl::get_primitive_cache_capacity() == 1024 && !getenv("ONEDNN_PRIMITIVE_CACHE_CAPACITY")) {
       dnnl::set_primitive_cache_capacity(256);
     }

@@ -16,10 +16,11 @@ using Tag = dnnl::memory::format_tag;
 
 const dnnl::engine& engine();
 
-/// For every primitive: scratch memory comes from Reel's allocator, and f32 is never computed in less.
+/// The attributes of every primitive: scratch memory comes from Reel's allocator, and f32 is never computed in a lower
+/// precision.
 dnnl::primitive_attr attributes();
 
-/// The same with a post-op that adds a tensor to the result, and the role of that tensor's argument.
+/// Those attributes with a post-op that adds a tensor to the result. Pass that tensor as the argument `addend_role`.
 dnnl::primitive_attr attributes_adding(const Desc& addend);
 inline constexpr int addend_role = DNNL_ARG_ATTR_MULTIPLE_POST_OP(0) | DNNL_ARG_SRC_1;
 
@@ -27,7 +28,7 @@ inline Desc f32_desc(const Dims& dims, Tag tag) { return {dims, dnnl::memory::da
 inline Dims dims_of(const Shape& shape) { return {shape.begin(), shape.end()}; }
 inline Dims dims_of(Size2d size) { return {size.height, size.width}; }
 
-/// Asks for a batch of images channels-last, and describes it.
+/// Requests a batch of images as channels-last, and returns its descriptor.
 Desc channels_last(TensorSpec& images);
 
 /// Which of a kernel's buffers an argument is in.

@@ -1,11 +1,13 @@
-// f32 LSTM and GRU layers: for each step a matrix product with the packed weight, and one pass over the gates.
-// oneDNN's own RNN primitives take no sequence lengths, and their backward pass may destroy what a second one needs.
+// f32 LSTM and GRU layers. Each step is a matrix product with the packed weight, and one pass over the gates. oneDNN's
+// own RNN primitives take no sequence lengths, and their backward pass may destroy what a second backward pass needs.
 
 #include <algorithm>
 
 #include "reel/device/cpu/kernels.h"
 #include "reel/device/cpu/onednn/program.h"
-#include "reel/device/cpu/rnn.h"
+#include "reel/device/cpu/onednn/runtime.h"
+#include "reel/device/rnn_steps.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel::cpu {
 namespace {
@@ -35,7 +37,8 @@ void prepare_product(RnnSteps& rnn) {
   Place weight = input(1);
   if (const Desc packed = description.weights_desc(); packed != given) {
     weight = product.temporary(packed);
-    packing.reorder(given, input(0), packed, packing.temporary(packed));  // Each program's first, so the same place.
+    // This is the first temporary of both programs, so both find it in the same place.
+    packing.reorder(given, input(0), packed, packing.temporary(packed));
   }
   std::vector<Argument> arguments{{DNNL_ARG_SRC, input(0)}, {DNNL_ARG_WEIGHTS, weight}, {DNNL_ARG_DST, output(0)}};
   if (!rnn.backward) arguments.push_back({DNNL_ARG_BIAS, input(2)});
@@ -49,13 +52,18 @@ void prepare_product(RnnSteps& rnn) {
   };
 }
 
-}  // namespace
-
 Kernel prepare_rnn(KernelRequest& request) {
   RnnSteps rnn(request);
   prepare_product(rnn);
   rnn.cell = rnn_cells(rnn, 0, rnn.batch);
   return std::move(rnn).unrolled();
 }
+
+}  // namespace
+
+extern constinit const KernelTable onednn_rnn_kernels = {
+    {&prim::rnn, guarded<prepare_rnn>, Takes::f32},
+    {&prim::rnn_backward, guarded<prepare_rnn>, Takes::f32},
+};
 
 }  // namespace reel::cpu

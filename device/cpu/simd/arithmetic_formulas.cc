@@ -1,6 +1,8 @@
-// The formulas of the elementwise ops that integers have too.
+// The formulas of the elementwise ops that take integers: arithmetic, comparisons, selection and bits.
 
 #include <cmath>
+#include <concepts>
+#include <utility>
 
 #include "reel/ops/internal/primitives.h"
 
@@ -16,19 +18,41 @@ HWY_BEFORE_NAMESPACE();
 namespace reel::cpu::HWY_NAMESPACE {
 namespace {
 
-// Gives `f(T{})` for the few types that elementwise ops are computed in.
-template <class F>
-auto with_operand_type(DType dtype, F f) {
-  if (is_floating(dtype)) return with_float_type(dtype, f);
-  return dtype == DType::i64 ? f(int64_t{}) : dtype == DType::i32 ? f(int32_t{}) : f(uint8_t{});
+// Returns `make(T{})` for the operands' type T. Returns null if T has no loops, or if `make` does not accept T.
+template <class Make>
+FormulaLoop with_operand_type(DType dtype, Make make) {
+  return with_element_type(dtype, [&]<class T>(T) -> FormulaLoop {
+    if constexpr (formula_dtype(dtype_of<T>()) == dtype_of<T>()) {
+      if constexpr (std::is_invocable_v<Make, T>) return make(T{});
+    }
+    return nullptr;
+  });
 }
 
+// For an op whose result has the same bits whether or not its operands are signed: u32 and u64 use the signed loops.
+template <class T>
+using SameBits = std::conditional_t<std::is_unsigned_v<T> && sizeof(T) >= 4, hwy::MakeSigned<T>, T>;
+
+// A formula that depends on the order of the values, and so on their signedness.
 template <class F>
-Formula on_all(DType dtype, F /*formula*/) {
+Formula on_values(DType dtype, F /*formula*/) {
   return {with_operand_type(dtype, []<class T>(T) { return loop_of<T, F>(); })};
 }
 
-// For what the processor has no vector instruction for. `F()(a, b, valid)` clears `valid` outside its domain.
+// A formula that ignores signedness.
+template <class F>
+Formula on_bits(DType dtype, F /*formula*/) {
+  return {with_operand_type(dtype, []<class T>(T) { return loop_of<SameBits<T>, F>(); })};
+}
+
+// A formula that ignores signedness, and takes no floats.
+template <class F>
+Formula on_integer_bits(DType dtype, F /*formula*/) {
+  return {with_operand_type(dtype, []<std::integral T>(T) { return loop_of<SameBits<T>, F>(); })};
+}
+
+// For ops that have no vector instruction. `F()(a, b, valid)` clears `valid` if its operands are outside the op's
+// domain.
 template <class T, class F>
 bool scalar_loop(const ElementBlock& block, const void* const* inputs, void* output) {
   bool valid = true;
@@ -73,15 +97,18 @@ Division<T> divide_down(T a, T b, bool& valid) {
   }
 }
 
-// By repeated squaring, modulo 2^64.
-uint64_t whole_power(int64_t base, int64_t exponent, bool& valid) {
-  valid = valid && exponent >= 0;
-  uint64_t power = 1;
-  for (auto square = static_cast<uint64_t>(base); exponent > 0; exponent /= 2, square *= square) {
-    if (exponent % 2 == 1) power *= square;
+// Computes by repeated squaring, and wraps on overflow.
+struct WholePower {
+  template <class T>
+  T operator()(T base, T exponent, bool& valid) const {
+    valid = valid && !std::cmp_less(exponent, 0);
+    uint64_t power = 1;
+    for (auto square = static_cast<uint64_t>(base); exponent > 0; exponent /= 2, square *= square) {
+      if (exponent % 2 == 1) power *= square;
+    }
+    return static_cast<T>(power);
   }
-  return power;
-}
+};
 
 template <class V>
 HWY_INLINE V magnitude(V x) {
@@ -101,14 +128,45 @@ HWY_INLINE V negated(V x) {
   }
 }
 
+// Highway's shifts take only counts below the width.
+template <class V>
+constexpr int highest_bit = 8 * sizeof(hn::TFromV<V>) - 1;
+
+template <class V>
+HWY_INLINE auto is_within_width(V count) {
+  return hn::AndNot(splat(count, highest_bit<V>), count) == splat(count, 0);
+}
+
+template <class V>
+HWY_INLINE V shifted_left(V x, V count) {
+  return hn::IfThenElseZero(is_within_width(count), x << (count & splat(x, highest_bit<V>)));
+}
+
+template <class V>
+HWY_INLINE V shifted_right(V x, V count) {
+  const V sign = hn::VecFromMask(hn::DFromV<V>(), x < splat(x, 0));
+  return hn::IfThenElse(is_within_width(count), x >> (count & splat(x, highest_bit<V>)), sign);
+}
+
+Formula right_shift_formula(DType dtype) {
+  const auto shift = [](auto x, auto count) HWY_ATTR { return shifted_right(x, count); };
+  return {with_operand_type(dtype, []<std::integral T>(T) { return loop_of<T, decltype(shift)>(); })};
+}
+
+Formula power_formula(DType dtype) {
+  if (is_floating(dtype)) return on_floats(dtype, [](auto x, auto y) HWY_ATTR { return pow(x, y); }, true);
+  return {with_operand_type(dtype, []<std::integral T>(T) { return &scalar_loop<T, WholePower>; }), true,
+          "an integer cannot be raised to a negative power; convert it with astype"};
+}
+
 Formula where_formula(DType dtype) {
   const auto select = [](auto condition, auto a, auto b)
                           HWY_ATTR { return hn::IfThenElse(condition != splat(a, 0), a, b); };
-  // Floats are selected as integers of their size, to which the bytes of the condition widen in one step.
-  const DType words = dtype == DType::f64 ? DType::i64 : dtype == DType::f32 ? DType::i32 : dtype;
-  if (words == DType::i64) return {vector_loop<int64_t, decltype(select), uint8_t, int64_t, int64_t>};
-  if (words == DType::i32) return {vector_loop<int32_t, decltype(select), uint8_t, int32_t, int32_t>};
-  return {vector_loop<uint8_t, decltype(select), uint8_t, uint8_t, uint8_t>};
+  // Values are selected as integers of their size, because the condition's bytes widen to those integers in one step.
+  return {with_operand_type(dtype, []<class T>(T) {
+    using Word = std::conditional_t<sizeof(T) == 1, T, hwy::MakeSigned<T>>;
+    return &vector_loop<Word, decltype(select), uint8_t, Word, Word>;
+  })};
 }
 
 }  // namespace
@@ -117,21 +175,22 @@ Formula find_arithmetic_formula(const Op& wanted, DType dtype) {
   // On bools, + is "or".
   const Op* op = dtype == DType::boolean && &wanted == &prim::add ? &prim::maximum : &wanted;
 
-  if (op == &prim::add) return on_all(dtype, [](auto a, auto b) HWY_ATTR { return a + b; });
-  if (op == &prim::subtract) return on_all(dtype, [](auto a, auto b) HWY_ATTR { return a - b; });
-  if (op == &prim::multiply) return on_all(dtype, [](auto a, auto b) HWY_ATTR { return a * b; });
-  if (op == &prim::maximum) return on_all(dtype, [](auto a, auto b) HWY_ATTR { return larger(a, b); });
-  if (op == &prim::minimum) return on_all(dtype, [](auto a, auto b) HWY_ATTR { return smaller(a, b); });
-  if (op == &prim::equal) return on_all(dtype, [](auto a, auto b) HWY_ATTR { return a == b; });
-  if (op == &prim::not_equal) return on_all(dtype, [](auto a, auto b) HWY_ATTR { return hn::Not(a == b); });
-  if (op == &prim::less) return on_all(dtype, [](auto a, auto b) HWY_ATTR { return a < b; });
-  if (op == &prim::less_equal) return on_all(dtype, [](auto a, auto b) HWY_ATTR { return a <= b; });
-  if (op == &prim::negative) return on_all(dtype, [](auto x) HWY_ATTR { return negated(x); });
-  if (op == &prim::abs) return on_all(dtype, [](auto x) HWY_ATTR { return magnitude(x); });
-  if (op == &prim::relu) return on_all(dtype, [](auto x) HWY_ATTR { return hn::IfThenZeroElse(x <= splat(x, 0), x); });
+  if (op == &prim::add) return on_bits(dtype, [](auto a, auto b) HWY_ATTR { return a + b; });
+  if (op == &prim::subtract) return on_bits(dtype, [](auto a, auto b) HWY_ATTR { return a - b; });
+  if (op == &prim::multiply) return on_bits(dtype, [](auto a, auto b) HWY_ATTR { return a * b; });
+  if (op == &prim::maximum) return on_values(dtype, [](auto a, auto b) HWY_ATTR { return maximum(a, b); });
+  if (op == &prim::minimum) return on_values(dtype, [](auto a, auto b) HWY_ATTR { return minimum(a, b); });
+  if (op == &prim::equal) return on_bits(dtype, [](auto a, auto b) HWY_ATTR { return a == b; });
+  if (op == &prim::not_equal) return on_bits(dtype, [](auto a, auto b) HWY_ATTR { return hn::Not(a == b); });
+  if (op == &prim::less) return on_values(dtype, [](auto a, auto b) HWY_ATTR { return a < b; });
+  if (op == &prim::less_equal) return on_values(dtype, [](auto a, auto b) HWY_ATTR { return a <= b; });
+  if (op == &prim::negative) return on_bits(dtype, [](auto x) HWY_ATTR { return negated(x); });
+  if (op == &prim::abs) return on_values(dtype, [](auto x) HWY_ATTR { return magnitude(x); });
+  if (op == &prim::relu)
+    return on_values(dtype, [](auto x) HWY_ATTR { return hn::IfThenZeroElse(x <= splat(x, 0), x); });
   if (op == &prim::where) return where_formula(dtype);
   if (op == &prim::sign) {
-    return on_all(dtype, [](auto x) HWY_ATTR {
+    return on_values(dtype, [](auto x) HWY_ATTR {
       const auto one = splat(x, 1);
       return hn::IfThenElse(x > splat(x, 0), one, hn::IfThenElse(x < splat(x, 0), negated(one), x));
     });
@@ -153,19 +212,17 @@ Formula find_arithmetic_formula(const Op& wanted, DType dtype) {
           valid = valid && given == kept;
           return given;
         },
-        "an integer does not fit the dtype of the tensor that it joins; convert that to a wider dtype with astype");
+        "an integer does not fit the dtype of the other operand; convert that operand to a wider dtype with astype");
   }
-  if (op == &prim::pow && is_floating(dtype)) {
-    return on_floats(dtype, [](auto x, auto y) HWY_ATTR { return pow(x, y); }, true);
+  if (op == &prim::pow) return power_formula(dtype);
+
+  if (op == &prim::bitwise_and) return on_integer_bits(dtype, [](auto a, auto b) HWY_ATTR { return a & b; });
+  if (op == &prim::bitwise_or) return on_integer_bits(dtype, [](auto a, auto b) HWY_ATTR { return a | b; });
+  if (op == &prim::bitwise_xor) return on_integer_bits(dtype, [](auto a, auto b) HWY_ATTR { return a ^ b; });
+  if (op == &prim::bitwise_left_shift) {
+    return on_integer_bits(dtype, [](auto x, auto count) HWY_ATTR { return shifted_left(x, count); });
   }
-  if (op == &prim::pow) {
-    return on_scalars(
-        dtype,
-        []<class T>(T x, T y, bool& valid) {
-          return static_cast<T>(whole_power(static_cast<int64_t>(x), static_cast<int64_t>(y), valid));
-        },
-        "an integer cannot be raised to a negative power; convert it with astype");
-  }
+  if (op == &prim::bitwise_right_shift) return right_shift_formula(dtype);
   return {};
 }
 

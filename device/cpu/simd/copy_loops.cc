@@ -28,7 +28,7 @@ HWY_INLINE void move_singly(const T* source, MatrixStrides from, T* destination,
   }
 }
 
-// Each block of four lanes comes from every fourth line.
+// Loads a vector whose blocks of four lanes come from every fourth line of the source.
 template <class D>
 HWY_INLINE hn::Vec<D> load_blocks(D d, const uint32_t* source, int64_t from) {
   if constexpr (hn::MaxLanes(D()) == 4) {
@@ -62,7 +62,7 @@ HWY_INLINE void transpose_four_rows(D d, const uint32_t* source, int64_t from, u
   }
 }
 
-// For a source that lies by columns and a destination that lies by rows.
+// Copies a tile from a column-major source to a row-major destination.
 template <class T>
 HWY_INLINE void transpose_tile(const T* source, MatrixStrides from, T* destination, MatrixStrides to, int64_t rows,
                                int64_t columns) {
@@ -75,18 +75,18 @@ HWY_INLINE void transpose_tile(const T* source, MatrixStrides from, T* destinati
   move_singly(source + row, from, destination + row * to.row, to, rows - row, columns);
 }
 
-// Asks for the cache lines of `count` runs of `length` elements, which start `stride` apart.
+// Prefetches `count` runs of `length` elements, which start `stride` apart.
 template <class T>
 HWY_INLINE void fetch_runs(const T* first, int64_t stride, int64_t count, int64_t length) {
   constexpr int64_t line = 64 / sizeof(T);
   for (int64_t run = 0; run < count; ++run) {
-    // From the end, since a run's first line is the last of the run before it.
+    // Start from the end, since a run's first cache line is the last line of the run before it.
     for (int64_t i = length - 1; i >= 0; i -= line) __builtin_prefetch(first + run * stride + i, 0, 2);
   }
 }
 
-// The same for a whole matrix, in tall panels, which read long runs of the source. The processor's own prefetcher
-// follows neither side, so for a matrix that is not in the cache each tile asks for its neighbour in the next panel.
+// Transposes a whole matrix in tall panels, which read long runs of the source. The hardware prefetcher follows neither
+// side. So if the matrix is too large for the cache, each tile prefetches its neighbour in the next panel.
 template <class T>
 HWY_INLINE void transpose_matrix(const T* source, MatrixStrides from, T* destination, MatrixStrides to, int64_t rows,
                                  int64_t columns) {
@@ -157,6 +157,18 @@ void convert(const void* HWY_RESTRICT source, void* HWY_RESTRICT destination, in
   }
 }
 
+// An integer wraps, so the result's bits do not depend on whether the result is signed. They depend on whether the
+// source is signed only if the result is wider. Pairs of types that give the same bits share one loop.
+template <class From, class To>
+constexpr ConvertLoop shared_conversion() {
+  if constexpr (std::is_floating_point_v<From> || std::is_floating_point_v<To>) {
+    return convert<From, To>;
+  } else {
+    using Source = std::conditional_t<sizeof(To) <= sizeof(From), std::make_unsigned_t<From>, From>;
+    return convert<Source, std::conditional_t<std::is_same_v<To, bool>, bool, hwy::UnsignedFromSize<sizeof(To)>>>;
+  }
+}
+
 template <class Half>
 void widen(const void* source, void* destination, int64_t count) {
   for_each_vector(hn::ScalableTag<float>(), 0, count, [=](auto lanes) HWY_ATTR {
@@ -176,7 +188,7 @@ void narrow(const void* source, void* destination, int64_t count) {
   });
 }
 
-// Without F16C, Highway's vector conversions of f16 lose infinities and NaN. Its scalar ones do not.
+// Without F16C, Highway's vector conversions of f16 lose infinities and NaN. Its scalar conversions keep them.
 constexpr bool has_f16c = HWY_TARGET != HWY_SSE2;
 
 template <class From, class To>
@@ -198,8 +210,8 @@ ConvertLoop find_convert_loop(DType from, DType to) {
   if (is_half(from)) return from == DType::f16 ? widen<hwy::float16_t> : widen<hwy::bfloat16_t>;
   if (is_half(to)) return to == DType::f16 ? narrow<hwy::float16_t> : narrow<hwy::bfloat16_t>;
   return with_element_type(from, [to]<class From>(From) {
-    return to == DType::boolean ? &convert<From, bool>
-                                : with_element_type(to, []<class To>(To) { return &convert<From, To>; });
+    return to == DType::boolean ? shared_conversion<From, bool>()
+                                : with_element_type(to, []<class To>(To) { return shared_conversion<From, To>(); });
   });
 }
 

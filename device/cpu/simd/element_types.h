@@ -1,6 +1,7 @@
 // From a DType, known at run time, to the C++ type of its elements.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
@@ -9,30 +10,38 @@
 
 namespace reel::cpu {
 
-/// Gives `f(T{})` for the element type T. A bool is a uint8_t of 0 or 1. The dtype is not f16 or bf16.
+/// Returns `f(T{})`, where T is the C++ type of the dtype's elements. This is the CPU's only list of dtypes. A bool is
+/// a uint8_t of 0 or 1. f16 and bf16 give float, which they have been converted to before a kernel sees them.
 template <class F>
 auto with_element_type(DType dtype, F f) {
   switch (dtype) {
     case DType::boolean:
     case DType::u8: return f(uint8_t{});
+    case DType::u16: return f(uint16_t{});
+    case DType::u32: return f(uint32_t{});
+    case DType::u64: return f(uint64_t{});
     case DType::i8: return f(int8_t{});
     case DType::i16: return f(int16_t{});
     case DType::i32: return f(int32_t{});
     case DType::i64: return f(int64_t{});
+    case DType::f16:
+    case DType::bf16:
+    case DType::f32: return f(float{});
     case DType::f64: return f(double{});
-    default: return f(float{});
   }
+  __builtin_unreachable();
 }
 
-/// The same for f32 and f64.
+/// Returns `f(float{})` for f32, and `f(double{})` for f64.
 template <class F>
 auto with_float_type(DType dtype, F f) {
   return dtype == DType::f64 ? f(double{}) : f(float{});
 }
 
-/// The same with the unsigned integer of the dtype's size, for code that only moves elements.
+/// Returns `f(T{})`, where T is the unsigned integer of the dtype's size. This suits code that only moves elements.
 template <class F>
 auto with_word_type(DType dtype, F f) {
+  static_assert(std::ranges::all_of(detail::dtype_table, [](const auto& row) { return 8 % row.size == 0; }));
   switch (itemsize(dtype)) {
     case 1: return f(uint8_t{});
     case 2: return f(uint16_t{});

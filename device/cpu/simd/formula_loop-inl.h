@@ -1,7 +1,7 @@
 // Makes a loop over a block of elements out of a formula, which is a lambda that takes vectors.
 
-#if defined(REEL_FORMULA_LOOP_INL_H) == \
-    defined(HWY_TARGET_TOGGLE)  // Highway includes this once for each instruction set.
+// Highway includes this file once for each instruction set.
+#if defined(REEL_FORMULA_LOOP_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef REEL_FORMULA_LOOP_INL_H
 #undef REEL_FORMULA_LOOP_INL_H
 #else
@@ -33,7 +33,7 @@ struct InputRow {
   bool repeated;
 };
 
-/// The same where it is known which kind a row is, so that its loop has no branch.
+/// An InputRow for which `repeated` is known at compile time, so that its loop has no branch.
 template <class Element, bool Repeated>
 struct KnownRow {
   template <class D, bool Whole>
@@ -57,8 +57,8 @@ HWY_INLINE auto as_bools(D /*d*/, hn::Mask<D> mask) {
   }
 }
 
-/// The formula gives a vector, or a mask that is stored as bools. The rows are passed by value, so that the compiler
-/// knows that no store changes them.
+/// Computes one row. The formula returns a vector, or a mask that is stored as bools. The rows are passed by value, so
+/// that the compiler knows that no store changes them.
 template <class T, class F, class... Rows>
 HWY_INLINE void compute_row(void* output, int64_t offset, int64_t columns, Rows... inputs) {
   const hn::ScalableTag<T> d;
@@ -94,13 +94,16 @@ HWY_FLATTEN bool vector_loop(const ElementBlock& block, const void* const* input
   return true;
 }
 
-/// The loop of a formula of one or two vectors of T.
+/// The loop of a formula that takes one, two or three vectors of T.
 template <class T, class F>
 constexpr auto loop_of() {
-  if constexpr (std::is_invocable_v<F, hn::Vec<hn::ScalableTag<T>>>) {
+  using V = hn::Vec<hn::ScalableTag<T>>;
+  if constexpr (std::is_invocable_v<F, V>) {
     return &vector_loop<T, F, T>;
-  } else {
+  } else if constexpr (std::is_invocable_v<F, V, V>) {
     return &vector_loop<T, F, T, T>;
+  } else {
+    return &vector_loop<T, F, T, T, T>;
   }
 }
 

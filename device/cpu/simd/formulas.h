@@ -13,7 +13,7 @@ namespace reel::cpu {
 struct ElementBlock {
   struct Input {
     int64_t row_stride;
-    bool repeated;  ///< Each row is one element, repeated. Otherwise it is contiguous.
+    bool repeated;  ///< If true, each row repeats one element. Otherwise each row is contiguous.
   };
 
   int64_t rows;
@@ -22,25 +22,31 @@ struct ElementBlock {
   std::array<Input, 3> inputs;
 };
 
+/// Computes a block. Returns false if an element was outside the op's domain.
+using FormulaLoop = bool (*)(const ElementBlock& block, const void* const* inputs, void* output);
+
 struct Formula {
-  /// Null if there is none. Returns false if an element was outside the op's domain.
-  bool (*loop)(const ElementBlock& block, const void* const* inputs, void* output) = nullptr;
-  bool costly = false;  ///< Several times the work of a copy.
+  FormulaLoop loop = nullptr;  ///< Null if the op has no formula for the dtype.
+  bool costly = false;         ///< The loop takes several times as long as a copy.
   std::string_view domain_error = {};
 };
 
-/// Each file of formulas has one of these. The operands are bool, u8, i32, i64, f32 or f64.
-Formula arithmetic_formula(const Op& op, DType dtype);
-Formula real_formula(const Op& op, DType dtype);
-Formula trigonometric_formula(const Op& op, DType dtype);
-Formula special_formula(const Op& op, DType dtype);
-Formula bit_formula(const Op& op, DType dtype);
+/// The dtype that elementwise ops on `dtype` are computed in. Integers narrower than i32, other than u8, are too rare
+/// to have loops of their own. They give the same results when they are computed in i32 and then wrapped.
+constexpr DType formula_dtype(DType dtype) {
+  return is_integer(dtype) && itemsize(dtype) < 4 && dtype != DType::u8 ? DType::i32 : compute_dtype(dtype);
+}
 
+/// The formulas of the ops that take integers too.
+Formula arithmetic_formula(const Op& op, DType dtype);
+
+/// The formulas of the REAL rows in ops/internal/primitives.h.
+Formula real_formula(const Op& op, DType dtype);
+
+/// The formula of any op, for operands of a dtype that formula_dtype gives.
 inline Formula find_formula(const Op& op, DType dtype) {
-  for (const auto find : {arithmetic_formula, real_formula, trigonometric_formula, special_formula, bit_formula}) {
-    if (const Formula formula = find(op, dtype); formula.loop) return formula;
-  }
-  return {};
+  const Formula formula = arithmetic_formula(op, dtype);
+  return formula.loop ? formula : real_formula(op, dtype);
 }
 
 }  // namespace reel::cpu

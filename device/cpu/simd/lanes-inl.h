@@ -1,6 +1,7 @@
 // Stepping through an array by vectors, the last of which may be partial.
 
-#if defined(REEL_LANES_INL_H) == defined(HWY_TARGET_TOGGLE)  // Highway includes this once for each instruction set.
+// Highway includes this file once for each instruction set.
+#if defined(REEL_LANES_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef REEL_LANES_INL_H
 #undef REEL_LANES_INL_H
 #else
@@ -24,7 +25,7 @@ struct Lanes {
   using T = hn::TFromD<D>;
   static constexpr bool whole = Whole;
 
-  /// Loads the lanes from an array of T, or of a narrower type. Those past the end get `fill`.
+  /// Loads the lanes from an array of T, or of a narrower type. Lanes past the array's end get `fill`.
   template <class Element>
   HWY_INLINE hn::Vec<D> load(const Element* array, T fill = 0) const {
     if constexpr (!std::is_same_v<Element, T>) {
@@ -64,9 +65,9 @@ HWY_INLINE V splat(V /*v*/, double value) {
   return hn::Set(hn::DFromV<V>(), static_cast<hn::TFromV<V>>(value));
 }
 
-/// The larger and the smaller of each pair, or NaN if either is. On x86, Highway's own give `b` at any NaN.
+/// maximum and minimum give NaN if either operand is NaN. On x86, Highway's Max and Min give `b` at any NaN.
 template <class V>
-HWY_INLINE V larger(V a, V b) {
+HWY_INLINE V maximum(V a, V b) {
   if constexpr (hwy::IsFloat<hn::TFromV<V>>()) {
     return hn::IfThenElse(hn::IsNaN(a), a, hn::Max(a, b));
   } else {
@@ -74,7 +75,7 @@ HWY_INLINE V larger(V a, V b) {
   }
 }
 template <class V>
-HWY_INLINE V smaller(V a, V b) {
+HWY_INLINE V minimum(V a, V b) {
   if constexpr (hwy::IsFloat<hn::TFromV<V>>()) {
     return hn::IfThenElse(hn::IsNaN(a), a, hn::Min(a, b));
   } else {

@@ -1,5 +1,6 @@
-// A tile of the result stays in registers while a strip of `a`, from the L1 cache, meets a panel of `b`, from L2. Each
-// strip passes over all the panels of one block of `b`.
+// A strip is a few rows of `a`, and a panel is a few columns of `b`. A tile of the result stays in registers while a
+// strip, from the L1 cache, is multiplied by a panel, from L2. Each strip passes over all the panels of one block of
+// `b`.
 
 #include "reel/device/cpu/simd/matmul_loop.h"
 
@@ -22,10 +23,10 @@ namespace {
 constexpr int64_t block_floats = (HWY_TARGET == HWY_AVX3 ? 96 : 64) << 10, largest_block = block_floats * 7 / 6;
 constexpr int64_t usual_depth = HWY_TARGET == HWY_AVX3 ? 768 : 384, most_depth = 2 * usual_depth;
 
-// The strips that are packed together, which use up whole cache lines of an `a` that lies by columns.
+// A band is the strips that are packed together. It uses whole cache lines of a column-major `a`.
 constexpr int64_t band = 8 * strip, band_depth = 448;
 
-// Each panel lies by rows, and the last is filled up to whole vectors with zeros.
+// Each packed panel is row-major. The last panel is padded with zeros to whole vectors.
 void pack_panels(Matrix b, int64_t depth, int64_t columns, float* packed) {
   const int64_t whole = b.strides.column == 1 ? columns / panel * panel : 0;
   for (int64_t k = 0; k < depth && whole > 0; ++k) {
@@ -39,7 +40,7 @@ void pack_panels(Matrix b, int64_t depth, int64_t columns, float* packed) {
     }
   }
   static const MoveLoop move = move_loop(DType::f32);
-  // Long columns are read a few at a time, which the processor's own prefetcher can follow.
+  // Long columns are read a few at a time, which the hardware prefetcher can follow.
   const int64_t width = b.strides.column == 1 || depth > 64 ? lanes : panel;
   for (int64_t j = whole; j < columns; j += width) {
     float* to = packed + j / panel * panel * depth + j % panel;
@@ -53,7 +54,7 @@ void pack_panels(Matrix b, int64_t depth, int64_t columns, float* packed) {
   }
 }
 
-// For an `a` that lies by columns. So does each packed strip.
+// Packs a band of a column-major `a`. Each packed strip is column-major too.
 void pack_band(Matrix a, int64_t rows, int64_t depth, float* packed) {
   const int64_t whole = rows / strip * strip;
   for (int64_t k = 0; k < depth; ++k, packed += strip) {
@@ -77,7 +78,7 @@ Method method_for(const Product& p) {
   const bool b_by_rows = p.b.strides.column == 1, b_is_wide = p.b.strides.row > 8 * panel;
   const int64_t chain = even_part(p.depth, p.chain);
   const bool packs_b = !b_by_rows || (b_is_wide && p.rows > band);
-  // A block that only a single strip reads had better stay in the L1 cache.
+  // A block that only a single strip reads is kept small enough for the L1 cache.
   if (p.rows <= strip) return {chain, chain, panel, packs_a, packs_b};
 
   // Deeper blocks pass over `c` less often, but are narrower, which pays only while `a` stays in the cache too.
@@ -107,9 +108,9 @@ Addend addend_at(Matrix matrix, int64_t row, int64_t column) {
   return {matrix.first ? matrix.at(row, column) : nullptr, matrix.strides.row == 0};
 }
 
-// Also adds `earlier`, the sum of the blocks before it.
+// Multiplies one block, and adds `earlier`, which is the sum of the blocks before it.
 void multiply_block(const Product& block, Matrix earlier, const Method& method, float* scratch) {
-  // Of a `b` that is read as it lies, a last panel that ends in a partial vector is packed all the same.
+  // Even if `b` is read in place, its last panel is packed if that panel ends in a partial vector.
   const bool has_whole_vectors = method.b_is_padded || block.columns % lanes == 0;
   const int64_t unpacked = method.packs_b ? 0 : has_whole_vectors ? block.columns : block.columns / panel * panel;
   float* panels = method.packs_a ? scratch + band * block.depth : scratch;
@@ -145,7 +146,7 @@ void multiply_block(const Product& block, Matrix earlier, const Method& method, 
   }
 }
 
-// An addend comes last if it can, so that a large one is rounded only once.
+// The addend is added last where possible, so that a large addend is rounded only once.
 void multiply_blocks(const Product& p, const Method& method, float* scratch) {
   const bool accumulates = p.addend.first == p.c.first;
   for (int64_t j = 0; j < p.columns; j += method.columns) {
@@ -165,7 +166,7 @@ void multiply_blocks(const Product& p, const Method& method, float* scratch) {
   }
 }
 
-// For a few rows, and operands that both have their terms side by side. Nothing is packed.
+// For a few rows, with a row-major `a` and a column-major `b`. Nothing is packed.
 void multiply_by_dots(const Product& p) {
   for (int64_t j = 0; j < p.columns; j += dot_columns) {
     for (int64_t i = 0; i < p.rows; i += dot_rows) {
@@ -194,7 +195,7 @@ HWY_INLINE void add_rows(const Product p, int64_t k, float* sums) {
   });
 }
 
-// One row is as fast as memory gives `b`, which is fastest along a few of its rows at a time.
+// A product with one row is limited by how fast `b` comes from memory. Reading a few rows of `b` at a time is fastest.
 HWY_FLATTEN void multiply_one_row(const Product& p) {
   constexpr int64_t together = 8, run = 64 * together, most_columns = 4096;
   HWY_ALIGN float sums[most_columns];
@@ -229,7 +230,7 @@ void multiply(const Product& p, float* scratch) {
   multiply_by_dots(p.rows <= p.columns ? p : p.transposed());
 }
 
-// Here the panel stays near, while the few strips pass over it.
+// For a packed `b` and few rows. Each panel stays in the cache while all the strips pass over it.
 void multiply_packed(const Product& p) {
   Product part = p;
   part.b.strides = {panel, 1};

@@ -10,18 +10,19 @@
 
 namespace reel::cpu {
 
-/// The most terms that are added one after another. The rounding error of such a chain grows as the root of its length,
-/// so a longer sum is cut into chains, whose totals are then added. PyTorch's products have chains of this length too.
+/// The most terms that are added one after another. The rounding error of such a chain grows as the square root of its
+/// length. So a longer sum is cut into chains, whose totals are then added. PyTorch's products use chains of this
+/// length too.
 inline constexpr int64_t longest_chain = 192;
 
 constexpr int64_t parts_of(int64_t size, int64_t part) { return (size + part - 1) / part; }
 
-/// The size of the parts, if `size` is divided evenly into as few as possible of at most `most`.
+/// Divides `size` evenly into as few parts as possible, none larger than `most`, and returns the size of a part.
 constexpr int64_t even_part(int64_t size, int64_t most) { return parts_of(size, parts_of(size, most)); }
 
-/// One that lies by rows or by columns, so one of its strides is 1.
+/// A row-major or column-major matrix: one of its strides is 1.
 struct Matrix {
-  /// One that lies by rows.
+  /// A row-major matrix.
   static Matrix over(const void* data, int64_t row_stride) {
     return {static_cast<float*>(const_cast<void*>(data)), {row_stride, 1}};
   }
@@ -34,21 +35,22 @@ struct Matrix {
   MatrixStrides strides = {0, 1};
 };
 
-/// c = scale * a * b + addend. `c` lies by rows. The addend is `c`, or lies as `c` does, or is one repeated row, or is
-/// absent. The depth is at least 1.
+/// c = scale * a * b + addend, where `c` is row-major. The addend is `c` itself, a matrix with the layout of `c`, one
+/// repeated row, or absent. The depth is the inner size, and is at least 1.
 struct Product {
   Product transposed() const {
     return {columns, rows, depth, b.transposed(), a.transposed(), c.transposed(), addend.transposed(), scale, chain};
   }
 
-  /// Whether it is so thin and deep that it is fastest with `a` by rows and `b` by columns.
+  /// Whether the product is so thin and deep that it is fastest as dot products, with a row-major `a` and a
+  /// column-major `b`.
   bool suits_dots() const { return std::min(rows, columns) < 16 && depth >= 64; }
 
   int64_t rows, columns, depth;
   Matrix a, b, c;
   Matrix addend = {};
   float scale = 1;
-  int64_t chain = longest_chain;  ///< From 64 up to that.
+  int64_t chain = longest_chain;  ///< From 64 to longest_chain.
 };
 
 /// The rows of a tile: where each starts in `a` and in `c`.
@@ -59,13 +61,14 @@ struct Strip {
   std::array<int64_t, most_rows> a, c;
 };
 
-/// `depth` terms of every sum, and where the first one's factors are in a row of `a` and in `b`.
+/// A run of `depth` terms in every sum of a tile. `a` and `b` are the offsets of the first term's factors, in a row of
+/// `a` and in `b`.
 struct Terms {
   int64_t a, b, depth;
   bool starts_chain;
 };
 
-/// One that is absent, or lies as `c` does, or is one repeated row.
+/// An addend is absent, has the layout of `c`, or is one repeated row.
 struct Addend {
   const float* first = nullptr;
   bool repeats = false;
@@ -76,33 +79,37 @@ struct Tile {
   const Strip* strip;
   int64_t columns;
   std::span<const Terms> terms;
-  const float *a, *b;      ///< `b` lies by rows, which have whole vectors.
+  const float *a, *b;      ///< `b` is row-major, and its rows have whole vectors.
   int64_t a_step, b_step;  ///< From one term to the next.
-  int64_t b_ahead;         ///< From a part of `b` to the one that is fetched meanwhile.
+  int64_t b_ahead;         ///< How far ahead `b` is prefetched.
   float* c;
   Addend before, after;
   float scale = 1;
 };
 
 struct MatmulLoop {
+  /// Whether a product of this depth must use this loop, for accuracy. oneDNN adds up to 1024 terms in one chain.
+  bool needs_short_chains(int64_t depth) const { return rivals_library && depth > longest_chain; }
+
   void (*run)(const Product& product, float* scratch);
 
-  /// For a `b` that serves many products of few rows, whose `a` lies by rows. Packed, it is a series of panels, each of
-  /// which has `tile_columns` columns and lies by rows.
+  /// These two are for a `b` that is used in many products with few rows and a row-major `a`. A packed `b` is a series
+  /// of row-major panels, each of which has `tile_columns` columns.
   void (*pack)(Matrix b, int64_t depth, int64_t columns, float* packed);
   void (*run_packed)(const Product& product);
 
-  /// It computes so many rows and columns at once.
+  /// Computes one tile, of up to `tile_rows` by `tile_columns` elements.
   void (*run_tile)(const Tile& tile);
   int64_t tile_rows, tile_columns;
 
-  /// As much of a packed `b` as stays in the cache.
+  /// How many floats of a packed `b` stay in the cache.
   int64_t block_floats;
 
-  /// How it has been measured beside oneDNN on this instruction set: as faster, and as at most a little slower.
+  /// How this loop measured against oneDNN on this instruction set. It beats oneDNN if it is faster, and rivals oneDNN
+  /// if it is at most a little slower.
   bool beats_library, rivals_library;
 
-  /// Enough for this product, and for every smaller one whose `a` lies in the same way.
+  /// Returns enough scratch memory for this product, and for every smaller product whose `a` has the same layout.
   int64_t (*scratch_floats)(const Product& product);
 };
 MatmulLoop matmul_loop();

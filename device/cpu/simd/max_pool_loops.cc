@@ -17,7 +17,7 @@ HWY_BEFORE_NAMESPACE();
 namespace reel::cpu::HWY_NAMESPACE {
 namespace {
 
-// The pixels of one place of the window that lie inside the image.
+// The pixels that one position of the window covers inside the image.
 struct Pixels {
   Pixels(const Window& w, int64_t row, int64_t column)
       : top(std::max<int64_t>(row * w.stride.height - w.padding.height, 0)),
@@ -49,7 +49,7 @@ HWY_FLATTEN void forward(const Buffers& buffers, const Window& window, int64_t c
       const Pixels pixels(window, row, column);
       for_each_vector(d, begin, end, [&](auto lanes) HWY_ATTR {
         auto peak = hn::Set(d, -std::numeric_limits<T>::infinity());
-        pixels.for_each([&](int64_t pixel) HWY_ATTR { peak = larger(peak, lanes.load(x + pixel * channels)); });
+        pixels.for_each([&](int64_t pixel) HWY_ATTR { peak = maximum(peak, lanes.load(x + pixel * channels)); });
         lanes.store(peak, y);
       });
     }

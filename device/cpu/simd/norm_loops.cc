@@ -21,7 +21,7 @@ using Wide = hn::ScalableTag<double>;
 constexpr Narrow narrow;
 constexpr Wide wide;
 
-// The terms that are added in a register, before their sum goes to a total in f64.
+// How many terms are added in a register, before their sum is added to a total in f64.
 constexpr int64_t block = 8;
 
 template <class D, bool Backward>
@@ -104,8 +104,8 @@ HWY_FLATTEN Moments<double> row_moments(const NormRows& row, float pivot) {
 
 template <class D, bool Backward>
 HWY_INLINE void add_column_moments(NormRows m, const float* pivots, Moments<double*> totals) {
-  // Reading down the columns of a block misleads the processor's own prefetcher. Short rows fetch a later block's, and
-  // long ones their own next columns.
+  // Reading down the columns of a block misleads the hardware prefetcher. So short rows prefetch a later block, and
+  // long rows prefetch their own next columns.
   const int64_t ahead = m.columns <= 256 ? std::max<int64_t>(block * m.columns, 1024) : 64;
   for (int64_t first = 0; first < m.rows; first += block) {
     const int64_t end = std::min(first + block, m.rows) * m.columns;
@@ -159,7 +159,8 @@ HWY_FLATTEN void layer_norm(const NormRows& rows, double eps, const float* weigh
   const NormRows m = rows;
   const double share = 1 / static_cast<double>(m.columns);
   std::array<NormLine<float>, block> lines;
-  const int64_t height = m.columns <= 1024 ? block : 1;  // A longer row had better stay in the L1 cache.
+  // Longer rows are taken one at a time, so that they stay in the L1 cache.
+  const int64_t height = m.columns <= 1024 ? block : 1;
   for (int64_t first = 0; first < m.rows; first += height) {
     const int64_t end = std::min(first + height, m.rows);
     for (int64_t row = first; row < end; ++row) {
@@ -187,7 +188,7 @@ HWY_FLATTEN void layer_norm_backward(const NormRows& rows, double eps, const flo
     float mean_gradient, mean_along_values;
   };
   std::array<Row, block> found;
-  const int64_t height = m.columns <= 256 ? block : block / 2;  // The rows had better stay in the L1 cache.
+  const int64_t height = m.columns <= 256 ? block : block / 2;  // Keeps the rows in the L1 cache.
   for (int64_t first = 0; first < m.rows; first += height) {
     const int64_t count = std::min(height, m.rows - first);
     for (int64_t i = 0, at = first * m.columns; i < count; ++i, at += m.columns) {

@@ -1,8 +1,8 @@
-// The loops of f32 batch norm and layer norm. A group is the values that have one mean.
+// The loops of f32 batch norm and layer norm. A group is a set of values that share one mean.
 //
-// Statistics are summed in one pass over the values' distances from a pivot, so a mean that dwarfs the spread costs no
-// digits. Going forward, the pivot is one of the values, and the sums are in f64. Going backward, it is the rounded
-// mean, so nothing cancels, and a few terms at a time can be added in f32.
+// The statistics are summed in one pass over the values' distances from a pivot, so a mean that dwarfs the spread costs
+// no digits. In the forward op, the pivot is one of the values, and the sums are in f64. In the backward op, the pivot
+// is the rounded mean. Nothing cancels then, so a few terms at a time can be added in f32.
 #pragma once
 
 #include <cmath>
@@ -21,7 +21,8 @@ struct Moments {
   T distances, squares, gradients, products;
 };
 
-/// With line = (x - centre) * slope + offset, a result is the line, and a gradient is (grad - line) * factor.
+/// The linear function (x - centre) * slope + offset. The forward op's result is this line. The backward op's result is
+/// (grad - line) * factor.
 template <class T>
 struct NormLine {
   T centre, slope, offset, factor;
@@ -43,12 +44,12 @@ struct GroupStatistics {
   }
 
   float mean;
-  double residual;  ///< What rounding took from the mean.
+  double residual;  ///< The exact mean minus `mean`.
   double variance, scale;
   double along_values;  ///< The sum of the gradients times the standardized values.
 };
 
-/// Some rows of row-major matrices. Going forward, `grad` is null.
+/// Some rows of row-major matrices. In the forward op, `grad` is null.
 struct NormRows {
   const float *x, *grad;
   float* result;
@@ -57,15 +58,15 @@ struct NormRows {
 };
 
 struct NormLoops {
-  /// For batch norm where each row belongs to one group. They take one row.
+  /// For batch norm where each row belongs to one group. These two take a single row.
   Moments<double> (*row_moments)(const NormRows& row, float pivot);
   void (*apply_to_row)(const NormRows& row, NormLine<float> line);
 
-  /// For batch norm where each column is a group. The first adds to the sums.
+  /// For batch norm where each column is a group. column_moments adds to `sums`.
   void (*column_moments)(const NormRows& rows, const float* pivots, Moments<double*> sums);
   void (*apply_to_columns)(const NormRows& rows, NormLine<const float*> lines);
 
-  /// The second adds to the gradients of the weight and the bias.
+  /// layer_norm_backward adds to `of_weight` and `of_bias`, which are the gradients of the weight and the bias.
   void (*layer_norm)(const NormRows& rows, double eps, const float* weight, const float* bias, float* mean,
                      float* variance);
   void (*layer_norm_backward)(const NormRows& rows, double eps, const float* weight, const float* mean,

@@ -16,7 +16,7 @@ namespace {
 
 using Words = hn::ScalableTag<uint32_t>;
 
-// One block for each lane. The counter's third and fourth words are 0.
+// Generates one block for each lane. The counter's third and fourth words are 0.
 HWY_INLINE void generate_blocks(uint64_t key, uint64_t first_block, uint32_t* words) {
   const Words d;
   const auto multiplier0 = hn::Set(d, 0xD2511F53), multiplier1 = hn::Set(d, 0xCD9E8D57);

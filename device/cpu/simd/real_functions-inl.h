@@ -1,22 +1,54 @@
-// Real functions of f32 and f64 vectors that are right over the whole range, with infinities and NaN.
-// Highway's are used where they can be made so cheaply, since they inline; the rest are SLEEF's, good to 1 ULP.
+// The elementary functions of f32 and f64 vectors. With special_functions-inl.h, they are the CPU's vocabulary for the
+// formulas in ops/internal/primitives.h. Each is right over its whole range, with infinities and NaN.
+//
+// Highway's functions inline, so they are used wherever a cheap fix makes them right. The rest come from SLEEF.
 
-#if defined(REEL_REAL_FUNCTIONS_INL_H) == \
-    defined(HWY_TARGET_TOGGLE)  // Highway includes this once for each instruction set.
+// Highway includes this file once for each instruction set.
+#if defined(REEL_REAL_FUNCTIONS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef REEL_REAL_FUNCTIONS_INL_H
 #undef REEL_REAL_FUNCTIONS_INL_H
 #else
 #define REEL_REAL_FUNCTIONS_INL_H
 #endif
 
-#include "reel/device/cpu/simd/sleef-inl.h"
+#include "reel/device/cpu/simd/lanes-inl.h"
 
 #include <hwy/contrib/math/math-inl.h>
 
 #include <numbers>
 
+// These macros declare SLEEF's functions as overloads on Highway's vectors. sleef.h cannot be used, since it declares
+// only the instruction sets that the whole file is compiled for.
+#undef REEL_SLEEF_F32
+#undef REEL_SLEEF_F64
+#if HWY_TARGET == HWY_AVX3
+#define REEL_SLEEF_F32(name, error) Sleef_##name##f16_##error##avx512f
+#define REEL_SLEEF_F64(name, error) Sleef_##name##d8_##error##avx512f
+#elif HWY_TARGET == HWY_AVX2
+#define REEL_SLEEF_F32(name, error) Sleef_##name##f8_##error##avx2
+#define REEL_SLEEF_F64(name, error) Sleef_##name##d4_##error##avx2
+#else
+#define REEL_SLEEF_F32(name, error) Sleef_##name##f4_##error##sse2
+#define REEL_SLEEF_F64(name, error) Sleef_##name##d2_##error##sse2
+#endif
+
+// `error` picks a variant, such as u10, which is accurate to 1.0 ULP. It is empty for a function that is exact.
+#define REEL_SLEEF_UNARY(name, error)                                            \
+  extern "C" decltype(F32::raw) REEL_SLEEF_F32(name, error)(decltype(F32::raw)); \
+  extern "C" decltype(F64::raw) REEL_SLEEF_F64(name, error)(decltype(F64::raw)); \
+  HWY_INLINE F32 name(F32 x) { return F32{REEL_SLEEF_F32(name, error)(x.raw)}; } \
+  HWY_INLINE F64 name(F64 x) { return F64{REEL_SLEEF_F64(name, error)(x.raw)}; }
+#define REEL_SLEEF_BINARY(name, error)                                                               \
+  extern "C" decltype(F32::raw) REEL_SLEEF_F32(name, error)(decltype(F32::raw), decltype(F32::raw)); \
+  extern "C" decltype(F64::raw) REEL_SLEEF_F64(name, error)(decltype(F64::raw), decltype(F64::raw)); \
+  HWY_INLINE F32 name(F32 a, F32 b) { return F32{REEL_SLEEF_F32(name, error)(a.raw, b.raw)}; }       \
+  HWY_INLINE F64 name(F64 a, F64 b) { return F64{REEL_SLEEF_F64(name, error)(a.raw, b.raw)}; }
+
 HWY_BEFORE_NAMESPACE();
 namespace reel::cpu::HWY_NAMESPACE {
+
+using F32 = hn::Vec<hn::ScalableTag<float>>;
+using F64 = hn::Vec<hn::ScalableTag<double>>;
 
 REEL_SLEEF_UNARY(log, u10)
 REEL_SLEEF_UNARY(log2, u10)
@@ -26,16 +58,51 @@ REEL_SLEEF_UNARY(expm1, u10)
 REEL_SLEEF_UNARY(sin, u10)
 REEL_SLEEF_UNARY(cos, u10)
 REEL_SLEEF_UNARY(tan, u10)
-REEL_SLEEF_UNARY(erf, u10)
+REEL_SLEEF_UNARY(asin, u10)
+REEL_SLEEF_UNARY(acos, u10)
+REEL_SLEEF_UNARY(atan, u10)
+REEL_SLEEF_UNARY(atanh, u10)
+REEL_SLEEF_BINARY(atan2, u10)
+REEL_SLEEF_BINARY(hypot, u05)
 REEL_SLEEF_BINARY(pow, u10)
+REEL_SLEEF_BINARY(nextafter, )
 
-/// `values`, with the lanes of `wrong` taken from `remedy()`, which runs only if there are any.
+// These overflow too soon: where exp(x) does, or where the square of x does. They are fixed below.
+namespace sleef {
+REEL_SLEEF_UNARY(sinh, u10)
+REEL_SLEEF_UNARY(cosh, u10)
+REEL_SLEEF_UNARY(asinh, u10)
+REEL_SLEEF_UNARY(acosh, u10)
+}  // namespace sleef
+
+// clang-format off
+HWY_INLINE F32 operator-(F32 x) { return hn::Neg(x); }
+HWY_INLINE F64 operator-(F64 x) { return hn::Neg(x); }
+HWY_INLINE auto operator&&(hn::Mask<hn::DFromV<F32>> a, hn::Mask<hn::DFromV<F32>> b) { return hn::And(a, b); }
+HWY_INLINE auto operator&&(hn::Mask<hn::DFromV<F64>> a, hn::Mask<hn::DFromV<F64>> b) { return hn::And(a, b); }
+
+template <class V> HWY_INLINE V where(hn::Mask<hn::DFromV<V>> mask, V a, V b) { return hn::IfThenElse(mask, a, b); }
+template <class V> HWY_INLINE V zero_where(hn::Mask<hn::DFromV<V>> mask, V x) { return hn::IfThenZeroElse(mask, x); }
+template <class V> HWY_INLINE V mul_add(V a, V b, V c) { return hn::MulAdd(a, b, c); }
+template <class V> HWY_INLINE V neg_mul_add(V a, V b, V c) { return hn::NegMulAdd(a, b, c); }
+template <class V> HWY_INLINE V abs(V x) { return hn::Abs(x); }
+template <class V> HWY_INLINE V sqrt(V x) { return hn::Sqrt(x); }
+template <class V> HWY_INLINE V copysign(V x, V sign) { return hn::CopySign(x, sign); }
+template <class V> HWY_INLINE V trunc(V x) { return hn::Trunc(x); }
+
+// With SSE2, these three of Highway's roundings lose the sign of a zero.
+template <class V> HWY_INLINE V floor(V x) { return hn::CopySign(hn::Floor(x), x); }
+template <class V> HWY_INLINE V ceil(V x) { return hn::CopySign(hn::Ceil(x), x); }
+template <class V> HWY_INLINE V round(V x) { return hn::CopySign(hn::Round(x), x); }
+// clang-format on
+
+/// Returns `values`, with the lanes in `wrong` replaced from `remedy()`. The remedy runs only if some lane is wrong.
 template <class V, class F>
 HWY_INLINE V patched(V values, hn::Mask<hn::DFromV<V>> wrong, F remedy) {
   return hn::AllFalse(hn::DFromV<V>(), wrong) ? values : hn::IfThenElse(wrong, remedy(), values);
 }
 
-/// For f32 from -87.3 to 88, and NaN. It is 2^n exp(r), where n is x / log(2), rounded.
+/// exp for f32 from -87.3 to 88, and for NaN. It computes 2^n exp(r), where n is x / log(2) rounded to an integer.
 template <class V>
 HWY_INLINE V moderate_exp(V x) {
   const hn::DFromV<V> d;
@@ -64,7 +131,7 @@ HWY_INLINE V exp(V x) {
   }
 }
 
-/// For the terms of a softmax, where `x` is at most 0 and one term is 1. In f32, those below 1e-38 become 0.
+/// exp for the terms of a softmax, where `x` is at most 0 and one term is 1. In f32, results below 1e-38 become 0.
 template <class V>
 HWY_INLINE V exp_of_distance(V x) {
   if constexpr (sizeof(hn::TFromV<V>) == 4) {
@@ -83,6 +150,42 @@ template <class V>
 HWY_INLINE V sigmoid(V x) {
   const V small = exp(hn::Neg(hn::Abs(x)));  // Cannot overflow, so tiny results keep their digits.
   return hn::IfThenElse(x < splat(x, 0), small, splat(x, 1)) / (splat(x, 1) + small);
+}
+
+/// Fixes the `values` of sinh or cosh far from 0, where their magnitude is exp(|x|) / 2.
+template <class V>
+HWY_INLINE V with_exponential_tails(V values, V x) {
+  return patched(values, hn::Abs(x) > splat(x, sizeof(hn::TFromV<V>) == 4 ? 88 : 709), [=]() HWY_ATTR {
+    const V root = expm1(hn::Abs(x) * splat(x, 0.5));  // Equal to exp here, and more accurate than Highway's.
+    return hn::CopySign(root * splat(x, 0.5) * root, values);
+  });
+}
+
+/// Fixes the `values` of asinh or acosh far from 0, where their magnitude is log(2 |x|).
+template <class V>
+HWY_INLINE V with_logarithmic_tails(V values, V x, V magnitude) {
+  return patched(values, magnitude > splat(x, 0x1p60),
+                 [=]() HWY_ATTR { return hn::CopySign(log(magnitude) + splat(x, std::numbers::ln2), x); });
+}
+
+template <class V>
+HWY_INLINE V sinh(V x) {
+  return with_exponential_tails(sleef::sinh(x), x);
+}
+
+template <class V>
+HWY_INLINE V cosh(V x) {
+  return with_exponential_tails(sleef::cosh(x), x);
+}
+
+template <class V>
+HWY_INLINE V asinh(V x) {
+  return with_logarithmic_tails(sleef::asinh(x), x, hn::Abs(x));
+}
+
+template <class V>
+HWY_INLINE V acosh(V x) {
+  return with_logarithmic_tails(sleef::acosh(x), x, x);
 }
 
 }  // namespace reel::cpu::HWY_NAMESPACE

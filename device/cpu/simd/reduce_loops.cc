@@ -33,7 +33,7 @@ struct Reduction {
   static HWY_INLINE V combine(V a, V b) {
     if constexpr (R == Reducer::sum) return a + b;
     if constexpr (R == Reducer::prod) return hn::Mul(a, b);
-    return R == Reducer::max ? larger(a, b) : smaller(a, b);
+    return R == Reducer::max ? maximum(a, b) : minimum(a, b);
   }
 
   static HWY_INLINE T across_lanes(V v) {
@@ -48,7 +48,8 @@ struct Reduction {
     return R == Reducer::max ? hn::ReduceMax(D(), v) : hn::ReduceMin(D(), v);
   }
 
-  // Four vectors, `stride` apart. Taking them as a tree leaves one dependent step for four loads.
+  // Combines four vectors that are `stride` apart. Combining them as a tree leaves only one dependent step for four
+  // loads.
   static HWY_INLINE V four(auto lanes, const Element* input, int64_t stride) {
     return combine(combine(lanes.load(input), lanes.load(input + stride)),
                    combine(lanes.load(input + 2 * stride), lanes.load(input + 3 * stride)));
@@ -110,9 +111,11 @@ struct Reduction {
 
 ReduceLoop find_reduce_loop(Reducer reducer, DType dtype) {
   return with_element_type(dtype, [reducer]<class T>(T) {
-    if (reducer == Reducer::sum) return &Reduction<Reducer::sum, T>::run;
-    if constexpr (std::is_floating_point_v<T> || std::is_same_v<T, int64_t>) {
-      if (reducer == Reducer::prod) return &Reduction<Reducer::prod, T>::run;
+    // Sums and products wrap, so those of u64 have the same bits as those of i64.
+    using Term = std::conditional_t<std::is_same_v<T, uint64_t>, int64_t, T>;
+    if (reducer == Reducer::sum) return &Reduction<Reducer::sum, Term>::run;
+    if constexpr (std::is_floating_point_v<T> || sizeof(T) == 8) {
+      if (reducer == Reducer::prod) return &Reduction<Reducer::prod, Term>::run;
     }
     return reducer == Reducer::max ? &Reduction<Reducer::max, T>::run : &Reduction<Reducer::min, T>::run;
   });

@@ -25,8 +25,8 @@ struct ReducePass {
   int64_t chunk;
 };
 
-/// Runs the tasks from `begin` to `end`. A sum of integers or bools is i64; any other result has the input's dtype.
-/// A product takes floats and i64 only.
+/// Runs the tasks from `begin` to `end`. A sum of integers or bools has 64 bits, and wraps. Any other result has the
+/// input's dtype. A product takes only floats and 64-bit integers.
 using ReduceLoop = void (*)(const ReducePass& pass, const void* input, void* output, int64_t begin, int64_t end);
 ReduceLoop reduce_loop(Reducer reducer, DType dtype);
 

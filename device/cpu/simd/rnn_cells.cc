@@ -14,7 +14,8 @@ namespace {
 using Floats = hn::ScalableTag<float>;
 using Vector = hn::Vec<Floats>;
 
-// Some units of a cell. Their lanes stand once in each part of a row.
+// One vector's worth of a cell's hidden units. A row has several parts of `hidden` elements, such as the gates, and
+// these lanes occur once in each part.
 template <class L>
 struct Units {
   HWY_INLINE Vector load(const float* row, int64_t part = 0) const { return lanes.load(row + part * hidden); }

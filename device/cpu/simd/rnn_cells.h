@@ -5,7 +5,8 @@
 
 namespace reel::cpu {
 
-/// The two terms of the gates and the last state, or their gradients.
+/// The gates' terms from the input and from the previous state, and that state itself. The same struct holds their
+/// gradients.
 template <class T>
 struct CellValues {
   T* projected;
@@ -16,7 +17,7 @@ struct CellValues {
 struct RnnCell {
   void (*step)(int64_t hidden, CellValues<const float> values, float* next_state);
 
-  /// The gradient of the next state is `grad` plus what `gradients.state` holds at first.
+  /// The gradient of the next state is `grad` plus what `gradients.state` holds on entry.
   void (*step_back)(int64_t hidden, CellValues<const float> values, const float* grad, CellValues<float> gradients);
 };
 

@@ -78,7 +78,7 @@ HWY_FLATTEN void backward(const Buffers& buffers, int64_t width, int64_t begin, 
     const auto total = hn::Set(d, row_sum(d, width, [&](auto lanes) HWY_ATTR {
                                  return Log ? lanes.load(grad) : lanes.load(grad) * lanes.load(y);
                                }));
-    if (Log && hn::GetLane(total) == 0) {  // The probabilities have no part in it, and so may be NaN.
+    if (Log && hn::GetLane(total) == 0) {  // The result does not depend on the probabilities, which may be NaN.
       std::copy_n(grad, width, dx);
       continue;
     }
@@ -117,6 +117,36 @@ HWY_FLATTEN void cross_entropy_backward(const Buffers& buffers, int64_t width, i
   }
 }
 
+HWY_FLATTEN float weigh(float* scores, int64_t count) {
+  constexpr float nothing = -std::numeric_limits<float>::infinity();
+  const hn::ScalableTag<float> d;
+  auto peaks = hn::Set(d, nothing);  // It may miss a NaN, which then reaches the sum.
+  for_each_vector(d, 0, count, [&](auto lanes) HWY_ATTR { peaks = hn::Max(peaks, lanes.load(scores, nothing)); });
+  const float peak = hn::ReduceMax(d, peaks);
+  const auto shift = hn::Set(d, peak == nothing ? 0 : peak);
+  auto totals = hn::Zero(d);
+  for_each_vector(d, 0, count, [&](auto lanes) HWY_ATTR {
+    const auto weight = exp_of_distance(lanes.load(scores, nothing) - shift);
+    lanes.store(weight, scores);
+    totals = totals + weight;
+  });
+  const float total = hn::ReduceSum(d, totals);
+  const auto scale = hn::Set(d, total == 0 ? 0 : 1 / total);
+  for_each_vector(d, 0, count, [&](auto lanes) HWY_ATTR { lanes.store(lanes.load(scores) * scale, scores); });
+  return peak + std::log(total);
+}
+
+HWY_FLATTEN void pull_back(const float* weights, float* gradients, int64_t count) {
+  const hn::ScalableTag<float> d;
+  auto mean = hn::Zero(d);
+  for_each_vector(d, 0, count,
+                  [&](auto lanes) HWY_ATTR { mean = hn::MulAdd(lanes.load(weights), lanes.load(gradients), mean); });
+  mean = hn::SumOfLanes(d, mean);
+  for_each_vector(d, 0, count, [&](auto lanes) HWY_ATTR {
+    lanes.store(lanes.load(weights) * (lanes.load(gradients) - mean), gradients);
+  });
+}
+
 }  // namespace
 
 SoftmaxLoop find_softmax_loop(const Op& op, DType dtype) {
@@ -129,6 +159,8 @@ SoftmaxLoop find_softmax_loop(const Op& op, DType dtype) {
   });
 }
 
+AttentionLoops find_attention_loops() { return {weigh, pull_back}; }
+
 }  // namespace reel::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -137,6 +169,9 @@ namespace reel::cpu {
 
 HWY_EXPORT(find_softmax_loop);
 SoftmaxLoop softmax_loop(const Op& op, DType dtype) { return HWY_DYNAMIC_DISPATCH(find_softmax_loop)(op, dtype); }
+
+HWY_EXPORT(find_attention_loops);
+AttentionLoops attention_loops() { return HWY_DYNAMIC_DISPATCH(find_attention_loops)(); }
 
 }  // namespace reel::cpu
 #endif

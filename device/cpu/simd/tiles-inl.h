@@ -1,6 +1,7 @@
 // The innermost loops of f32 products and convolutions. Each keeps a tile of the result in registers.
 
-#if defined(REEL_TILES_INL_H) == defined(HWY_TARGET_TOGGLE)  // Highway includes this once for each instruction set.
+// Highway includes this file once for each instruction set.
+#if defined(REEL_TILES_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef REEL_TILES_INL_H
 #undef REEL_TILES_INL_H
 #else
@@ -24,12 +25,12 @@ using Vector = hn::Vec<Tag>;
 constexpr Tag d;
 constexpr int64_t lanes = hn::MaxLanes(d), line = 16;  // The floats of a vector, and of a cache line.
 
-// A tile's sums, one row of its panel and an element of `a` fit the registers, of which there are 16 or 32.
+// A tile's sums, one row of its panel and one element of `a` fit in the 16 or 32 vector registers.
 constexpr int panel_vectors = HWY_TARGET == HWY_AVX3 ? 4 : 2;
 constexpr int64_t strip = Strip::most_rows, panel = panel_vectors * lanes;
 constexpr int64_t dot_rows = 4, dot_columns = HWY_TARGET == HWY_AVX3 ? 4 : 3;
 
-// Calls `body(i, j)` for each place of a tile, with no loop left, so that the tile can stay in registers.
+// Calls `body(i, j)` for each element of a tile. The loops are fully unrolled, so that the tile can stay in registers.
 template <int Rows, int Columns>
 HWY_INLINE void for_each_place(const auto& body) {
   HWY_UNROLL(6)
@@ -127,7 +128,7 @@ inline void multiply_tile(const Tile& tile) {
 
 using Dots = std::array<std::array<float, dot_columns>, dot_rows>;
 
-// Each lane has a chain of its own. Columns past the last repeat it.
+// Each lane adds up its own chain of terms. Columns past the last one repeat the last column.
 template <int Rows>
 HWY_FLATTEN Dots sized_dots(const Product& p) {
   const float *a[Rows], *b[dot_columns];
@@ -148,7 +149,7 @@ HWY_FLATTEN Dots sized_dots(const Product& p) {
   return dots;
 }
 
-/// a * b, for an `a` that lies by rows and a `b` that lies by columns.
+/// Returns a * b, for a row-major `a` and a column-major `b`.
 inline Dots dot_products(const Product& p) {
   static constexpr std::array table{&sized_dots<1>, &sized_dots<2>, &sized_dots<3>, &sized_dots<4>};
   return table[p.rows - 1](p);

@@ -9,7 +9,7 @@
 
 namespace reel::cuda::cublas {
 
-/// Throws if it is missing.
+/// Opens cuBLASLt on first use. Throws if the library is missing.
 const Library& library();
 
 /// Such as "13.1.0".
@@ -22,6 +22,7 @@ cublasLtHandle_t handle(const Gpu& gpu);
 
 }  // namespace reel::cuda::cublas
 
-/// Calls a function of cuBLASLt, and gives its status; and throws if that is an error.
+/// These call a function of cuBLASLt. REEL_TRY_CUBLAS returns its status, and REEL_CUBLAS throws if the status is an
+/// error.
 #define REEL_TRY_CUBLAS(name, ...) REEL_FUNCTION_IN(::reel::cuda::cublas::library(), name)(__VA_ARGS__)
 #define REEL_CUBLAS(name, ...) ::reel::cuda::cublas::check(REEL_TRY_CUBLAS(name, __VA_ARGS__), #name)

@@ -3,6 +3,8 @@
 #include "reel/device/cuda/cublas/product.h"
 #include "reel/device/cuda/kernels.h"
 #include "reel/device/cuda/runtime/workspace.h"
+#include "reel/ops/internal/fused.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel::cuda {
 namespace {
@@ -17,7 +19,7 @@ TensorSpec with_batch_of(const TensorSpec& spec, const Shape& product) {
   return {shape, broadcast_strides(spec, shape), spec.dtype};
 }
 
-// The one stride that leads through all the matrices of a tensor, if there is one.
+// Returns the stride from each matrix of a tensor to the next, if the matrices are evenly spaced.
 std::optional<int64_t> spacing_of(const TensorSpec& spec) {
   int64_t spacing = 0, count = 1;
   for (int64_t axis = spec.ndim() - 3; axis >= 0; --axis) {
@@ -29,7 +31,7 @@ std::optional<int64_t> spacing_of(const TensorSpec& spec) {
   return spacing;
 }
 
-// How cuBLASLt can read a tensor as it lies, if it can.
+// Describes a tensor to cuBLASLt, if cuBLASLt can read it in place.
 std::optional<Matrices> as_matrices(const TensorSpec& spec) {
   const std::optional<int64_t> spacing = spacing_of(spec);
   for (const bool by_columns : {false, true}) {
@@ -43,8 +45,8 @@ std::optional<Matrices> as_matrices(const TensorSpec& spec) {
   return {};
 }
 
-// One of the two inputs. If cuBLASLt cannot read it, it reads a copy in scratch memory. The engine cannot make that
-// copy, since it may have to repeat matrices.
+// One of the two inputs. If cuBLASLt cannot read the input in place, it reads a copy in scratch memory. The engine
+// cannot make that copy, since the copy may have to repeat broadcast matrices.
 struct Factor {
   Factor(const KernelRequest& request, size_t position, size_t& scratch_bytes)
       : given(with_batch_of(request.inputs[position], request.outputs[0].shape)), read(given), place(input(position)) {
@@ -68,8 +70,6 @@ Problem::Addend addend_of(const KernelRequest& request) {
   if (request.inputs.size() == 2) return Problem::Addend::none;
   return request.inputs[2].shape == request.outputs[0].shape ? Problem::Addend::full : Problem::Addend::bias;
 }
-
-}  // namespace
 
 Kernel prepare_matmul(Gpu& gpu, KernelRequest& request) {
   const TensorSpec& y = request.outputs[0];
@@ -98,5 +98,12 @@ Kernel prepare_matmul(Gpu& gpu, KernelRequest& request) {
   steps.push_back({.run = std::move(run), .scratch_bytes = scratch_bytes, .footprint = 2048, .implementation = name});
   return one_after_another(std::move(steps));
 }
+
+}  // namespace
+
+extern constinit const KernelTable cublas_matmul_kernels = {
+    {&prim::matmul, prepare_matmul},
+    {&fused::matmul_add, prepare_matmul},
+};
 
 }  // namespace reel::cuda

@@ -1,5 +1,5 @@
-// cuBLASLt's matrices lie by columns, so to it one that lies by rows is its own transpose. It is asked for the
-// transpose of y, which is the transpose of b times that of a: its A is b, and its B is a.
+// cuBLASLt's matrices are column-major, so it sees a row-major matrix as the transpose. Reel asks it for yᵀ = bᵀ aᵀ. So
+// cuBLASLt's A is Reel's b, and its B is Reel's a.
 #include "reel/device/cuda/cublas/product.h"
 
 #include <algorithm>
@@ -8,7 +8,9 @@
 #include <numeric>
 #include <tuple>
 
+#include "reel/core/fail.h"
 #include "reel/core/math_settings.h"
+#include "reel/device/cuda/dtypes.h"
 #include "reel/device/cuda/runtime/replay.h"
 #include "reel/device/cuda/runtime/timing.h"
 #include "reel/device/cuda/runtime/workspace.h"
@@ -20,16 +22,13 @@ using Addend = Problem::Addend;
 
 constexpr int timed_algorithms = 8;
 
-// The workspace is set aside before the timing, so a runner-up is dropped if it needs more than this and the favourite.
+// The workspace is reserved before the algorithms are timed. So an algorithm is dropped if it needs more than this, and
+// more than the first proposal does.
 constexpr size_t modest_workspace = 1 << 20;
 
 cudaDataType_t data_type(DType dtype) {
-  switch (dtype) {
-    case DType::f16: return CUDA_R_16F;
-    case DType::bf16: return CUDA_R_16BF;
-    case DType::f32: return CUDA_R_32F;
-    default: return CUDA_R_64F;
-  }
+  if (const auto type = library_types(dtype).cublas) return *type;
+  fail("cuBLASLt cannot multiply matrices of {}", dtype);
 }
 
 cublasComputeType_t compute_type(DType dtype) {
@@ -37,14 +36,14 @@ cublasComputeType_t compute_type(DType dtype) {
   return dtype == DType::f32 && uses_tf32() ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
 }
 
-// 0 or 1, in the compute dtype.
+// Returns the address of a 0 or a 1 in the compute dtype.
 const void* factor(DType dtype, bool one) {
   static constexpr float floats[] = {0, 1};
   static constexpr double doubles[] = {0, 1};
   return dtype == DType::f64 ? static_cast<const void*>(&doubles[one]) : &floats[one];
 }
 
-// What NVIDIA recommends.
+// The workspace size that NVIDIA recommends.
 uint64_t workspace_limit(const Gpu& gpu) { return gpu.properties().architecture >= 90 ? 32 << 20 : 4 << 20; }
 
 }  // namespace
@@ -108,7 +107,7 @@ Product::Algorithms Product::find_algorithms(size_t alignment, int most) const {
   prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of_each(problem_.a));
   prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of_each(problem_.y));
   prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment_of_each(problem_.y));
-  // The heuristics take the bias's alignment from its address, which they do not follow.
+  // The heuristics infer the bias's alignment from its address, which they never dereference.
   if (problem_.addend == Addend::bias) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, pointer_to(alignment));
 
   Algorithms results(most);
@@ -143,7 +142,8 @@ void Product::run(const void* a, const void* b, const void* addend, void* y, voi
                 factor(problem_.dtype, is_full), is_full ? addend : y, y_.get(), y, y_.get(), &algorithms[i].algo,
                 workspace, workspace_bytes_, gpu_.stream());
   };
-  if (algorithms.size() > 1 && is_rehearsal() && addend != y) {  // What adds to its result cannot be repeated.
+  // A product that accumulates into its result cannot be repeated for timing.
+  if (algorithms.size() > 1 && is_rehearsal() && addend != y) {
     algorithms = {algorithms[fastest_for(launch)]};
   }
   launch(0);

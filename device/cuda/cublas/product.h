@@ -10,18 +10,18 @@
 
 namespace reel::cuda::cublas {
 
-/// Equally spaced matrices, each of which lies by rows or by columns.
+/// Equally spaced matrices, which are row-major or column-major.
 struct Matrices {
   int64_t rows;
   int64_t columns;
   bool by_columns;
-  int64_t leading;  ///< The stride from one row to the next; or from one column, if they lie by columns.
+  int64_t leading;  ///< The stride from one row to the next. With `by_columns`, the stride from one column to the next.
   int64_t spacing;  ///< The stride from one matrix to the next.
 
   auto operator<=>(const Matrices&) const = default;
 };
 
-/// y = a * b + addend. `y` lies by rows, and a full addend lies as it does.
+/// y = a * b + addend. `y` is row-major, and a full addend has the layout of `y`.
 struct Problem {
   enum class Addend : uint8_t { none, bias, full };
 
@@ -38,13 +38,13 @@ class Product {
   /// Asks cuBLASLt's heuristics. Every size must be from 1 to INT32_MAX.
   Product(const Gpu& gpu, const Problem& problem);
 
-  /// Whether cuBLASLt has algorithms for it. Nothing below may be called if not.
+  /// Whether cuBLASLt has algorithms for the problem. If it has none, do not call the methods below.
   bool is_supported() const { return !aligned_.empty() && !unaligned_.empty(); }
 
   size_t workspace_bytes() const { return workspace_bytes_; }
 
-  /// The operands need only the alignment of their elements. In a graph's rehearsal, it first times cuBLASLt's
-  /// proposals on them, and keeps the fastest.
+  /// The operands need only the alignment of their elements. In the first run of a graph, this times cuBLASLt's
+  /// proposals on the operands, and keeps the fastest.
   void run(const void* a, const void* b, const void* addend, void* y, void* workspace);
 
  private:

@@ -1,5 +1,5 @@
-// LSTM and GRU layers: for each step a product on cuBLASLt, and one generated kernel for the gates. cuDNN's RNN calls
-// want the sequences' lengths on the host, which a CUDA graph would freeze.
+// LSTM and GRU layers. Each step is a product on cuBLASLt, and one generated kernel for the gates. cuDNN's RNN calls
+// need the sequences' lengths on the host, where a CUDA graph would freeze them.
 
 #include "reel/core/fail.h"
 #include "reel/device/cuda/cublas/product.h"
@@ -7,14 +7,16 @@
 #include "reel/device/cuda/kernels.h"
 #include "reel/device/cuda/runtime/workspace.h"
 #include "reel/device/rnn_steps.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel::cuda {
 namespace {
 
 using namespace cublas;
 
-// In these lines a digit names a part of a row: p and r are the gates' two terms, s is the last state, and g the next
-// state's own gradient, to which later steps add l. The results are the next state n, or the gradients dp, dr and ds.
+// The source lines of a cell. In a variable's name, the digit numbers a part of a row. p and r are the gates' projected
+// and recurrent terms, and s is the previous state. g is the next state's own gradient, and l is what later steps add
+// to g. The results are the next state n, or the gradients dp, dr and ds.
 struct CellLines {
   std::string_view gates, state, gradients;
 };
@@ -84,8 +86,6 @@ Problem describe_product(const RnnSteps& rnn) {
   return {rnn.dtype, 1, hidden, {rnn.hidden, rnn.gates_width, true, rnn.hidden, 0}, gates, Problem::Addend::bias};
 }
 
-}  // namespace
-
 Kernel prepare_rnn(Gpu& gpu, KernelRequest& request) {
   KernelRequest wanted = request;
   for (Specs* specs : {&wanted.inputs, &wanted.outputs}) {  // A state that is rounded at each step drifts.
@@ -108,5 +108,12 @@ Kernel prepare_rnn(Gpu& gpu, KernelRequest& request) {
   if (rnn.backward) rnn.start = zeros_kernel(gpu, request.outputs[2]);
   return std::move(rnn).unrolled();
 }
+
+}  // namespace
+
+extern constinit const KernelTable rnn_kernels = {
+    {&prim::rnn, prepare_rnn},
+    {&prim::rnn_backward, prepare_rnn},
+};
 
 }  // namespace reel::cuda

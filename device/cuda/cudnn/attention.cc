@@ -1,5 +1,5 @@
-// Attention and its gradients for f16 and bf16, on cuDNN's fused kernels. cuDNN does not say what becomes of a query
-// that sees no key, so generated kernels see to those.
+// Attention and its gradients for f16 and bf16, on cuDNN's fused kernels. cuDNN does not define the result for a query
+// that sees no key, so generated kernels fix up those queries.
 
 #include "reel/core/fail.h"
 #include "reel/core/math_settings.h"
@@ -15,10 +15,10 @@ namespace {
 using namespace cudnn;
 using Temporary = AttentionGraph::Temporary;
 
-// Before it, gradients could be NaN unless the number of keys was a multiple of 128.
+// In older versions of cuDNN, gradients could be NaN unless the number of keys was a multiple of 128.
 constexpr size_t oldest_version = 91501;
 
-// Whether cuDNN is worth asking. Its heuristics do not refuse all that its kernels get wrong.
+// Whether to use cuDNN. Its heuristics accept some cases that its kernels get wrong, so those are ruled out here.
 bool is_suitable(const Gpu& gpu, const KernelRequest& request) {
   const bool backward = &request.op == &prim::attention_backward;
   const TensorSpec &query = request.inputs[backward], &value = request.inputs[backward + 2];
@@ -47,7 +47,8 @@ Kernel bias_from_mask(Gpu& gpu, const KernelRequest& request, const Temporary& b
   return loop.map(gpu, mask.dtype == DType::boolean ? "bias = mask ? 0.0f : lowest<f32>();" : "bias = mask;");
 }
 
-// Any finite number gives such a query weights of 0, where -inf would give NaN.
+// Replaces a log-sum-exp of -inf by 0. Any finite number gives a query that sees no key weights of 0, where -inf would
+// give NaN.
 Kernel finite_logarithms(Gpu& gpu, const Temporary& logarithms) {
   Loop loop("attention_logarithms", logarithms.spec.shape, logarithms.spec.axis_order());
   loop.read("saved", input(5), logarithms.spec);
@@ -55,8 +56,8 @@ Kernel finite_logarithms(Gpu& gpu, const Temporary& logarithms) {
   return loop.map(gpu, "finite = saved == lowest<f32>() ? 0.0f : saved;");
 }
 
-// Finds the first key that each row of the bias lets through, and then overwrites the results of the queries for
-// which there is none, or for which it lies in the future.
+// Finds the first key that each row of the bias lets through. Then overwrites the results of each query that has no
+// such key, or whose first key is hidden by the causal mask.
 std::vector<Kernel> blind_queries(Gpu& gpu, const KernelRequest& request, const Temporary& bias, size_t scratch_bytes) {
   const TensorSpec firsts = TensorSpec::row_major("attention", first_along(bias.spec, only_axis(3)).shape, DType::i64);
   const Place place = scratch(reserve_scratch(scratch_bytes, firsts.bytes()));
@@ -101,10 +102,15 @@ Kernel prepare(Gpu& gpu, KernelRequest& request) {
   return one_after_another(std::move(steps));
 }
 
-}  // namespace
-
 Kernel prepare_attention(Gpu& gpu, KernelRequest& request) {
   return is_suitable(gpu, request) ? unless_refused(gpu, request, prepare) : Kernel{};
 }
+
+}  // namespace
+
+extern constinit const KernelTable attention_kernels = {
+    {&prim::attention, prepare_attention},
+    {&prim::attention_backward, prepare_attention},
+};
 
 }  // namespace reel::cuda

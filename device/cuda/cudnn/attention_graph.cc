@@ -1,6 +1,6 @@
-// cuDNN has no one operation for attention that takes masks. Its fused kernels are chosen by recognising these very
-// sequences of operations, so a step that is left out or moved, though it changes no value, may find no engine.
-// tests/gpu/cudnn asks the real library whether they are recognised.
+// cuDNN has no single operation for attention that takes masks. It chooses its fused kernels by recognising these exact
+// sequences of operations. So leaving out or moving a step may leave no engine, even if no value changes.
+// tests/gpu/cudnn asks the real library whether it recognises the sequences.
 #include "reel/device/cuda/cudnn/attention_graph.h"
 
 #include <algorithm>
@@ -15,8 +15,8 @@ TensorSpec dense(const Shape& shape, DType dtype = DType::f32) {
   return TensorSpec::row_major("attention", shape, dtype);
 }
 
-// The features must be neighbours, and each row of them must start on 16 bytes. A tensor that is mostly gaps is packed
-// too, which bounds the room that is set aside in case it is misaligned.
+// cuDNN needs contiguous features, and each row of them aligned to 16 bytes. A tensor that is mostly gaps is made
+// contiguous too. That bounds the scratch memory that is reserved in case the tensor is misaligned.
 void make_readable(TensorSpec& spec) {
   bool readable = spec.strides[3] == 1;
   for (int64_t axis = 0; axis < 3; ++axis) {
@@ -64,7 +64,8 @@ class Builder {
   }
 
   void backward(bool deterministic) {
-    // The mean of the weights' gradient under the weights. The 1 is the share of them that dropout keeps.
+    // `mean` is the weighted mean of the weights' gradient. The factor 1 is the share of the weights that dropout
+    // keeps.
     const Value grad = read(0), attended = read(4);
     const Value products = map(CUDNN_POINTWISE_MUL, {grad, attended});
     const Value sums = graph_.reduce(CUDNN_REDUCE_TENSOR_ADD, products, graph_.inner(per_query_));
@@ -86,7 +87,7 @@ class Builder {
     const Value key_gradient = write(1, 2);
     graph_.matmul(graph_.transposed(score_gradient, dtype_), query_, key_gradient);
 
-    // With somewhere to sum the query's gradient in f32, cuDNN takes its faster kernel, which sums in any order.
+    // Given an f32 buffer for the query's gradient, cuDNN uses its faster kernel, which sums in any order.
     const Value keys = graph_.transposed(keys_by_columns_, DType::f32), query_gradient = write(0, 1);
     const Value summed =
         graph_.matmul(score_gradient, keys, deterministic ? query_gradient : temporary(dense(query_.spec.shape)));
@@ -100,7 +101,8 @@ class Builder {
     return graph_.operand(input(position), by_columns ? swapped(spec) : spec);
   }
 
-  // An output with its axes nested as an input's are, so that heads that were split off the features rejoin for free.
+  // Gives an output the axis order of the input `like`, so that heads that were split off the features can be merged
+  // without a copy.
   Value write(size_t position, size_t like) {
     make_readable(request_.inputs[like]);
     request_.outputs[position].lay_out(request_.inputs[like].axis_order());

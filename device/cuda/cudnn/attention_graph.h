@@ -9,7 +9,7 @@ namespace reel::cuda::cudnn {
 
 /// The graph of attention or of attention_backward, and what has to be in the scratch memory before it runs.
 struct AttentionGraph {
-  /// Asks for layouts that cuDNN can read. With `deterministic`, the backward graph is one that needs no atomic sums.
+  /// Requests layouts that cuDNN can read. With `deterministic`, the backward graph needs no atomic sums.
   AttentionGraph(KernelRequest& request, bool deterministic);
 
   struct Temporary {
@@ -19,10 +19,10 @@ struct AttentionGraph {
 
   Graph graph;
 
-  /// With a mask: the mask as numbers to add to the scores, with one for each key.
+  /// Present if there is a mask. It is the mask as numbers to add to the scores, with one number for each key.
   std::optional<Temporary> bias;
 
-  /// With a mask, going backward: the logarithms, with a finite number for each query that sees no key.
+  /// Present in the backward op if there is a mask. It is the log-sum-exp, made finite for each query that sees no key.
   std::optional<Temporary> logarithms;
 };
 

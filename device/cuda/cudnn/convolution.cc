@@ -22,7 +22,7 @@ TensorSpec channels_last(TensorSpec spec) {
   return spec;
 }
 
-// A vector, as it broadcasts to images.
+// Views a vector with one element for each channel so that it broadcasts to images.
 TensorSpec per_channel(const TensorSpec& spec) {
   return {{1, spec.shape[0], 1, 1}, {0, spec.strides[0], 0, 0}, spec.dtype};
 }
@@ -57,12 +57,18 @@ Kernel prepare(Gpu& gpu, KernelRequest& request) {
   const std::string implementation = steps[0].implementation;
   if (request.inputs.size() > 2) steps.push_back(additions(gpu, request));
   if (unknown_of(request.op) == Unknown::weight) {
-    // The gradient lies as the weight does, so that an optimizer walks through both in one order.
+    // The gradient gets the weight's layout, so that an optimizer walks through both in the same order.
     steps.push_back(copy_kernel(gpu, channels_last(request.outputs[0]), scratch(0), request.outputs[0], output(0)));
   }
   if (request.outputs.size() == 2) steps.push_back(bias_gradient(gpu, request));
   steps.back().implementation = implementation;
   return one_after_another(std::move(steps));
+}
+
+Kernel prepare_convolution(Gpu& gpu, KernelRequest& request) {
+  const bool is_empty = request.inputs[0].size() == 0 || request.inputs[1].size() == 0;
+  if (is_empty || !is_floating(request.outputs[0].dtype)) return {};
+  return unless_refused(gpu, request, prepare);
 }
 
 }  // namespace
@@ -89,10 +95,12 @@ Graph convolution_graph(KernelRequest& request) {
 
 }  // namespace cudnn
 
-Kernel prepare_convolution(Gpu& gpu, KernelRequest& request) {
-  const bool is_empty = request.inputs[0].size() == 0 || request.inputs[1].size() == 0;
-  if (is_empty || !is_floating(request.outputs[0].dtype)) return {};
-  return cudnn::unless_refused(gpu, request, cudnn::prepare);
-}
+extern constinit const KernelTable convolution_kernels = {
+    {&prim::conv2d, cudnn::prepare_convolution},
+    {&prim::conv2d_backward_input, cudnn::prepare_convolution},
+    {&prim::conv2d_backward_weight, cudnn::prepare_convolution},
+    {&fused::conv2d_add, cudnn::prepare_convolution},
+    {&fused::conv2d_backward_parameters, cudnn::prepare_convolution},
+};
 
 }  // namespace reel::cuda

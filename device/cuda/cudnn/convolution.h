@@ -5,8 +5,9 @@
 
 namespace reel::cuda::cudnn {
 
-/// The convolution in one of the five ops, without bias or addend. It asks for channels-last tensors, but for a
-/// weight's gradient, which it leaves channels-last at the start of the scratch memory.
+/// Builds the graph of the convolution in any of the five convolution ops, without a bias or an addend. It requests
+/// channels-last tensors. A weight's gradient is the exception: the graph writes it channels-last at the start of the
+/// scratch memory.
 Graph convolution_graph(KernelRequest& request);
 
 }  // namespace reel::cuda::cudnn

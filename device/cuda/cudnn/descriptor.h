@@ -1,4 +1,5 @@
-// cuDNN's one kind of object: attributes are set, it is finalised, and then attributes can be read.
+// A descriptor, which is the only kind of object in cuDNN's graph API. Set its attributes, finalise it, and then read
+// attributes.
 #pragma once
 
 #include <memory>
@@ -9,7 +10,7 @@
 
 namespace reel::cuda::cudnn {
 
-/// Copies refer to the same descriptor. It keeps those alive that its attributes name.
+/// Copies refer to the same descriptor. A descriptor keeps alive the descriptors that its attributes name.
 class Descriptor {
  public:
   using Name = cudnnBackendAttributeName_t;

@@ -11,7 +11,8 @@ bool rules_out(cudnnBackendNumericalNote_t note, Numerics numerics) {
   switch (note) {
     case CUDNN_NUMERICAL_NOTE_TENSOR_CORE: return !numerics.tensor_cores;
     case CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC: return numerics.deterministic;
-    // Transforms turn an infinity into NaN. Those of large tiles lose digits too, and spread a NaN over the tile.
+    // FFT and Winograd transforms turn an infinity into NaN. With large tiles they also lose digits, and spread a NaN
+    // over the tile.
     case CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS:
     case CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION:
     case CUDNN_NUMERICAL_NOTE_FFT:

@@ -9,18 +9,18 @@
 
 namespace reel::cuda::cudnn {
 
-/// What is asked of an engine's arithmetic, besides keeping the precision of its inputs and of its sums.
+/// The requirements on an engine's arithmetic. Every engine must also keep the precision of its inputs and of its sums.
 struct Numerics {
   /// From the settings of core/math_settings.h.
   static Numerics current(DType dtype);
 
-  bool tensor_cores;  ///< They round f32 to TF32, and leave the other dtypes as they are.
+  bool tensor_cores;  ///< Whether tensor cores are allowed. They round f32 to TF32, and leave other dtypes alone.
   bool deterministic;
 };
 
 struct Engine {
   Descriptor configuration;
-  int64_t index;  ///< Its number in cuDNN's own log.
+  int64_t index;  ///< The engine's number in cuDNN's own log.
 };
 
 /// The engines that cuDNN's heuristics propose for a finished graph and that meet `numerics`, most promising first.

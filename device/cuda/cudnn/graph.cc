@@ -3,21 +3,15 @@
 #include <array>
 
 #include "reel/core/fail.h"
+#include "reel/device/cuda/dtypes.h"
 #include "reel/device/cuda/runtime/workspace.h"
 
 namespace reel::cuda::cudnn {
 namespace {
 
 cudnnDataType_t data_type(DType dtype) {
-  switch (dtype) {
-    case DType::boolean: return CUDNN_DATA_BOOLEAN;
-    case DType::i32: return CUDNN_DATA_INT32;
-    case DType::f16: return CUDNN_DATA_HALF;
-    case DType::bf16: return CUDNN_DATA_BFLOAT16;
-    case DType::f32: return CUDNN_DATA_FLOAT;
-    case DType::f64: return CUDNN_DATA_DOUBLE;
-    default: throw Refusal(message("cuDNN has no {}", dtype));
-  }
+  if (const auto type = library_types(dtype).cudnn) return *type;
+  throw Refusal(message("cuDNN takes no tensors of {}", dtype));
 }
 
 std::span<const int64_t> numbers(const Shape& shape) { return {shape.data(), shape.size()}; }

@@ -21,14 +21,15 @@ struct Value {
 /// The tensor of a convolution that is computed from the other two.
 enum class Unknown : uint8_t { y, x, weight };
 
-/// Each operation writes its last argument, and gives it. All but convolutions compute in f32.
+/// Each operation writes to its last argument, and returns that argument. All operations but convolutions compute in
+/// f32.
 class Graph {
  public:
   /// A tensor in a GPU's memory, or a number in the host's.
   struct Operand {
     int64_t id;
     Place place = {};
-    size_t bytes = 0;  ///< From its first element to its last.
+    size_t bytes = 0;  ///< The span from its first element to its last.
     std::optional<float> number = {};
   };
 
@@ -53,7 +54,8 @@ class Graph {
   /// `x` in another dtype, with its last two axes swapped.
   Value transposed(const Value& x, DType dtype);
 
-  /// The finalised operation graph. With no handle, it can only be asked about a GPU that is described to it.
+  /// Returns the finalised operation graph. Without a handle, it can be used only to query engines for a GPU that is
+  /// given as a descriptor.
   Descriptor finish(cudnnHandle_t handle) const;
 
   const std::vector<Operand>& operands() const { return operands_; }
@@ -62,7 +64,7 @@ class Graph {
   /// The dtype of the first operand.
   DType dtype() const { return dtype_; }
 
-  /// Equal for graphs that one plan can run.
+  /// Two graphs have the same signature if one plan can run both.
   const std::string& signature() const { return signature_; }
 
  private:

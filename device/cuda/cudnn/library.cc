@@ -9,8 +9,8 @@
 namespace reel::cuda::cudnn {
 namespace {
 
-// A plan outlives the thread whose handle made it, so no handle is destroyed: a thread that ends leaves its own to the
-// next.
+// A plan outlives the thread whose handle made it, so no handle is ever destroyed. A thread that ends leaves its
+// handles to later threads.
 class ThreadHandles {
  public:
   ThreadHandles() = default;

@@ -10,14 +10,14 @@
 
 namespace reel::cuda::cudnn {
 
-/// Throws if it is missing.
+/// Opens cuDNN on first use. Throws if the library is missing.
 const Library& library();
 
-/// Such as 91900, and "9.19.0".
+/// The version as a number, such as 91900, and as text, such as "9.19.0".
 size_t version_number();
 std::string version();
 
-/// cuDNN does not take what it was given, so that something else has to do the work.
+/// Thrown when cuDNN does not support what it was given, so that another kernel has to do the work.
 class Refusal : public Error {
  public:
   using Error::Error;
@@ -30,6 +30,6 @@ cudnnHandle_t handle(const Gpu& gpu);
 
 }  // namespace reel::cuda::cudnn
 
-/// Calls a function of cuDNN, and gives its status; and throws if that is an error.
+/// These call a function of cuDNN. REEL_TRY_CUDNN returns its status, and REEL_CUDNN throws if the status is an error.
 #define REEL_TRY_CUDNN(name, ...) REEL_FUNCTION_IN(::reel::cuda::cudnn::library(), name)(__VA_ARGS__)
 #define REEL_CUDNN(name, ...) ::reel::cuda::cudnn::check(REEL_TRY_CUDNN(name, __VA_ARGS__), #name)

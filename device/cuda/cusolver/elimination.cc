@@ -7,7 +7,7 @@
 namespace reel::cuda::cusolver {
 namespace {
 
-// The batched routines are meant for small matrices. One of more rows fills the GPU by itself.
+// The batched routines are meant for small matrices. A larger matrix fills the GPU by itself.
 bool suits_batched_routine(const Decomposition& d) { return d.count > 1 && d.n <= 512; }
 
 // The first element of each matrix.
@@ -33,13 +33,13 @@ Kernel prepare_solve_triangular(Gpu& gpu, KernelRequest& request) {
   }
   steps.add(copy_kernel(gpu, request.inputs[1], x, 1));
 
-  // To cuBLAS, a matrix that lies by rows is its transpose.
+  // cuBLAS sees a row-major matrix as its transpose.
   const cublasFillMode_t fill = (attrs.upper != 0) != by_rows ? CUBLAS_FILL_MODE_UPPER : CUBLAS_FILL_MODE_LOWER;
   const cublasOperation_t operation = by_rows ? CUBLAS_OP_T : CUBLAS_OP_N;
   const cublasDiagType_t diagonal = attrs.unit_diagonal ? CUBLAS_DIAG_UNIT : CUBLAS_DIAG_NON_UNIT;
   const Workspace work = steps.workspace(blas_workspace_bytes);
   static constexpr T one = 1;
-  if (matrices == 1) {  // The right sides are then one wide one.
+  if (matrices == 1) {  // All the right-hand sides then form one wide matrix.
     steps.call([=, columns = narrow(request.op, x.size() / n)](const Lease& lease, const Buffers& buffers) {
       REEL_TYPED_BLAS(T, trsm, lease.blas(work.in(buffers.scratch)), CUBLAS_SIDE_LEFT, fill, operation, diagonal, n,
                       columns, &one, buffers.input<T>(0), n, buffers.output<T>(0), n);
@@ -84,7 +84,8 @@ Kernel prepare_cholesky(Gpu& gpu, KernelRequest& request) {
   return d.finish("cuSOLVER");
 }
 
-// Overwrites the copies with L and U, and writes the order of their rows. Gives each permutation's determinant, as i32.
+// Overwrites the copies with L and U, and writes the order of their rows. Returns the place of each permutation's
+// determinant, as i32.
 template <class T>
 Place factor(Decomposition& d, Place order) {
   const int n = d.n, count = d.count;
@@ -129,14 +130,15 @@ Kernel prepare_lu(Gpu& gpu, KernelRequest& request) {
   loop.read("parity", parity, d.each(DType::i32));
   loop.write("y", output(0), d.each(d.dtype));
   loop.write("sign_of_y", output(1), d.each(d.dtype));
-  const std::array words{loop.number(int64_t{d.n}), loop.number(request.attrs.as<linalg::LuAttrs>().logarithm)};
+  const std::array words{loop.number(int64_t{d.n}),
+                         loop.number(int64_t{request.attrs.as<linalg::LuAttrs>().logarithm})};
   d.map(loop, message("const Determinant found(factors, {}, parity);\n"
                       "y = {} ? found.logarithm : found.value;\nsign_of_y = found.sign;",
                       words[0], words[1]));
   return d.finish("cuSOLVER");
 }
 
-// A thread for each column, which works in f64 so that products of many pivots stay in range.
+// One thread computes each column. It works in f64, so that products of many pivots stay in range.
 template <class T>
 Kernel prepare_cofactors(Gpu& gpu, KernelRequest& request) {
   Decomposition d(gpu, request, Part::all);
@@ -162,16 +164,11 @@ Kernel prepare_cofactors(Gpu& gpu, KernelRequest& request) {
 
 }  // namespace
 
-template <class T>
-Kernel prepare_by_elimination(Gpu& gpu, KernelRequest& request) {
-  if (&request.op == &prim::solve_triangular) return prepare_solve_triangular<T>(gpu, request);
-  if (&request.op == &prim::cholesky) return prepare_cholesky<T>(gpu, request);
-  if (&request.op == &prim::lu) return prepare_lu<T>(gpu, request);
-  if (&request.op == &prim::cofactors) return prepare_cofactors<T>(gpu, request);
-  return {};
-}
-
-template Kernel prepare_by_elimination<float>(Gpu&, KernelRequest&);
-template Kernel prepare_by_elimination<double>(Gpu&, KernelRequest&);
+extern constinit const KernelTable elimination_kernels = {
+    {&prim::solve_triangular, by_dtype<prepare_solve_triangular<float>, prepare_solve_triangular<double>>},
+    {&prim::cholesky, by_dtype<prepare_cholesky<float>, prepare_cholesky<double>>},
+    {&prim::lu, by_dtype<prepare_lu<float>, prepare_lu<double>>},
+    {&prim::cofactors, by_dtype<prepare_cofactors<float>, prepare_cofactors<double>>},
+};
 
 }  // namespace reel::cuda::cusolver

@@ -1,4 +1,4 @@
-// Calls into cuSOLVER, and into the part of cuBLAS that it comes with: the routines that cuBLASLt lacks.
+// Calls into cuSOLVER, and into cuBLAS for the routines that cuBLASLt lacks.
 #pragma once
 
 #include <cusolverDn.h>
@@ -11,7 +11,7 @@
 
 namespace reel::cuda::cusolver {
 
-/// Each throws if it is missing.
+/// These open cuSOLVER and cuBLAS on first use. They throw if the library is missing.
 const Library& library();
 const Library& blas_library();
 
@@ -21,15 +21,15 @@ std::string version();
 void check(cusolverStatus_t status, const char* function);
 void check(cublasStatus_t status, const char* function);
 
-/// What cuBLAS is given to work in, so that it allocates nothing while a graph is captured.
+/// The size of the workspace that cuBLAS is given, so that it allocates nothing while a graph is captured.
 inline constexpr size_t blas_workspace_bytes = 4 << 20;
 
-/// The use of a GPU's handles, which the threads have in turn. The first creates them.
+/// Exclusive use of a GPU's cuSOLVER and cuBLAS handles. The first lease creates the handles.
 class Lease {
  public:
   explicit Lease(const Gpu& gpu);
 
-  /// Each is set to the stream that this thread's work goes to.
+  /// Each handle is set to the stream that this thread's work goes to.
   cusolverDnHandle_t solver() const;
   cublasHandle_t blas(void* workspace) const;
 
@@ -45,7 +45,7 @@ class Lease {
   std::scoped_lock<std::mutex> lock_;
 };
 
-/// Of two functions, the one for elements of type `T`.
+/// Returns whichever of the two functions takes elements of type `T`.
 template <class T>
 auto for_type(auto for_float, auto for_double) {
   return std::get<std::is_same_v<T, double>>(std::tuple{for_float, for_double});
@@ -59,7 +59,7 @@ auto for_type(auto for_float, auto for_double) {
 #define REEL_BLAS(name, ...) \
   ::reel::cuda::cusolver::check(REEL_FUNCTION_IN(::reel::cuda::cusolver::blas_library(), name)(__VA_ARGS__), #name)
 
-/// The same for a routine that is named for its type: REEL_TYPED_CUSOLVER(float, potrf, ...) is cusolverDnSpotrf.
+/// These call a routine that is named for its type: REEL_TYPED_CUSOLVER(float, potrf, ...) calls cusolverDnSpotrf.
 #define REEL_TYPED_CUSOLVER(T, name, ...) REEL_TYPED_CALL(library(), cusolverDn, T, name, __VA_ARGS__)
 #define REEL_TYPED_BLAS(T, name, ...) REEL_TYPED_CALL(blas_library(), cublas, T, name, __VA_ARGS__)
 #define REEL_TYPED_CALL(from, prefix, T, name, ...)                                                                \

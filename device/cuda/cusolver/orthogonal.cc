@@ -5,6 +5,7 @@
 
 #include "reel/core/fail.h"
 #include "reel/device/cuda/cusolver/steps.h"
+#include "reel/device/cuda/kernels.h"
 
 namespace reel::cuda::cusolver {
 namespace {
@@ -119,7 +120,8 @@ Kernel prepare_svd(Gpu& gpu, KernelRequest& request) {
   const auto attrs = request.attrs.as<linalg::SvdAttrs>();
   Decomposition d(gpu, request, Part::all);
   const int m = d.m, n = d.n, count = d.count;
-  const bool is_batched = count > 1 && m <= 32;  // That routine's limit. It always takes room for a square U.
+  // The batched routine takes at most 32 rows, and always needs room for a square U.
+  const bool is_batched = count > 1 && m <= 32;
   const int64_t u_columns = is_batched ? m : attrs.vectors ? request.outputs[1].shape[-1] : 0;
   narrow(request.op, m * u_columns);
   TensorSpec u_spec = d.matrices(m, u_columns), v_spec = d.matrices(n, u_columns > 0 ? n : 0);
@@ -150,7 +152,7 @@ Kernel prepare_svd(Gpu& gpu, KernelRequest& request) {
                             at<T>(unconverged, buffers), at<int>(info, buffers, i));
       }
     });
-    std::swap(v_spec.strides[1], v_spec.strides[2]);  // This routine gives its transpose.
+    std::swap(v_spec.strides[1], v_spec.strides[2]);  // gesvd returns the transpose of V.
   }
   d.judge(attrs.caller);
   d.publish(0, s, d.matrices(n, 1));
@@ -164,15 +166,10 @@ Kernel prepare_svd(Gpu& gpu, KernelRequest& request) {
 
 }  // namespace
 
-template <class T>
-Kernel prepare_orthogonal(Gpu& gpu, KernelRequest& request) {
-  if (&request.op == &prim::qr) return prepare_qr<T>(gpu, request);
-  if (&request.op == &prim::eigh) return prepare_eigh<T>(gpu, request);
-  if (&request.op == &prim::svd) return prepare_svd<T>(gpu, request);
-  return {};
-}
-
-template Kernel prepare_orthogonal<float>(Gpu&, KernelRequest&);
-template Kernel prepare_orthogonal<double>(Gpu&, KernelRequest&);
+extern constinit const KernelTable orthogonal_kernels = {
+    {&prim::qr, by_dtype<prepare_qr<float>, prepare_qr<double>>},
+    {&prim::eigh, by_dtype<prepare_eigh<float>, prepare_eigh<double>>},
+    {&prim::svd, by_dtype<prepare_svd<float>, prepare_svd<double>>},
+};
 
 }  // namespace reel::cuda::cusolver

@@ -9,7 +9,7 @@
 namespace reel::cuda::cusolver {
 namespace {
 
-// Over matrices, with `row` and `column`.
+// A loop over a batch of matrices, whose lines can use `row` and `column`.
 Loop loop_over(std::string_view name, const Shape& shape) {
   Loop loop(name, shape, {0, 2, 1});
   loop.coordinate("row", 1);
@@ -25,7 +25,8 @@ std::string_view is_in(Part part) {
 
 int narrow(const Op& op, int64_t size) {
   if (size > INT_MAX)
-    fail("{}: a GPU takes fewer than 2^31 matrices, of fewer than 2^31 elements, not {}", op.name, size);
+    fail("{}: on a GPU, the number of matrices and the elements in each must be below 2^31, but one is {}", op.name,
+         size);
   return static_cast<int>(size);
 }
 
@@ -73,6 +74,7 @@ Kernel Steps::finish(std::string implementation) {
   Kernel kernel = one_after_another(std::move(kernels_));
   kernel.scratch_bytes = scratch_bytes_;
   kernel.implementation = std::move(implementation);
+  kernel.runs_alone = true;  // All these kernels share one set of the libraries' handles.
   return kernel;
 }
 

@@ -1,4 +1,5 @@
-// A kernel of linear algebra is a few calls of the libraries, among generated kernels that feed them and check them.
+// Builds the kernels of linear algebra. Each is a few calls to the libraries, with generated kernels that prepare their
+// inputs and check their results.
 #pragma once
 
 #include <functional>
@@ -6,6 +7,7 @@
 
 #include "reel/device/cuda/cusolver/library.h"
 #include "reel/device/cuda/jit/loop.h"
+#include "reel/device/cuda/kernels.h"
 #include "reel/device/cuda/runtime/workspace.h"
 #include "reel/ops/linalg/attributes.h"
 
@@ -17,7 +19,7 @@ T* at(Place place, const Buffers& buffers, int64_t index = 0) {
   return reinterpret_cast<T*>(const_cast<std::byte*>(place.in(buffers))) + index;
 }
 
-/// A size as the libraries take it. Throws if it is too large.
+/// Converts a size to the int that the libraries take. Throws if it is too large.
 int narrow(const Op& op, int64_t size);
 
 /// The steps of one kernel, and its scratch memory.
@@ -27,7 +29,7 @@ class Steps {
 
   Gpu& gpu() const { return gpu_; }
 
-  /// Scratch memory for a dense tensor; and for a library.
+  /// `reserve` takes scratch memory for a dense tensor. `workspace` takes scratch memory for a library.
   Place reserve(const TensorSpec& spec) { return scratch(reserve_scratch(scratch_bytes_, spec.bytes())); }
   Workspace workspace(size_t bytes) { return {scratch_bytes_, bytes}; }
 
@@ -38,13 +40,16 @@ class Steps {
   using Calls = std::function<void(const Lease&, const Buffers&)>;
   void call(Calls calls);
 
-  /// The same for routines that wait for the GPU. They end a capture, so that a graph runs kernel by kernel.
+  /// Like `call`, for routines that wait for the GPU. Such a step aborts a capture, so the graph then runs kernel by
+  /// kernel.
   void call_outside_graphs(Calls calls);
 
-  /// An array for the batched routines, with the address of each element of `firsts` as it broadcasts to `batch`.
+  /// Builds the array of addresses that a batched routine takes. It has the address of each element of `firsts`,
+  /// broadcast to `batch`.
   Place addresses(Place place, const TensorSpec& firsts, const Shape& batch);
 
-  /// Notes a fault for the first of `count` matrices, on the loop's first axis, for which `lines` set `is_bad`.
+  /// Reports a fault for the first of `count` matrices for which `lines` set `is_bad`. The matrices are on the loop's
+  /// first axis.
   void refuse(Loop& loop, int64_t count, linalg::Caller caller, const std::string& lines);
 
   Kernel finish(std::string implementation);
@@ -57,21 +62,25 @@ class Steps {
 
 enum class Part : uint8_t { all, lower_triangle, upper_triangle };
 
-/// The steps that decompose the matrices of a request's input. The first ones copy them to where the libraries may
-/// overwrite them. One that is not finite is noted as spoilt and replaced, since an iteration might not end on it.
+/// The steps that decompose the matrices of a request's input. The first steps copy the matrices to where the libraries
+/// may overwrite them. A matrix that is not finite is marked as spoilt and replaced, since an iteration on it might
+/// never end.
 class Decomposition : public Steps {
  public:
-  /// Each copy has room for `room` columns, or for its own.
+  /// Each copy has room for `room` columns, or for the matrix's own columns if those are more.
   Decomposition(Gpu& gpu, KernelRequest& request, Part read, int64_t room = 0);
 
-  /// [count, rows, columns], by columns; and [count] with these elements' `stride`.
+  /// `matrices` is the spec of [count, rows, columns], with column-major matrices. `each` is the spec of [count], with
+  /// one element for each matrix.
   TensorSpec matrices(int64_t rows, int64_t columns) const;
   TensorSpec each(DType element, int64_t stride = 1) const { return {{count}, {stride}, element}; }
 
-  /// Counts a matrix as spoilt if its `info` is not 0, and refuses the first spoilt one if there is a caller.
+  /// Marks a matrix as spoilt if its `info` is not 0. Unless the caller is `none`, also reports a fault for the first
+  /// spoilt matrix.
   void judge(linalg::Caller caller);
 
-  /// Writes an output from `part` of the matrices at `from`: with zeros elsewhere, and NaN for a spoilt matrix.
+  /// Writes an output from `part` of the matrices at `from`. The other elements become 0, and a spoilt matrix becomes
+  /// all NaN.
   void publish(size_t position, Place from, const TensorSpec& spec, Part part = Part::all);
 
   DType dtype;
@@ -84,11 +93,10 @@ class Decomposition : public Steps {
 /// An expression for NaN in a generated kernel.
 inline constexpr const char* not_a_number = "__uint_as_float(0x7fc00000)";
 
-// In elimination.cc and orthogonal.cc, for float and double.
-
-template <class T>
-Kernel prepare_by_elimination(Gpu& gpu, KernelRequest& request);
-template <class T>
-Kernel prepare_orthogonal(Gpu& gpu, KernelRequest& request);
+/// Calls one of two functions, by the dtype of the request's matrices.
+template <Prepare ForFloat, Prepare ForDouble>
+Kernel by_dtype(Gpu& gpu, KernelRequest& request) {
+  return (request.inputs[0].dtype == DType::f64 ? ForDouble : ForFloat)(gpu, request);
+}
 
 }  // namespace reel::cuda::cusolver

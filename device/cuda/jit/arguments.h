@@ -1,4 +1,4 @@
-// The words that a generated kernel is launched with.
+// The arguments of a generated kernel, which are a list of 64-bit words.
 #pragma once
 
 #include <cstdint>
@@ -29,19 +29,19 @@ inline Place input(size_t i) { return {Place::Kind::input, i}; }
 inline Place output(size_t i, int64_t offset = 0) { return {Place::Kind::output, i, offset}; }
 inline Place scratch(size_t offset) { return {Place::Kind::scratch, 0, static_cast<int64_t>(offset)}; }
 
-/// Each method that adds a word gives the expression for it in the kernel's source.
+/// Each method that adds a word returns the expression that reads the word in the kernel's source.
 class Arguments {
  public:
   /// The two words that every kernel has.
-  static constexpr const char* aligned = "p.w[0]";  ///< Whether every address is a multiple of what it asked for.
-  static constexpr const char* stage = "p.w[1]";    ///< What `fill` was told.
+  static constexpr const char* aligned = "p.w[0]";  ///< Whether every address has the alignment that was given for it.
+  static constexpr const char* stage = "p.w[1]";    ///< The stage number that was passed to `fill`.
 
   std::string constant(uint64_t value);
   std::string address(Place place, size_t alignment = 1);
 
   size_t size() const { return words_.size(); }
 
-  /// The words for one launch, valid until the next.
+  /// Returns the words for one launch. They are valid until the next call.
   const uint64_t* fill(const Buffers& buffers, uint64_t stage_number = 0);
 
  private:

@@ -1,5 +1,6 @@
-// An entry is a line with the digest of the rest, a line with the length of the key, the key, and the value. It is
-// written as a draft and then renamed, so a reader sees all of one or none. A killed writer's draft serves the next.
+// An entry has four parts: a line with the digest of the rest, a line with the length of the key, the key, and the
+// value. It is written as a draft and then renamed, so a reader never sees half an entry. If a writer is killed, the
+// next writer reuses its draft.
 #include "reel/device/cuda/jit/disk_cache.h"
 
 #include <fcntl.h>
@@ -30,7 +31,7 @@ std::string digest_line(std::string_view rest) { return message("{:016x}\n", dig
 
 std::string key_lines(std::string_view key) { return message("{}\n{}", key.size(), key); }
 
-// Whether no other process is writing the open draft, or has renamed it.
+// Locks the open draft. Returns false if another process is writing it, or has renamed it.
 bool claim(int descriptor, const std::string& draft) {
   struct stat opened{}, named{};
   return (flock(descriptor, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) && fstat(descriptor, &opened) == 0 &&

@@ -12,11 +12,11 @@ namespace reel::cuda {
 /// FNV-1a, which is the same in every run.
 uint64_t digest(std::string_view bytes);
 
-/// Any number of processes may share a folder, and anyone may delete it at any time. No method throws: an entry that
-/// is damaged is one that is missing, and a folder that cannot be written is a cache that stays empty.
+/// Any number of processes may share a folder, and anyone may delete it at any time. No method throws. A damaged entry
+/// counts as missing, and if the folder cannot be written, the cache stays empty.
 class DiskCache {
  public:
-  /// In kernels/ of $REEL_CACHE, or else of reel/ in the user's cache folder.
+  /// Uses kernels/ in $REEL_CACHE, or else reel/kernels/ in the user's cache folder.
   DiskCache();
   explicit DiskCache(std::filesystem::path folder) : folder_(std::move(folder)) {}
 
@@ -26,7 +26,7 @@ class DiskCache {
  private:
   std::filesystem::path file_for(std::string_view key) const;
 
-  std::filesystem::path folder_;  // Empty if the user has none.
+  std::filesystem::path folder_;  // Empty if the user has no cache folder.
 };
 
 }  // namespace reel::cuda

@@ -2,7 +2,7 @@
 
 _TEMPLATE = """
 {
-  echo '#include "reel/device/cuda/jit/headers.h"'
+  echo '#include "reel/device/cuda/jit/nvrtc.h"'
   echo 'std::span<const reel::cuda::Header> reel::cuda::headers() {'
   echo 'static constexpr Header all[] = {'
   for file in $(SRCS); do
@@ -15,5 +15,5 @@ _TEMPLATE = """
 """
 
 def embedded_headers(name, srcs):
-    """Writes NAME.cc, which defines headers() of headers.h."""
+    """Writes NAME.cc, which defines headers() of nvrtc.h."""
     native.genrule(name = name, srcs = srcs, outs = [name + ".cc"], cmd = _TEMPLATE)

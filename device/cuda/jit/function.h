@@ -17,13 +17,14 @@ struct Grid {
 /// A loaded kernel, whose one parameter is a `Words<N>`.
 class Function {
  public:
-  /// The `extern "C"` kernel called `name` in `source`. It is compiled unless this process or the disk cache has it.
-  /// Sizes are a kernel's arguments and not part of its source, so there are few, and they stay loaded.
+  /// Loads the `extern "C"` kernel called `name` in `source`. It is compiled unless this process or the disk cache
+  /// already has it. Sizes are arguments and not part of the source, so there are few distinct kernels, and they stay
+  /// loaded.
   Function(Gpu& gpu, const std::string& name, const std::string& source);
 
   void launch(Grid grid, const uint64_t* words) const;
 
-  /// The same for all that have one source and one GPU.
+  /// Equal for all Functions with the same source and the same GPU.
   const void* identity() const { return handle_; }
 
  private:
@@ -33,7 +34,7 @@ class Function {
 
 /// The source of a kernel that finds its words in `p.w`.
 struct KernelText {
-  static constexpr unsigned block_size = 256;  ///< At most.
+  static constexpr unsigned block_size = 256;  ///< The most threads in a block.
 
   /// `start` goes before the body.
   Function compile(Gpu& gpu, const std::string& parameter, const std::string& start = "") const;

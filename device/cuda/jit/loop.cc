@@ -13,7 +13,7 @@ namespace {
 
 constexpr int64_t block_size = KernelText::block_size;
 
-// The power of two from 1 to `limit` that comes nearest to holding `count`.
+// Rounds `count` up to a power of two, at most `limit`.
 int64_t team_for(int64_t count, int64_t limit) {
   return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(std::clamp<int64_t>(count, 1, limit))));
 }
@@ -21,10 +21,11 @@ int64_t team_for(int64_t count, int64_t limit) {
 // Kernels loop over what a grid of this many blocks does not cover.
 unsigned blocks_for(int64_t wanted) { return static_cast<unsigned>(std::min<int64_t>(wanted, 1 << 20)); }
 
-// How the threads of a block share out results. The members of a team have one result, and take its packs in turn.
+// How the threads of a block divide the results of a reduction. A team of threads computes one result, and its members
+// take that result's packs in turn.
 struct Teams {
-  // Neighbouring threads get neighbouring elements: of one result if its own elements are the neighbours in memory, and
-  // otherwise of neighbouring results.
+  // Neighbouring threads read neighbouring elements. If the reduced axis is innermost, those elements belong to one
+  // result. Otherwise they belong to neighbouring results.
   Teams(int64_t results, int64_t packs, bool along_rows) {
     const int64_t busy = team_for(divide_up(packs, 4), block_size);
     members = along_rows ? busy : std::min(busy, block_size / team_for(results, 32));
@@ -32,7 +33,7 @@ struct Teams {
     blocks = divide_up(results, block_size / members);
   }
 
-  // The members, the spacing, and this thread's place, as variables.
+  // Declares variables for the team's size, the spacing of its members, and this thread's place.
   std::string declare(const LoopWriter& writer) const {
     const std::string size = writer.index(members);
     return message(
@@ -47,25 +48,29 @@ struct Teams {
   int64_t blocks;
 };
 
-// Into how many parts each result's elements are split, whose totals a second launch merges: enough to fill the GPU,
-// and to keep short the run of sums that one thread rounds in a row.
+// Returns how many parts each result's elements are split into. A second launch merges the parts' totals. There are
+// enough parts to fill the GPU, and to keep short the chain of additions that one thread makes.
 int64_t parts_for(const Teams& teams, int64_t packs, const Gpu& gpu) {
   const int64_t turns = divide_up(packs, teams.members);
   const int64_t to_fill = std::min(int64_t{8} * gpu.properties().multiprocessors / teams.blocks, turns / 16);
   return std::clamp<int64_t>(std::max(to_fill, divide_up(turns, 256)), 1, 65535);
 }
 
-// Which launch it is.
+// Which launch of a reduction is running.
 enum Stage : uint8_t { only, first_of_two, second_of_two };
 
-constexpr size_t largest_total = 32;  // Of the types in totals.cuh, in bytes.
+constexpr size_t largest_total = 32;  // The size of the largest type in totals.cuh, in bytes.
 
 }  // namespace
 
 Loop::Loop(std::string_view name, Shape shape, Shape order)
     : name_(name), shape_(std::move(shape)), order_(std::move(order)) {}
 
-void Loop::include(std::string_view header) { includes_ += message("#include \"{}\"\n", header); }
+void Loop::include(std::string_view header) { define(message("#include \"{}\"", header)); }
+
+void Loop::define(std::string_view source) {
+  if (includes_.find(source) == std::string::npos) includes_ += message("{}\n", source);
+}
 
 void Loop::read(std::string name, Place place, const TensorSpec& spec) {
   operands_.push_back({Operand::Use::read, std::move(name), broadcast_strides(spec, shape_), spec.dtype, place});

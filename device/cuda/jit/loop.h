@@ -5,8 +5,8 @@
 //   loop.write("y", output(0), y);
 //   return loop.map(gpu, "y = " + loop.number(2.0) + " * x;");
 //
-// The lines see an operand, if they mention it, as a variable of its widened type. They come from Reel alone: the only
-// text of a user's that reaches a kernel is the source code of their own op.
+// Each operand that the lines mention is a variable of its widened type: f32 for f16 and bf16. The lines come only from
+// Reel. The only text from a user that reaches a kernel is the source code of the user's own op.
 #pragma once
 
 #include <cstdint>
@@ -23,28 +23,30 @@ class Gpu;
 
 class Loop {
  public:
-  /// Over a non-empty `shape`, with its axes nested in `order`. `name` is what a profiler shows.
+  /// A loop over a non-empty `shape`, with its axes nested in `order`. `name` is what a profiler shows.
   Loop(std::string_view name, Shape shape, Shape order);
 
-  /// A file of device/cuda/source/ that the lines need. formulas.cuh and totals.cuh are there already.
+  /// Includes a file of device/cuda/source/ that the lines need. formulas.cuh and totals.cuh are always included.
   void include(std::string_view header);
 
-  /// Source code to put before the kernel.
-  void define(std::string_view source) { includes_ += std::string(source) + "\n"; }
+  /// Puts source code before the kernel, unless the same code is already there.
+  void define(std::string_view source);
 
-  /// A tensor that broadcasts to the shape. What is written is rounded to the tensor's dtype. In one element, every
-  /// read comes before any write, so an output may lie over an input.
+  /// These declare an input and an output, which broadcast to the loop's shape. A written value is rounded to the
+  /// tensor's dtype. For each element, every read comes before any write, so an output may alias an input.
   void read(std::string name, Place place, const TensorSpec& spec);
   void write(std::string name, Place place, const TensorSpec& spec);
 
-  /// The address of such a tensor's element, from which the lines can reach others.
+  /// Declares the address of a tensor's current element, from which the lines can reach other elements.
   void pointer(std::string name, Place place, const TensorSpec& spec);
 
-  /// An i64 that counts the element's position with the given strides; and its position along one axis.
+  /// These declare an i64. `position` is the element's offset under the given strides. `coordinate` is the element's
+  /// index along one axis.
   void position(std::string name, const Strides& strides);
   void coordinate(std::string name, int64_t axis);
 
-  /// Expressions for an i64, an f64, and the `Fault*` of a GPU. Their values are arguments, and no part of the source.
+  /// These return expressions for an i64, an f64, and a GPU's `Fault*`. The values are passed as arguments, so they do
+  /// not change the source.
   std::string number(int64_t value);
   std::string number(double value);
   std::string fault(const Gpu& gpu);
@@ -52,16 +54,20 @@ class Loop {
   /// Runs `lines` on every element.
   Kernel map(Gpu& gpu, const std::string& lines);
 
-  /// The lines of a loop that accumulates over some axes. Each result has a variable for each of the `totals`.
+  /// The lines of a loop that accumulates over some axes. For each result, the lines have a variable for each of the
+  /// `totals`.
   struct Reduction {
     AxisSet axes;
     std::vector<std::pair<std::string, std::string>> totals;  ///< The name, and a type from totals.cuh.
-    std::string step;                                         ///< For each element. It may write, too.
-    std::string finish;                                       ///< For each result. Its operands have size 1 on `axes`.
-    std::string after = {};  ///< For each element again, with the variables of `finish`. One block then has a result.
+    std::string step;                                         ///< Runs for each element. It may write outputs.
+    std::string finish;  ///< Runs for each result. Its operands have size 1 on `axes`.
+    /// Runs for each element again, and sees the variables of `finish`. If it is set, no result is split between
+    /// blocks.
+    std::string after = {};
   };
 
-  /// The kernel uses the scratch memory after the first `scratch_bytes`, and counts those too.
+  /// The first `scratch_bytes` of the scratch memory belong to the caller. The kernel uses the memory after them, and
+  /// its own `scratch_bytes` includes both.
   Kernel reduce(Gpu& gpu, const Reduction& reduction, size_t scratch_bytes = 0);
 
  private:
@@ -87,17 +93,17 @@ class Loop {
 /// The name of a dtype's elements in a kernel's source.
 inline std::string type_name(DType dtype) { return std::string(format_as(dtype)); }
 
-/// That of the type that they are computed in.
+/// The name of the type that a dtype's elements are computed in.
 inline std::string wide_name(DType dtype) { return type_name(compute_dtype(dtype)); }
 
-/// A tensor as integers of its elements' size, so that kernels that only move elements are shared between dtypes.
+/// Views a tensor as integers of its elements' size, so that dtypes share the kernels that only move elements.
 inline TensorSpec as_words(TensorSpec spec) {
   const size_t bytes = itemsize(spec.dtype);
   spec.dtype = bytes == 1 ? DType::u8 : bytes == 2 ? DType::i16 : bytes == 4 ? DType::i32 : DType::i64;
   return spec;
 }
 
-/// A tensor that does not move along `axes`: each element stands for the first on them.
+/// Views only the first element along `axes`. In a loop, that element then broadcasts over those axes.
 inline TensorSpec first_along(TensorSpec spec, AxisSet axes) {
   for (int64_t axis = 0; axis < spec.ndim(); ++axis) spec.shape[axis] = axes.has(axis) ? 1 : spec.shape[axis];
   return spec;

@@ -20,7 +20,8 @@ bool mentions(std::string_view lines, std::string_view name) {
   return false;
 }
 
-// For take_digit: a multiplier, and a shift in the upper half, by the method of Granlund and Montgomery.
+// Turns a division into a multiplication for take_digit, by the method of Granlund and Montgomery. The lower half of
+// the result is a multiplier, and the upper half is a shift.
 uint64_t reciprocal(uint64_t divisor) {
   if (divisor > INT32_MAX) return 0;
   const uint64_t shift = std::bit_width(divisor - 1);
@@ -36,7 +37,7 @@ int64_t Nest::packs() const {
 }
 
 LoopWriter::LoopWriter(Loop& loop) : loop_(loop) {
-  constexpr int64_t limit = int64_t{1} << 30;  // It leaves a counter room to step past its end.
+  constexpr int64_t limit = int64_t{1} << 30;  // Leaves room for a counter to step past its end.
   small_ = TensorSpec{loop.shape_}.size() <= limit;
   for (const Operand& operand : loop.operands_) {
     int64_t reach = 0;
@@ -115,7 +116,8 @@ std::string LoopWriter::first_element(size_t operand, const Nest& nest, const Ne
   return message("(({}*){} + ({}))", o.dtype, address, offset(operand, nest, outer));
 }
 
-// An operand is written by the first lines that mention it. Later ones see its variable.
+// Returns the operands that `lines` mention. An output is stored only by the first lines that mention it. Later lines
+// see its variable.
 std::vector<size_t> LoopWriter::take_operands_of(const std::string& lines) {
   std::vector<size_t> found;
   for (size_t i = 0; i < loop_.operands_.size(); ++i) {

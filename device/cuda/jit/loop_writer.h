@@ -10,18 +10,19 @@
 
 namespace reel::cuda {
 
-/// Some of a loop's axes, the innermost first, of which those that every operand crosses evenly are merged.
+/// Some of a loop's axes, innermost first. Adjacent axes are merged where every operand's strides allow it. A pack is
+/// the neighbouring elements that one thread takes at once.
 struct Nest {
   struct Axis {
     int64_t size;
     std::vector<int64_t> strides;  ///< One for each operand.
   };
 
-  /// How many packs cover the innermost axis; and all the axes.
+  /// `packs_in_row` counts the packs on the innermost axis, and `packs` counts those on all the axes.
   int64_t packs_in_row() const { return (axes[0].size + width - 1) / width; }
   int64_t packs() const;
 
-  std::string name;        ///< Opens the names of its variables.
+  std::string name;        ///< The prefix of its variables' names.
   std::vector<Axis> axes;  ///< At least one.
   int64_t width = 1;       ///< How many neighbours on the innermost axis a thread takes at once.
 };
@@ -30,13 +31,13 @@ class LoopWriter {
  public:
   explicit LoopWriter(Loop& loop);
 
-  /// The nest of the axes that are in `axes`, or of those that are not.
+  /// With `inside`, returns the nest of the axes in `axes`. Otherwise returns the nest of the other axes.
   Nest nest_of(std::string name, AxisSet axes, bool inside) const;
 
   /// Makes the packs of a nest as wide as the operands allow. `outer` is the nest around it, if any.
   void widen(Nest& nest, const Nest* outer = nullptr) const;
 
-  /// An argument as an expression of the kernel's type `Index`.
+  /// Adds an argument, and returns an expression for it of the kernel's type `Index`.
   std::string index(int64_t value) const;
 
   /// Declares where the pack with the number `counter` lies in the nest.

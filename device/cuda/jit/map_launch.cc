@@ -10,7 +10,7 @@ namespace {
 
 constexpr size_t joined_words = 512;  // 4 KiB, which every driver takes as a kernel's parameter.
 
-// A launch of more blocks fills a GPU for longer than it takes to start.
+// A launch of more blocks than this runs for longer than it takes to start, so joining it gains little.
 constexpr unsigned most_joined_blocks = 4096;
 
 }  // namespace
@@ -35,7 +35,8 @@ const void* MapLaunch::kind_of(const Kernel& kernel) {
   return is_small ? launch->function_.identity() : nullptr;
 }
 
-// The words are a record for each part: where its blocks end in the grid, and then its own words.
+// The joined kernel's words hold a record for each part: the grid position where the part's blocks end, and then the
+// part's own words.
 Kernel MapLaunch::join(const std::vector<JoinedPart>& parts) {
   const MapLaunch& first = *parts[0].kernel.run.target<MapLaunch>();
   const size_t record = first.arguments_.size() + 1, capacity = joined_words / record;

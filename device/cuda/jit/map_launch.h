@@ -9,10 +9,11 @@
 
 namespace reel::cuda {
 
-/// What a Kernel runs. Whoever wraps that kernel hides this type, and so keeps it from being joined.
+/// The `run` of an elementwise kernel. Wrapping that function hides this type, and so keeps the kernel from being
+/// joined.
 class MapLaunch {
  public:
-  /// The text finds its place in the grid in `p_block` and `p_blocks`.
+  /// The kernel's text reads its block's number from `p_block`, and the number of blocks from `p_blocks`.
   MapLaunch(Gpu& gpu, KernelText text, Grid grid, Arguments arguments);
 
   void operator()(const Buffers& buffers);

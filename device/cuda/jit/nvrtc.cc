@@ -9,7 +9,6 @@
 
 #include "reel/core/fail.h"
 #include "reel/device/cuda/jit/disk_cache.h"
-#include "reel/device/cuda/jit/headers.h"
 #include "reel/device/cuda/runtime/library.h"
 
 #define REEL_TRY_NVRTC(name, ...) REEL_FUNCTION_IN(library(), name)(__VA_ARGS__)

@@ -1,9 +1,18 @@
 // NVRTC, which needs no driver and no GPU.
 #pragma once
 
+#include <span>
 #include <string>
 
 namespace reel::cuda {
+
+/// A file of device/cuda/source/, which the build embeds as text. Kernels include it by its bare name.
+struct Header {
+  const char* name;
+  const char* text;
+};
+
+std::span<const Header> headers();
 
 /// Such as "13.0". Throws if NVRTC is missing.
 std::string nvrtc_version();
@@ -11,7 +20,7 @@ std::string nvrtc_version();
 /// Everything that the result of `compile` depends on.
 std::string compilation_key(const std::string& source, int architecture);
 
-/// What the driver loads on a GPU of that compute capability: machine code, or PTX if NVRTC is older than the GPU.
+/// Compiles for a GPU of the given compute capability. Returns machine code, or PTX if NVRTC is older than the GPU.
 std::string compile(const std::string& source, int architecture);
 
 }  // namespace reel::cuda

@@ -3,8 +3,10 @@
 #include "reel/core/fail.h"
 #include "reel/device/cuda/jit/loop.h"
 #include "reel/device/cuda/kernels.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel::cuda {
+namespace {
 
 Kernel prepare_adamw_update(Gpu& gpu, KernelRequest& request) {
   const auto attrs = request.attrs.as<AdamWAttrs>();
@@ -22,5 +24,11 @@ Kernel prepare_adamw_update(Gpu& gpu, KernelRequest& request) {
     new_weight = weight * T(decay) - T(step_size) * (new_first / (formula::sqrt(new_second) * T(variance_scale) + T({})));)",
                    wide_name(request.inputs[0].dtype), numbers[0], numbers[2], numbers[1], numbers[3], numbers[4]));
 }
+
+}  // namespace
+
+extern constinit const KernelTable adamw_kernels = {
+    {&prim::adamw_update, prepare_adamw_update},
+};
 
 }  // namespace reel::cuda

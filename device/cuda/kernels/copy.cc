@@ -1,51 +1,14 @@
-// Copies between layouts and dtypes, and the ops that are nothing more.
+// Copies between layouts and dtypes, and the ops that only copy.
 
 #include <algorithm>
 
 #include "reel/device/cuda/jit/loop.h"
 #include "reel/device/cuda/kernels.h"
 #include "reel/device/layout.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel::cuda {
-
-Kernel copy_kernel(Gpu& gpu, const TensorSpec& from, const TensorSpec& to, size_t input, int64_t offset) {
-  return copy_kernel(gpu, from, cuda::input(input), to, output(0, offset * static_cast<int64_t>(itemsize(to.dtype))));
-}
-
-Kernel copy_kernel(Gpu& gpu, const TensorSpec& from, Place source, const TensorSpec& to, Place destination) {
-  if (from.dtype == to.dtype && from.same_layout(to) && to.is_dense()) {
-    auto run = [=, &gpu, bytes = to.bytes()](const Buffers& buffers) {
-      REEL_DRIVER(cuMemcpyDtoDAsync, address_of(destination.in(buffers)), address_of(source.in(buffers)), bytes,
-                  gpu.stream());
-    };
-    return {.run = run, .implementation = "memcpy"};
-  }
-  const bool converts = from.dtype != to.dtype;
-  Loop loop(converts ? "convert" : "copy", to.shape, to.axis_order());
-  loop.read("x", source, converts ? from : as_words(from));
-  loop.write("y", destination, converts ? to : as_words(to));
-  return loop.map(gpu, converts ? "y = convert<" + wide_name(to.dtype) + ">(x);" : "y = x;");
-}
-
-Kernel zeros_kernel(Gpu& gpu, const TensorSpec& output) {
-  auto run = [&gpu, bytes = output.bytes()](const Buffers& buffers) {
-    REEL_DRIVER(cuMemsetD8Async, address_of(buffers.outputs[0]), 0, bytes, gpu.stream());
-  };
-  return {.run = run, .implementation = "memset"};
-}
-
-Kernel one_after_another(std::vector<Kernel> kernels) {
-  if (kernels.size() == 1) return std::move(kernels[0]);
-  Kernel all{.implementation = kernels.back().implementation};
-  for (const Kernel& kernel : kernels) {
-    all.scratch_bytes = std::max(all.scratch_bytes, kernel.scratch_bytes);
-    all.footprint += kernel.footprint + sizeof(Kernel) + sizeof(Loop);
-  }
-  all.run = [kernels = std::move(kernels)](const Buffers& buffers) {
-    for (const Kernel& kernel : kernels) kernel.run(buffers);
-  };
-  return all;
-}
+namespace {
 
 Kernel prepare_contiguous(Gpu& gpu, KernelRequest& request) {
   return copy_kernel(gpu, request.inputs[0], request.outputs[0]);
@@ -83,5 +46,54 @@ Kernel prepare_slice_backward(Gpu& gpu, KernelRequest& request) {
   return one_after_another(
       {zeros_kernel(gpu, whole), copy_kernel(gpu, part, region, 0, attrs.start * whole.strides[attrs.axis])});
 }
+
+}  // namespace
+
+Kernel copy_kernel(Gpu& gpu, const TensorSpec& from, const TensorSpec& to, size_t input, int64_t offset) {
+  return copy_kernel(gpu, from, cuda::input(input), to, output(0, offset * static_cast<int64_t>(itemsize(to.dtype))));
+}
+
+Kernel copy_kernel(Gpu& gpu, const TensorSpec& from, Place source, const TensorSpec& to, Place destination) {
+  if (from.dtype == to.dtype && from.same_layout(to) && to.is_dense()) {
+    auto run = [=, &gpu, bytes = to.bytes()](const Buffers& buffers) {
+      REEL_DRIVER(cuMemcpyDtoDAsync, address_of(destination.in(buffers)), address_of(source.in(buffers)), bytes,
+                  gpu.stream());
+    };
+    return {.run = run, .implementation = "memcpy"};
+  }
+  const bool converts = from.dtype != to.dtype;
+  Loop loop(converts ? "convert" : "copy", to.shape, to.axis_order());
+  loop.read("x", source, converts ? from : as_words(from));
+  loop.write("y", destination, converts ? to : as_words(to));
+  return loop.map(gpu, converts ? "y = rounded<" + type_name(to.dtype) + ">(x);" : "y = x;");
+}
+
+Kernel zeros_kernel(Gpu& gpu, const TensorSpec& output) {
+  auto run = [&gpu, bytes = output.bytes()](const Buffers& buffers) {
+    REEL_DRIVER(cuMemsetD8Async, address_of(buffers.outputs[0]), 0, bytes, gpu.stream());
+  };
+  return {.run = run, .implementation = "memset"};
+}
+
+Kernel one_after_another(std::vector<Kernel> kernels) {
+  if (kernels.size() == 1) return std::move(kernels[0]);
+  Kernel all{.implementation = kernels.back().implementation};
+  for (const Kernel& kernel : kernels) {
+    all.scratch_bytes = std::max(all.scratch_bytes, kernel.scratch_bytes);
+    all.runs_alone = all.runs_alone || kernel.runs_alone;
+    all.footprint += kernel.footprint + sizeof(Kernel) + sizeof(Loop);
+  }
+  all.run = [kernels = std::move(kernels)](const Buffers& buffers) {
+    for (const Kernel& kernel : kernels) kernel.run(buffers);
+  };
+  return all;
+}
+
+extern constinit const KernelTable copy_kernels = {
+    {&prim::astype, prepare_astype},
+    {&prim::contiguous, prepare_contiguous},
+    {&prim::concat, prepare_concat},
+    {&prim::slice_backward, prepare_slice_backward},
+};
 
 }  // namespace reel::cuda

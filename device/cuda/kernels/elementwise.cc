@@ -1,11 +1,11 @@
 // Elementwise ops and fused loops. An eager op is a fused loop of one instruction.
 
-#include "reel/device/cuda/kernels/elementwise.h"
-
 #include <algorithm>
 
 #include "reel/core/fail.h"
+#include "reel/device/cuda/jit/loop.h"
 #include "reel/device/cuda/kernels.h"
+#include "reel/ops/internal/fused.h"
 #include "reel/ops/internal/primitives.h"
 
 namespace reel::cuda {
@@ -13,16 +13,48 @@ namespace {
 
 bool is_sum(const FusedLoop::Instruction& instruction) { return instruction.op == &prim::sum; }
 
-bool is_polygamma(const FusedLoop::Instruction& instruction) {
-  return instruction.op == &prim::digamma || instruction.op == &prim::polygamma;
+// A REAL row of ops/internal/primitives.h, as text.
+struct RealFormula {
+  const Op* op;
+  std::string_view operands, formula, definitions;
+};
+
+#define REEL_NO_FORMULA(name)
+#define REEL_FORMULA(name, cost, operands, formula, ...) {&prim::name, #operands, #formula, #__VA_ARGS__},
+constexpr RealFormula real_formulas[] = {REEL_PRIMITIVES(REEL_NO_FORMULA, REEL_FORMULA)};
+
+#define REEL_TEXT(...) #__VA_ARGS__
+#define REEL_EXPANDED_TEXT(...) REEL_TEXT(__VA_ARGS__)
+constexpr std::string_view formula_constants = REEL_EXPANDED_TEXT(REEL_FORMULA_CONSTANTS);
+
+// Returns the name of the function that computes an op. For a REAL row, it also adds that function to the loop's
+// source. The other ops have functions in formulas.cuh, under their own names.
+std::string function_for(Loop& loop, const Op& op) {
+  const auto* row = std::ranges::find(real_formulas, &op, &RealFormula::op);
+  if (row == std::end(real_formulas)) return message("formula::{}", op.name);
+
+  std::string parameters;
+  for (const char letter : row->operands)
+    parameters += message("{}{}", letter, letter == '(' || letter == ',' ? "T " : "");
+  const std::string body = row->definitions.empty() ? message("return {};", row->formula)
+                                                    : message("const T {}; return {};", row->definitions, row->formula);
+  // polygamma.cuh is slow to compile, so only the kernels that need it include it.
+  if (body.find("digamma(") != std::string::npos || body.find("polygamma(") != std::string::npos) {
+    loop.include("polygamma.cuh");
+  }
+  loop.define(message("namespace reel::cuda::formula {{ {} }}", formula_constants));
+  loop.define(message("namespace reel::cuda::formula {{ template <class T> __device__ T row_{}{} {{ {} }} }}", op.name,
+                      parameters, body));
+  return message("formula::row_{}", op.name);
 }
 
-// Only Reel's own ops have one, so no name of a user's reaches the source.
+// Only Reel's own ops have formulas, so the name of a user's op never reaches the source.
 bool has_formula(const Op& op) {
   return op.elementwise && &op != &prim::adamw_update && std::ranges::count(prim::all(), &op) > 0;
 }
 
-// One kernel: the sums over `axes`, if there are such, and the other outputs too if it is the last.
+// Writes one kernel. It computes the sums over `axes`, if given. With `last`, it also writes the outputs that are not
+// sums.
 Kernel write_kernel(Gpu& gpu, const KernelRequest& request, const FusedLoop& fused, const Shape& order,
                     std::optional<AxisSet> axes, bool last) {
   Loop loop(request.op.name, fused.shape, order);
@@ -47,7 +79,8 @@ Kernel write_kernel(Gpu& gpu, const KernelRequest& request, const FusedLoop& fus
   return axes ? loop.reduce(gpu, reduction) : loop.map(gpu, lines);
 }
 
-// Sums over different axes take a kernel each. An output may lie over an input, so only the last writes the others.
+// Sums over different axes need a kernel each. An output may alias an input, so only the last kernel writes the outputs
+// that are not sums.
 Kernel prepare_loop(Gpu& gpu, KernelRequest& request, const FusedLoop& fused) {
   const Shape order = inherited_order(request.inputs, fused.shape);
   TensorSpec whole{fused.shape};
@@ -70,11 +103,14 @@ Kernel prepare_loop(Gpu& gpu, KernelRequest& request, const FusedLoop& fused) {
   return one_after_another(std::move(kernels));
 }
 
+Kernel prepare_fused_loop(Gpu& gpu, KernelRequest& request) {
+  return prepare_loop(gpu, request, request.attrs.object<FusedLoop>());
+}
+
 }  // namespace
 
-// Each value is rounded as a tensor of its dtype would be. The compiler drops those that a kernel does not need.
+// Each value is rounded as a tensor of its dtype would be. The compiler drops the values that a kernel does not need.
 std::string instruction_lines(const Gpu& gpu, Loop& loop, const FusedLoop& fused, std::string_view prefix) {
-  if (std::ranges::any_of(fused.instructions, is_polygamma)) loop.include("polygamma.cuh");
   std::string lines;
   for (size_t i = 0; i < fused.instructions.size(); ++i) {
     const auto& [op, operands, result, summed] = fused.instructions[i];
@@ -82,7 +118,7 @@ std::string instruction_lines(const Gpu& gpu, Loop& loop, const FusedLoop& fused
     std::string value;
     for (const size_t operand : operands) value += message("{}{}{}", value.empty() ? "" : ", ", prefix, operand);
     if (op->checks_values) value += ", " + loop.fault(gpu);
-    if (op != &prim::astype) value = message("formula::{}({})", op->name, value);
+    if (op != &prim::astype) value = message("{}({})", function_for(loop, *op), value);
     lines += message("const auto {}{} = rounded<{}>({});\n", prefix, fused.input_count + i, result.dtype, value);
   }
   return lines;
@@ -95,8 +131,8 @@ Kernel prepare_elementwise(Gpu& gpu, KernelRequest& request) {
   return prepare_loop(gpu, request, FusedLoop::of(request.op, request.inputs.size(), request.outputs[0]));
 }
 
-Kernel prepare_fused_loop(Gpu& gpu, KernelRequest& request) {
-  return prepare_loop(gpu, request, request.attrs.object<FusedLoop>());
-}
+extern constinit const KernelTable fused_loop_kernels = {
+    {&fused::loop, prepare_fused_loop},
+};
 
 }  // namespace reel::cuda

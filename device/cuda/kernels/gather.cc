@@ -4,13 +4,15 @@
 #include "reel/core/math_settings.h"
 #include "reel/device/cuda/jit/loop.h"
 #include "reel/device/cuda/kernels.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel::cuda {
 namespace {
 
-constexpr int64_t few_updates = 32;  // On one line, up to which each looks at the others in place of a table.
+// Up to this many updates on one line, each update compares its index with the later ones instead of using a table.
+constexpr int64_t few_updates = 32;
 
-// The line that gives `place` from `index`.
+// Returns the source line that computes `place` from `index`.
 std::string resolve(Gpu& gpu, Loop& loop, GatherAttrs attrs, const TensorSpec& indexed, std::string_view kind) {
   loop.include("indexing.cuh");
   const std::array words{loop.number(attrs.axis), loop.number(indexed.shape[attrs.axis]), loop.fault(gpu)};
@@ -18,7 +20,7 @@ std::string resolve(Gpu& gpu, Loop& loop, GatherAttrs attrs, const TensorSpec& i
                  attrs.labels ? "gather_label" : kind);
 }
 
-// The first input in the output's place, unless it is there already.
+// Copies the first input to the output, unless the op runs in place.
 Kernel start_from_input(Gpu& gpu, const KernelRequest& request) {
   Kernel start = copy_kernel(gpu, request.inputs[0], request.outputs[0]);
   start.run = [copy = std::move(start.run)](const Buffers& buffers) {
@@ -31,7 +33,7 @@ void widen_for_atomics(TensorSpec& spec) {
   if (itemsize(spec.dtype) < 4) spec.dtype = is_floating(spec.dtype) ? DType::f32 : DType::i32;
 }
 
-// A thread for each update, which calls a `function` of indexing.cuh.
+// One thread handles each update, by calling `function` from indexing.cuh.
 Kernel scatter_atomically(Gpu& gpu, const KernelRequest& request, std::string_view function) {
   const auto attrs = request.attrs.as<GatherAttrs>();
   const TensorSpec &totals = request.outputs[0], &updates = request.inputs[2];
@@ -44,8 +46,8 @@ Kernel scatter_atomically(Gpu& gpu, const KernelRequest& request, std::string_vi
                                loop.number(totals.strides[attrs.axis]), totals.dtype));
 }
 
-// Finds the last update at each place, in a table of which only the places that have an update are ever touched.
-// Axes on which the indices are broadcast have size 1 in it.
+// Finds the last update at each place, using a table. Only the places that have an update are ever touched. Axes on
+// which the indices are broadcast have size 1 in the table.
 class Winners {
  public:
   explicit Winners(const KernelRequest& request) : attrs_(request.attrs.as<GatherAttrs>()) {
@@ -58,7 +60,7 @@ class Winners {
                                    indices_.shape[attrs_.axis] > INT32_MAX ? DType::i64 : DType::i32);
   }
 
-  // Gives the lines `number`, `place`, and the table's `winner` for that.
+  // Declares the update's `number`, its `place`, and the table's entry `winner` for that place.
   std::string declare(Gpu& gpu, Loop& loop) const {
     loop.pointer("table", scratch(0), first_along(table_, only_axis(attrs_.axis)));
     loop.read("index", input(1), indices_);
@@ -68,7 +70,7 @@ class Winners {
                    loop.number(table_.strides[attrs_.axis]));
   }
 
-  // The first pass clears the places, and the second raises them to the numbers of their updates.
+  // The first pass clears the entries. The second pass raises each entry to the highest number among its updates.
   Kernel pass(Gpu& gpu, bool clears) const {
     Loop loop("find_winners", indices_.shape, indices_.axis_order());
     const std::array words{declare(gpu, loop), loop.number(int64_t{clears})};
@@ -84,7 +86,7 @@ class Winners {
   TensorSpec indices_, table_;
 };
 
-// The lines that give `place`, and whether the update `is_last` there, by looking at each later index.
+// Returns source lines that compute `place`. They also set `is_last`, by comparing the index with each later index.
 std::string compare_with_later(Gpu& gpu, Loop& loop, const KernelRequest& request) {
   const auto attrs = request.attrs.as<GatherAttrs>();
   const TensorSpec &y = request.outputs[0], &indices = request.inputs[1];
@@ -104,7 +106,7 @@ std::string compare_with_later(Gpu& gpu, Loop& loop, const KernelRequest& reques
                  words[0], words[1], words[2], words[3]);
 }
 
-// A thread for each line of updates along the axis, which it adds in order.
+// One thread handles each line of updates along the axis, and adds them in order.
 Kernel scatter_in_order(Gpu& gpu, const KernelRequest& request, GatherAttrs attrs) {
   const TensorSpec &totals = request.outputs[0], &indices = request.inputs[1], &updates = request.inputs[2];
   const AxisSet axis = only_axis(attrs.axis);
@@ -123,8 +125,6 @@ Kernel scatter_in_order(Gpu& gpu, const KernelRequest& request, GatherAttrs attr
     }})",
                                words[0], words[1], words[2], words[3], words[4]));
 }
-
-}  // namespace
 
 Kernel prepare_gather(Gpu& gpu, KernelRequest& request) {
   const auto attrs = request.attrs.as<GatherAttrs>();
@@ -177,5 +177,14 @@ Kernel prepare_scatter_max(Gpu& gpu, KernelRequest& request) {
   if (request.inputs[1].size() == 0) return start;
   return one_after_another({std::move(start), scatter_atomically(gpu, request, "raise_atomically")});
 }
+
+}  // namespace
+
+extern constinit const KernelTable gather_kernels = {
+    {&prim::gather, prepare_gather},
+    {&prim::scatter, prepare_scatter},
+    {&prim::scatter_add, prepare_scatter_add},
+    {&prim::scatter_max, prepare_scatter_max},
+};
 
 }  // namespace reel::cuda

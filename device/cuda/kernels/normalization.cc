@@ -1,12 +1,13 @@
-// Batch norm and layer norm. ops/normalization.cc lists their inputs and outputs.
+// Batch norm and layer norm. Their records in ops/networks/ list their inputs and outputs.
 //
-// A mean that dwarfs the spread has too few digits to centre the values on, which cuDNN's kernels do not allow for. So
-// values are first shifted by something near their mean, which is exact, and then by the small residual mean: forwards
-// by their group's first element, and backwards by the rounded mean.
+// A mean that dwarfs the spread has too few digits to centre the values on, and cuDNN's kernels do not allow for that.
+// So these kernels first subtract a value near the mean, which is exact, and then subtract the small residual mean. The
+// forward op uses the group's first element as that value, and the backward op uses the rounded mean.
 
 #include "reel/core/fail.h"
+#include "reel/device/cuda/jit/loop.h"
 #include "reel/device/cuda/kernels.h"
-#include "reel/device/cuda/kernels/elementwise.h"
+#include "reel/ops/internal/fused.h"
 #include "reel/ops/internal/primitives.h"
 
 namespace reel::cuda {
@@ -20,7 +21,7 @@ FusedNorm as_fused(const KernelRequest& request) {
   return plain;
 }
 
-// What the kernels of one norm share. A group is the elements that have one mean.
+// The state that the kernels of one norm share. A group is a set of elements that share one mean.
 struct Norm {
   Norm(Gpu& device, KernelRequest& asked)
       : gpu(device),
@@ -41,21 +42,22 @@ struct Norm {
     return {message("{}{}", fused.norm->name, part), x.shape, x.axis_order()};
   }
 
-  // A vector with an element for each position on axis 1; and for each group.
+  // These view a vector so that it broadcasts to x. It has one element for each position on axis 1, or one for each
+  // group.
   TensorSpec by_channel(const TensorSpec& vector) const { return with_reduced_axes(vector, x.shape, but_channels); }
   TensorSpec by_group(const TensorSpec& vector) const { return with_reduced_axes(vector, x.shape, within_group); }
 
   int64_t groups() const { return x.shape[layer ? 0 : 1]; }
 
-  // A new one of the latter in the scratch memory.
+  // The spec of a temporary vector with one element for each group.
   TensorSpec temporary() const { return by_group({{groups()}, {1}, compute_dtype(x.dtype)}); }
 
-  // The line that gives `scale` from `variance`.
+  // Returns the source line that computes `scale` from `variance`.
   std::string scale(Loop& loop) const {
-    return message("const {0} scale = formula::rsqrt(variance + {0}({1}));\n", real, loop.number(eps));
+    return message("const {0} scale = 1 / formula::sqrt(variance + {0}({1}));\n", real, loop.number(eps));
   }
 
-  // This and the next declare the operands that their lines need. These lines give `grad`.
+  // Returns source lines that compute `grad`, and declares the operands that they need.
   std::string load_gradient(Loop& loop) const {
     if (!fused.before) {
       loop.read("grad", input(0), request.inputs[0]);
@@ -65,7 +67,8 @@ struct Norm {
            message("const auto grad = {};\n", output_of(*fused.before, "before", 0));
   }
 
-  // These store the norm's result, or what the loop after it makes of that.
+  // Returns source lines that store the norm's result, or the results of the fused loop after the norm. Declares the
+  // operands that they need.
   std::string store(Loop& loop, std::string_view value) const {
     std::string lines = message("const auto normed = rounded<{}>({});\n", x.dtype, value);
     if (fused.after) lines += lines_of(loop, *fused.after, "after");
@@ -160,7 +163,7 @@ Kernel prepare_backward(Gpu& gpu, const KernelRequest& request, const Norm& norm
   };
   const std::string standardize = "const auto z = (x - mean - residual) * scale;\n";
 
-  // Over each group, the sums of g and of g * z. In batch norm the weight is the same throughout, and is left out of g.
+  // Sums g and g * z over each group. In batch norm, a group has one weight, so the weight is left out of g.
   Loop groups = declare(norm.loop());
   groups.write("residual", residual, norm.temporary());
   const std::string gradient = norm.load_gradient(groups);
@@ -196,8 +199,6 @@ Kernel prepare_backward(Gpu& gpu, const KernelRequest& request, const Norm& norm
   return one_after_another({groups.reduce(gpu, reduction, scratch_bytes), rest.map(gpu, lines)});
 }
 
-}  // namespace
-
 Kernel prepare_norm(Gpu& gpu, KernelRequest& request) {
   const Norm norm(gpu, request);
   if (norm.x.size() == 0) return {};
@@ -215,5 +216,13 @@ Kernel prepare_batch_norm_inference(Gpu& gpu, KernelRequest& request) {
   loop.write("y", output(0), request.outputs[0]);
   return loop.map(gpu, norm.scale(loop) + "y = (x - mean) * scale * weight + bias;");
 }
+
+}  // namespace
+
+extern constinit const KernelTable norm_kernels = {
+    {&prim::batch_norm, prepare_norm}, {&prim::batch_norm_backward, prepare_norm},
+    {&prim::layer_norm, prepare_norm}, {&prim::layer_norm_backward, prepare_norm},
+    {&fused::norm, prepare_norm},      {&prim::batch_norm_inference, prepare_batch_norm_inference},
+};
 
 }  // namespace reel::cuda

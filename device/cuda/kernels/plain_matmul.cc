@@ -3,14 +3,17 @@
 #include "reel/core/fail.h"
 #include "reel/device/cuda/jit/loop.h"
 #include "reel/device/cuda/kernels.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel::cuda {
+namespace {
 
 Kernel prepare_plain_matmul(Gpu& gpu, KernelRequest& request) {
   const TensorSpec &a = request.inputs[0], &b = request.inputs[1], &y = request.outputs[0];
   if (a.size() == 0) return zeros_kernel(gpu, y);
 
-  // The loop's axes are the product's, but for leading ones of size 1, with the inner one put before the columns.
+  // The loop has the product's axes, without leading axes of size 1, and with the inner axis inserted before the
+  // columns.
   const auto spread = [&](const TensorSpec& matrices, int64_t missing) {
     TensorSpec spec{.dtype = matrices.dtype};
     for (int64_t axis = -matrices.ndim(); axis < 0; ++axis) {
@@ -34,5 +37,11 @@ Kernel prepare_plain_matmul(Gpu& gpu, KernelRequest& request) {
                            .step = "total.add(formula::multiply(a, b));",
                            .finish = "y = total.value;"});
 }
+
+}  // namespace
+
+extern constinit const KernelTable plain_matmul_kernels = {
+    {&prim::matmul, prepare_plain_matmul},
+};
 
 }  // namespace reel::cuda

@@ -1,5 +1,5 @@
-// Pooling and its gradients, with a thread for each element that is written. Unlike cuDNN's, these keep NaN, give a
-// gradient to the first maximum, and use no atomic sums.
+// Pooling and its gradients, with one thread for each element that is written. Unlike cuDNN's kernels, these keep NaN,
+// send the gradient to the first maximum, and use no atomic sums.
 
 #include "reel/core/fail.h"
 #include "reel/device/cuda/jit/loop.h"
@@ -7,6 +7,7 @@
 #include "reel/ops/internal/primitives.h"
 
 namespace reel::cuda {
+namespace {
 
 Kernel prepare_pool(Gpu& gpu, KernelRequest& request) {
   const auto [window, count_include_pad] = request.attrs.as<PoolAttrs>();
@@ -41,5 +42,14 @@ Kernel prepare_pool(Gpu& gpu, KernelRequest& request) {
   }
   return loop.map(gpu, lines + "row, column);");
 }
+
+}  // namespace
+
+extern constinit const KernelTable pooling_kernels = {
+    {&prim::max_pool2d, prepare_pool},
+    {&prim::max_pool2d_backward, prepare_pool},
+    {&prim::avg_pool2d, prepare_pool},
+    {&prim::avg_pool2d_backward, prepare_pool},
+};
 
 }  // namespace reel::cuda

@@ -5,8 +5,10 @@
 #include "reel/core/fail.h"
 #include "reel/device/cuda/jit/loop.h"
 #include "reel/device/cuda/kernels.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel::cuda {
+namespace {
 
 Kernel prepare_random_uniform(Gpu& gpu, KernelRequest& request) {
   request.inputs[0].lay_out_row_major();
@@ -34,5 +36,11 @@ Kernel prepare_random_uniform(Gpu& gpu, KernelRequest& request) {
     }})",
                                values.dtype, per_block, words[0], words[1]));
 }
+
+}  // namespace
+
+extern constinit const KernelTable random_kernels = {
+    {&prim::random_uniform, prepare_random_uniform},
+};
 
 }  // namespace reel::cuda

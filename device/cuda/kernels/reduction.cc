@@ -6,6 +6,7 @@
 #include "reel/ops/internal/primitives.h"
 
 namespace reel::cuda {
+namespace {
 
 Kernel prepare_reduction(Gpu& gpu, KernelRequest& request) {
   const auto attrs = request.attrs.as<ReduceAttrs>();
@@ -39,5 +40,12 @@ Kernel prepare_reduction(Gpu& gpu, KernelRequest& request) {
   }
   return loop.reduce(gpu, {attrs.axes, {{"total", type}}, step, "y = total.value;"});
 }
+
+}  // namespace
+
+extern constinit const KernelTable reduction_kernels = {
+    {&prim::sum, prepare_reduction}, {&prim::prod, prepare_reduction},   {&prim::max, prepare_reduction},
+    {&prim::min, prepare_reduction}, {&prim::argmax, prepare_reduction}, {&prim::argmin, prepare_reduction},
+};
 
 }  // namespace reel::cuda

@@ -1,5 +1,6 @@
-// cumsum and recurrence. A thread joins the steps of each chunk of a line; those totals are scanned in the same way;
-// and each chunk is then finished from the total before it. So the order of the roundings depends only on the shape.
+// cumsum and recurrence, in three stages. First, one thread combines the steps in each chunk of a line. Next, the
+// chunks' totals are scanned in the same way. Last, each chunk is finished from the total before it. So the order of
+// the roundings depends only on the shape.
 
 #include "reel/core/fail.h"
 #include "reel/device/cuda/jit/loop.h"
@@ -11,15 +12,16 @@ namespace reel::cuda {
 namespace {
 
 constexpr int64_t chunk_length = 32;
-constexpr int64_t enough_lines = 1 << 16;  // To fill a GPU with a thread for each.
-constexpr size_t largest_step = 24;        // Of the types in scan.cuh, in bytes.
+constexpr int64_t enough_lines = 1 << 16;  // This many lines fill a GPU with one thread for each.
+constexpr size_t largest_step = 24;        // The size of the largest type in scan.cuh, in bytes.
 
 class ScanPlanner {
  public:
   ScanPlanner(Gpu& gpu, const KernelRequest& request, int64_t lines, int64_t inner)
       : gpu_(gpu), request_(request), lines_(lines), inner_(inner) {}
 
-  // Scans lines of `count` steps: the op's own, or in place those at `steps`.
+  // Scans lines of `count` steps. If `steps` is given, it scans the steps there in place. Otherwise it scans the op's
+  // inputs.
   void add_level(int64_t count, std::optional<Place> steps) {
     const int64_t length = inner_ >= 32 && lines_ >= enough_lines ? count : chunk_length;
     const int64_t chunks = (count + length - 1) / length;
@@ -73,8 +75,6 @@ class ScanPlanner {
   size_t scratch_bytes_ = 0;
 };
 
-}  // namespace
-
 Kernel prepare_scan(Gpu& gpu, KernelRequest& request) {
   const int64_t axis = request.attrs.as<AxisAttrs>().axis;
   TensorSpec& y = request.outputs[0];
@@ -83,5 +83,12 @@ Kernel prepare_scan(Gpu& gpu, KernelRequest& request) {
   planner.add_level(y.shape[axis], std::nullopt);
   return planner.finish();
 }
+
+}  // namespace
+
+extern constinit const KernelTable scan_kernels = {
+    {&prim::cumsum, prepare_scan},
+    {&prim::recurrence, prepare_scan},
+};
 
 }  // namespace reel::cuda

@@ -1,5 +1,5 @@
-// Softmax, log-softmax, cross-entropy and their backward ops. Each passes over a row for its totals, and once more if
-// it has a result for each element.
+// Softmax, log-softmax, cross-entropy and their backward ops. Each kernel passes over a row to compute its totals. It
+// passes over the row again if it has a result for each element.
 
 #include "reel/core/fail.h"
 #include "reel/device/cuda/jit/loop.h"
@@ -7,6 +7,7 @@
 #include "reel/ops/internal/primitives.h"
 
 namespace reel::cuda {
+namespace {
 
 Kernel prepare_softmax(Gpu& gpu, KernelRequest& request) {
   const TensorSpec& x = request.inputs[0];
@@ -73,5 +74,16 @@ Kernel prepare_cross_entropy(Gpu& gpu, KernelRequest& request) {
   }
   return loop.reduce(gpu, reduction);
 }
+
+}  // namespace
+
+extern constinit const KernelTable softmax_kernels = {
+    {&prim::softmax, prepare_softmax},
+    {&prim::log_softmax, prepare_softmax},
+    {&prim::softmax_backward, prepare_softmax_backward},
+    {&prim::log_softmax_backward, prepare_softmax_backward},
+    {&prim::cross_entropy, prepare_cross_entropy},
+    {&prim::cross_entropy_backward, prepare_cross_entropy},
+};
 
 }  // namespace reel::cuda

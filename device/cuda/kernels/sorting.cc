@@ -9,6 +9,7 @@
 #include "reel/device/cuda/jit/loop.h"
 #include "reel/device/cuda/kernels.h"
 #include "reel/device/layout.h"
+#include "reel/ops/internal/primitives.h"
 
 namespace reel::cuda {
 namespace {
@@ -18,7 +19,7 @@ constexpr int64_t merge_share = 8;  // The items that one thread writes.
 
 size_t key_bytes(DType dtype) { return std::max<size_t>(itemsize(dtype), 4); }
 
-// A loop whose lines know `thread`, and the type `Key`.
+// A loop whose lines can use the variable `thread` and the type `Key`.
 Loop loop_with_keys(std::string_view name, int64_t threads, DType dtype) {
   Loop loop(name, {threads}, {0});
   loop.include("sorting.cuh");
@@ -58,8 +59,6 @@ Kernel merge_runs(Gpu& gpu, DType dtype, int64_t rows, const Runs& from, const R
   return loop.map(gpu, message("merge_share<{}>(thread, {}, {});", merge_share, words[0], words[1]));
 }
 
-}  // namespace
-
 Kernel prepare_argsort(Gpu& gpu, KernelRequest& request) {
   const auto attrs = request.attrs.as<SortAttrs>();
   TensorSpec& x = request.inputs[0];
@@ -95,7 +94,7 @@ Kernel prepare_searchsorted(Gpu& gpu, KernelRequest& request) {
   loop.read("value", input(1), request.inputs[1]);
   loop.write("y", output(0), y);
   const std::array words{loop.number(sorted.shape[-1]), loop.number(sorted.strides[-1]),
-                         loop.number(request.attrs.as<SearchAttrs>().right)};
+                         loop.number(int64_t{request.attrs.as<SearchAttrs>().right})};
   return loop.map(gpu, message(R"(
     using Key = u{};
     const Key sought = key_of<Key>(value);
@@ -106,5 +105,12 @@ Kernel prepare_searchsorted(Gpu& gpu, KernelRequest& request) {
     }});)",
                                8 * key_bytes(sorted.dtype), words[0], words[1], words[2]));
 }
+
+}  // namespace
+
+extern constinit const KernelTable sorting_kernels = {
+    {&prim::argsort, prepare_argsort},
+    {&prim::searchsorted, prepare_searchsorted},
+};
 
 }  // namespace reel::cuda

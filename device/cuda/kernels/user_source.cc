@@ -1,4 +1,4 @@
-// The kernel of a user's own op: their `compute`, called for each element of the first output.
+// The kernel of a user's own op. It calls the user's `compute` for each element of the first output.
 
 #include "reel/core/fail.h"
 #include "reel/device/cuda/jit/loop.h"
@@ -8,7 +8,9 @@ namespace reel::cuda {
 
 Kernel prepare_source(Gpu& gpu, KernelRequest& request, const std::string& source) {
   const int64_t count = request.outputs[0].size();
-  if (count == 0) fail("{}: its first output is empty, so on a GPU nothing would write the others", request.op.name);
+  if (count == 0)
+    fail("{}: a GPU runs `compute` for each element of the first output, which is empty; put a non-empty output first",
+         request.op.name);
   Loop loop("custom_op", {count}, {0});
   loop.include("array.cuh");
   loop.define("#line 1 \"source\"\n" + source);

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "reel/core/fail.h"
+#include "reel/device/cuda/dtypes.h"
 #include "reel/device/cuda/nccl/interface.h"
 #include "reel/device/cuda/runtime/capture.h"
 #include "reel/device/cuda/runtime/gpu.h"
@@ -23,8 +24,8 @@ void require_success(ncclResult_t result, const char* function) {
 }
 
 ncclDataType_t summed_as(DType dtype) {
-  if (is_floating(dtype)) return dtype == DType::f32 ? ncclFloat32 : ncclFloat64;
-  return dtype == DType::i32 ? ncclInt32 : ncclInt64;
+  if (const auto type = library_types(dtype).nccl) return *type;
+  fail("NCCL cannot sum {}; convert it to a dtype of 32 or 64 bits", dtype);
 }
 
 class NcclCommunicator final : public Communicator {
@@ -57,12 +58,13 @@ class NcclCommunicator final : public Communicator {
   }
 
  private:
-  // The graph then runs kernel by kernel.
+  // Throwing aborts the capture, and the graph then runs kernel by kernel.
   static void require_capturable() {
     if (capturing_conditional()) fail("a branch or a loop of a CUDA graph cannot hold a collective");
   }
 
-  // During a capture, this also takes the side stream into the graph, and back out.
+  // Makes `second` wait for the work so far on `first`. During a capture, this also forks the side stream into the
+  // graph, or joins it back.
   void order(CUstream first, CUstream second) const {
     REEL_DRIVER(cuEventRecord, event_, first);
     REEL_DRIVER(cuStreamWaitEvent, second, event_, CU_EVENT_WAIT_DEFAULT);

@@ -15,7 +15,15 @@ struct ncclUniqueId {
 };
 enum ncclResult_t : int { ncclSuccess = 0 };
 enum ncclRedOp_t : int { ncclSum = 0 };
-enum ncclDataType_t : int { ncclUint8 = 1, ncclInt32 = 2, ncclInt64 = 4, ncclFloat32 = 7, ncclFloat64 = 8 };
+enum ncclDataType_t : int {
+  ncclUint8 = 1,
+  ncclInt32 = 2,
+  ncclUint32 = 3,
+  ncclInt64 = 4,
+  ncclUint64 = 5,
+  ncclFloat32 = 7,
+  ncclFloat64 = 8
+};
 
 const char* ncclGetErrorString(ncclResult_t result);
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id);

@@ -12,7 +12,7 @@ namespace reel::cuda {
 namespace {
 
 constinit thread_local CUstream capturing = nullptr;
-constinit thread_local int depth = 0;  // Of captures within captures.
+constinit thread_local int depth = 0;  // How deeply captures are nested.
 constinit thread_local Branches capturing_branches = Branches::in_a_row;
 
 // Other threads may go on using the GPU, and a library may allocate.
@@ -20,7 +20,8 @@ constexpr CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
 
 using Graph = std::shared_ptr<CUgraph_st>;
 
-// An idle stream of the current context. None is ever destroyed, since a library's handle may still name it.
+// Returns an idle stream of the current context. No stream is ever destroyed, since a library's handle may still refer
+// to it.
 std::shared_ptr<CUstream_st> borrow_stream() {
   static auto& mutex = *new std::mutex;
   static auto& idle = *new std::multimap<CUcontext, CUstream>;
@@ -35,7 +36,8 @@ std::shared_ptr<CUstream_st> borrow_stream() {
           }};
 }
 
-// Records `launches` into `body`, which its node owns, or else into a new graph, which it gives.
+// Records `launches` into `body`, which a conditional node owns. Without a body, records them into a new graph and
+// returns that graph.
 Graph record(const Launches& launches, CUgraph body = nullptr) {
   const std::shared_ptr<CUstream_st> borrowed = borrow_stream();
   CUstream stream = borrowed.get();
@@ -56,7 +58,7 @@ Graph record(const Launches& launches, CUgraph body = nullptr) {
   capturing = outer;
   --depth;
 
-  CUgraph recorded = nullptr;  // It stays null if the capture was spoilt: the driver has then freed the graph.
+  CUgraph recorded = nullptr;  // Stays null if the capture was invalidated. The driver has then freed the graph.
   const CUresult result = REEL_TRY_DRIVER(cuStreamEndCapture, stream, &recorded);
   Graph graph;
   if (recorded && !body) graph.reset(recorded, [](CUgraph done) { REEL_TRY_DRIVER(cuGraphDestroy, done); });
@@ -78,7 +80,7 @@ struct Frontier {
         graph, {nodes, nodes + count}, edges ? std::vector(edges, edges + count) : std::vector<CUgraphEdgeData>(count)};
   }
 
-  // Of the frontiers at the given positions.
+  // The union of the frontiers at the given positions.
   static Frontier after_all(const std::vector<Frontier>& frontiers, const std::vector<size_t>& positions) {
     Frontier all;
     std::unordered_set<CUgraphNode> seen;

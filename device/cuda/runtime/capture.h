@@ -13,7 +13,7 @@ namespace reel::cuda {
 /// The stream that records this thread's work, or null.
 CUstream capturing_stream();
 
-/// Whether it records the body of a conditional node.
+/// Whether this thread is recording the body of a conditional node.
 bool capturing_conditional();
 
 using Launches = std::function<void()>;
@@ -24,18 +24,20 @@ using Executable = std::shared_ptr<CUgraphExec_st>;
 /// Whether a graph's nodes wait only for their prerequisites, or each for the one before it.
 enum class Branches : uint8_t { side_by_side, in_a_row };
 
-/// Throws if `launches` throws, or does what a graph cannot hold. Nothing has run then either.
+/// Captures `launches` without running them. Throws if `launches` throws, or does something that a CUDA graph cannot
+/// hold.
 Executable capture(const Launches& launches, Branches branches);
 
-/// Backend::run_side_by_side. False, with nothing done, unless a graph with such branches is being captured.
+/// Records Backend::run_side_by_side. Returns false, and does nothing, unless a graph is being captured with
+/// Branches::side_by_side.
 bool capture_side_by_side(const Prerequisites& prerequisites, const std::function<void(size_t)>& action);
 
-// During a capture:
+// Call the next two functions only during a capture.
 
 /// A condition for one node of the graph that is being recorded. A kernel sets it with cudaGraphSetConditional.
 CUgraphConditionalHandle make_condition(CUcontext context);
 
-/// Records that node. An IF node has two bodies, the second of which is its "else", and a WHILE node has one.
+/// Records a conditional node. An IF node has two bodies, of which the second is its "else". A WHILE node has one body.
 void capture_conditional(CUcontext context, CUgraphConditionalHandle condition, CUgraphConditionalNodeType type,
                          std::span<const Launches> bodies);
 

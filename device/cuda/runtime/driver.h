@@ -33,6 +33,7 @@ inline void* pointer_to(CUdeviceptr address) {
 
 }  // namespace reel::cuda
 
-/// Calls a function of the driver, and gives its result; and throws if that is an error.
+/// These call a function of the driver. REEL_TRY_DRIVER returns its result, and REEL_DRIVER throws if the result is an
+/// error.
 #define REEL_TRY_DRIVER(name, ...) REEL_FUNCTION_IN(::reel::cuda::driver(), name)(__VA_ARGS__)
 #define REEL_DRIVER(name, ...) ::reel::cuda::check(REEL_TRY_DRIVER(name, __VA_ARGS__), #name)

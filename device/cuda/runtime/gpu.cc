@@ -13,7 +13,7 @@
 namespace reel::cuda {
 namespace {
 
-constexpr int oldest_architecture = 75;  // That CUDA 13 compiles for.
+constexpr int oldest_architecture = 75;  // The oldest that CUDA 13 compiles for.
 
 CUdevice handle_of(int ordinal) {
   if (const int count = gpu_count(); ordinal < 0 || ordinal >= count) {
@@ -31,7 +31,21 @@ int attribute(CUdevice handle, CUdevice_attribute which) {
 }
 
 std::string describe(const Fault& fault) {
+  const auto bad_index = [&](std::string_view op) {
+    return message("{}: index {} is out of range for axis {}, which has size {}", op, fault.index, fault.axis,
+                   fault.size);
+  };
+  const auto misfit = [](auto value) {
+    return message(
+        "check_fit: {} does not fit the dtype of the other operand; convert that operand to a wider dtype with astype",
+        value);
+  };
   switch (fault.kind) {
+    case FaultKind::none: break;
+    case FaultKind::gather_index: return bad_index("gather");
+    case FaultKind::scatter_index: return bad_index("scatter");
+    case FaultKind::scatter_add_index: return bad_index("scatter_add");
+    case FaultKind::scatter_max_index: return bad_index("scatter_max");
     case FaultKind::label:
       return message("cross_entropy: label {} is out of range for {} classes", fault.index, fault.size);
     case FaultKind::gather_label:
@@ -39,19 +53,11 @@ std::string describe(const Fault& fault) {
     case FaultKind::floor_divide: return "floor_divide: integer division by zero";
     case FaultKind::remainder: return "remainder: integer division by zero";
     case FaultKind::power: return "pow: an integer cannot be raised to a negative power; convert it with astype";
-    case FaultKind::fit:
-      return message(
-          "check_fit: {} does not fit the dtype of the tensor that it joins; convert that to a wider dtype with astype",
-          fault.index);
+    case FaultKind::fit: return misfit(fault.index);
+    case FaultKind::unsigned_fit: return misfit(static_cast<uint64_t>(fault.index));
     case FaultKind::matrix: return refusal(static_cast<linalg::Caller>(fault.axis), fault.index, fault.size);
-    default:
-      return message("{}: index {} is out of range for axis {}, which has size {}",
-                     fault.kind == FaultKind::gather_index        ? "gather"
-                     : fault.kind == FaultKind::scatter_index     ? "scatter"
-                     : fault.kind == FaultKind::scatter_add_index ? "scatter_add"
-                                                                  : "scatter_max",
-                     fault.index, fault.axis, fault.size);
   }
+  return "";
 }
 
 }  // namespace
@@ -93,7 +99,8 @@ Gpu::Gpu(Device device) : CachingAllocator(device, SIZE_MAX), properties_(device
   REEL_DRIVER(cuMemHostGetDevicePointer, &fault_address_, memory, 0);
 }
 
-// Errors are left to the calls that follow, so that destructors can open a scope even as the process exits.
+// Errors are ignored here and reported by later calls, so that destructors can open a scope even while the process
+// exits.
 Gpu::Scope::Scope(const Gpu& gpu) {
   REEL_TRY_DRIVER(cuCtxGetCurrent, &displaced_);
   if (displaced_ == gpu.context_) {
@@ -110,7 +117,7 @@ Gpu::Scope::~Scope() {
 CUstream Gpu::stream() const { return capturing_stream() ? capturing_stream() : stream_; }
 
 void Gpu::wait() const {
-  if (capturing_stream()) fail("the host has to wait for a result");
+  if (capturing_stream()) fail("the host has to wait for a result, which a CUDA graph cannot do");
   REEL_DRIVER(cuStreamSynchronize, stream_);
 }
 

@@ -11,7 +11,7 @@
 namespace reel::cuda {
 
 struct GpuProperties {
-  /// Asks the driver, which takes no context.
+  /// Queries the driver. This needs no context.
   explicit GpuProperties(int ordinal);
 
   std::string name;
@@ -20,15 +20,16 @@ struct GpuProperties {
   size_t memory;
 };
 
-/// Thread-safe, and never destroyed. All threads share the one stream, so freed memory can be handed out again at once:
-/// whatever uses it next runs after whatever used it last.
+/// A Gpu is thread-safe, and is never destroyed. All threads share one stream, so freed memory can be handed out again
+/// at once: the next kernel that uses the memory runs after the previous one.
 class Gpu final : public CachingAllocator {
  public:
   /// Starts the GPU on first use. Throws, saying what is missing, if it cannot be used.
   static Gpu& of(Device device);
 
-  /// While it lives, the driver's and the libraries' calls on this thread go to the GPU. Every method below, and every
-  /// kernel's preparation and run, is inside one. A context of the host program is put back afterwards.
+  /// While a Scope lives, this thread's calls to the driver and the libraries go to the GPU. Call every method below
+  /// inside a Scope, and prepare and run every kernel inside one. The host program's own context is restored
+  /// afterwards.
   class Scope {
    public:
     explicit Scope(const Gpu& gpu);
@@ -49,10 +50,10 @@ class Gpu final : public CachingAllocator {
   /// Waits for the stream. Throws, and so abandons the capture, if this thread's work is being captured.
   void wait() const;
 
-  /// Throws the error that a finished kernel has noted, if there is one, and forgets it.
+  /// If a finished kernel has reported a fault, throws it and clears it.
   void throw_fault();
 
-  /// Where kernels note it.
+  /// The device address at which kernels report a fault.
   CUdeviceptr fault_address() const { return fault_address_; }
 
  private:

@@ -10,11 +10,12 @@ namespace reel::cuda {
 /// A shared library, which stays open for good.
 class Library {
  public:
-  /// Looks where the dynamic linker does, and then in the toolkit at $CUDA_HOME, $CUDA_PATH or /usr/local/cuda.
-  /// Throws if it is in none of them; `product` is what the user then has to install.
+  /// Searches the dynamic linker's path, and then the toolkit at $CUDA_HOME, $CUDA_PATH or /usr/local/cuda. If the file
+  /// is not found, the error tells the user to install `product`.
   Library(const std::string& file, std::string_view product);
 
-  /// Opens a file of the library's own folder, if it is there, which the library will later look for by name alone.
+  /// Opens another file from the library's own folder, if it exists. The library can then find that file by its name
+  /// alone.
   void open_companion(const std::string& file) const;
 
   /// Throws if there is no such symbol.

@@ -1,19 +1,98 @@
-// A CUDA graph has its addresses built in. A buffer that stays where it is, as a Variable's does, is used in place, and
-// if it moves once the graph is captured again. One that keeps moving, as a batch and a result do, gets a fixed
-// stand-in that it is copied to or from.
+// A CUDA graph has its addresses built in. A buffer that stays where it is, such as a Variable's, is used in place. If
+// it moves once, the graph is captured again. A buffer that keeps moving, such as a batch or a result, is copied to or
+// from a fixed stand-in.
 #include "reel/device/cuda/runtime/replay.h"
 
 #include <algorithm>
+#include <cmath>
 #include <memory>
+#include <vector>
 
 #include "reel/core/fail.h"
 #include "reel/core/log.h"
-#include "reel/device/cuda/runtime/recording.h"
+#include "reel/device/cuda/runtime/capture.h"
+#include "reel/device/cuda/runtime/timing.h"
 
 namespace reel::cuda {
 namespace {
 
-// A capture costs about as much as this many launches. A buffer that moves twice within them keeps moving.
+// A compiled graph's CUDA graph, in the faster of two forms. Parallel branches keep more of a GPU busy, but a graph
+// without branches costs less to launch. So the two forms take turns in the first few launches, which are timed without
+// waiting for them.
+class Recording {
+ public:
+  explicit Recording(const Gpu& gpu) : gpu_(gpu) {}
+
+  // Makes the next launch ready, and returns whether that took a capture. Throws if neither form can be captured.
+  bool prepare(const Launches& launches);
+  void launch();
+
+  // Drops the captured graphs. Call it when an address in the launches has changed.
+  void forget();
+
+ private:
+  struct Form {
+    double least_seconds() const;
+
+    Branches branches;
+    Executable executable = {};
+    std::vector<std::pair<Event, Event>> runs = {};
+  };
+
+  bool is_timing() const;
+  void choose();
+
+  const Gpu& gpu_;
+  std::vector<Form> forms_{{Branches::side_by_side}, {Branches::in_a_row}};  // The next to be launched is the first.
+};
+
+constexpr size_t timed_runs = 4;
+
+double Recording::Form::least_seconds() const {
+  double least = INFINITY;
+  for (const auto& [start, end] : runs) least = std::min(least, seconds_between(start, end));
+  return least;
+}
+
+bool Recording::is_timing() const { return forms_.size() == 2 && forms_[0].runs.size() < timed_runs; }
+
+void Recording::choose() {
+  if (forms_.size() == 1 || is_timing()) return;
+  if (REEL_TRY_DRIVER(cuEventQuery, forms_[1].runs.back().second.get()) != CUDA_SUCCESS) return;
+  forms_ = {std::ranges::min(forms_, {}, &Form::least_seconds)};
+  forms_[0].runs.clear();
+  logging::debug(forms_[0].branches == Branches::side_by_side ? "a CUDA graph's branches run side by side"
+                                                              : "a CUDA graph's branches run in a row");
+}
+
+bool Recording::prepare(const Launches& launches) {
+  choose();
+  if (forms_[0].executable) return false;
+  try {
+    forms_[0].executable = capture(launches, forms_[0].branches);
+    return true;
+  } catch (const Error&) {
+    if (forms_.size() == 1) throw;
+    forms_.erase(forms_.begin());
+    prepare(launches);
+    return true;
+  }
+}
+
+void Recording::launch() {
+  const Event start = is_timing() ? record_event(gpu_) : nullptr;
+  REEL_DRIVER(cuGraphLaunch, forms_[0].executable.get(), gpu_.stream());
+  if (!start) return;
+  forms_[0].runs.emplace_back(start, record_event(gpu_));
+  std::swap(forms_[0], forms_[1]);
+}
+
+void Recording::forget() {
+  for (Form& form : forms_) form.executable.reset();
+}
+
+// A capture costs about as much as this many launches. A buffer that moves twice within so many runs is assumed to keep
+// moving.
 constexpr int64_t settling_runs = 64;
 
 constinit thread_local bool rehearsing = false;
@@ -66,8 +145,8 @@ class Replay {
   }
 
  private:
-  // The first run launches each kernel by itself, so that the libraries have started before the capture. It need not
-  // take every branch, so a kernel must have done all its own set-up when it was prepared.
+  // The first run launches each kernel by itself, so that the libraries have started before the capture. That run may
+  // skip some branches, so a kernel must do all its own set-up when it is prepared.
   void prepare(const Buffers& buffers) try {
     if (std::exchange(scratch_, buffers.scratch) != buffers.scratch) recording_.forget();
     for (Slot& slot : slots_) follow(slot, slot.address_in(buffers));

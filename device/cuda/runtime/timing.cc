@@ -10,7 +10,7 @@
 namespace reel::cuda {
 namespace {
 
-// The least time of some runs. One more before them loads the kernel.
+// Returns the shortest time among `timed_runs` runs. One untimed run before them loads the kernel.
 double least_seconds(const Gpu& gpu, const std::function<void()>& launch, int timed_runs) {
   std::vector<Event> ends;
   for (int run = 0; run <= timed_runs; ++run) {
@@ -45,18 +45,33 @@ std::optional<size_t> find_fastest(const Gpu& gpu, size_t count, const std::func
   for (size_t i = 0; i < count; ++i) {
     try {
       const auto launch_it = [&] { launch(i); };
-      // Some are a hundred times slower than the best, so only a promising one is run again.
+      // Some candidates are a hundred times slower than the best, so only a promising one is run again.
       if (least_seconds(gpu, launch_it, 1) > 2 * least) continue;
       if (const double time = least_seconds(gpu, launch_it, 3); time < least) {
         best = i;
         least = time;
       }
     } catch (const Error& error) {
-      gpu.wait();  // It throws if the GPU itself has failed.
+      gpu.wait();  // Throws if the GPU itself has failed.
       logging::debug(message("candidate {} of {} is passed over: {}", i + 1, count, error.what()));
     }
   }
   return best;
+}
+
+Stopwatch::Stopwatch(const Gpu& gpu) : gpu_(gpu), origin_(record_event(gpu)) {
+  REEL_DRIVER(cuEventSynchronize, origin_.get());
+  origin_seconds_ = seconds_now();
+}
+
+std::function<Backend::Interval()> Stopwatch::timed(const Backend::Action& action) const {
+  const Event start = record_event(gpu_);
+  action();
+  return [this, start, end = record_event(gpu_)] {
+    const Gpu::Scope scope(gpu_);
+    REEL_DRIVER(cuEventSynchronize, end.get());
+    return Backend::Interval{origin_seconds_ + seconds_between(origin_, start), seconds_between(start, end)};
+  };
 }
 
 }  // namespace reel::cuda

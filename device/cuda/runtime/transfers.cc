@@ -49,7 +49,7 @@ void Transfers::download(const void* source, void* destination, size_t bytes) {
   };
   fetch(0);
   for (size_t at = 0; at < bytes; at += segment_bytes) {
-    fetch(at + segment_bytes);  // It travels while this one is copied out.
+    fetch(at + segment_bytes);  // The next segment is transferred while this one is copied out.
     REEL_DRIVER(cuEventSynchronize, landing(at).done);
     std::memcpy(static_cast<std::byte*>(destination) + at, landing(at).memory, count(at));
   }

@@ -13,7 +13,8 @@ class Transfers {
  public:
   explicit Transfers(Gpu& gpu);
 
-  /// Returns once it has read the source. It waits for the GPU only when a whole ring of uploads is still under way.
+  /// Returns as soon as the source has been read. It waits for the GPU only if every pinned buffer still holds an
+  /// upload in progress.
   void upload(const void* source, void* destination, size_t bytes);
 
   /// Waits for the stream.
@@ -24,7 +25,7 @@ class Transfers {
 
   struct Segment {
     std::byte* memory = nullptr;
-    CUevent done = nullptr;  // Comes after the last copy that uses the memory.
+    CUevent done = nullptr;  // Recorded after the last copy that uses the memory.
   };
 
   static Segment make_segment();
@@ -34,7 +35,7 @@ class Transfers {
   std::mutex upload_mutex_;
   std::array<Segment, 8> ring_;
   size_t current_ = 0;
-  size_t filled_ = 0;  // Of the current segment, which small uploads share.
+  size_t filled_ = 0;  // The bytes in use in the current segment, which small uploads share.
 
   std::mutex download_mutex_;
   std::array<Segment, 2> landings_;

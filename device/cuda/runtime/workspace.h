@@ -8,11 +8,11 @@
 
 namespace reel::cuda {
 
-/// Whether an address will do for the libraries' fast kernels. That of a view may not.
+/// The libraries' fast kernels need addresses with this alignment. A view's address may lack it.
 inline constexpr size_t vector_alignment = 16;
 inline bool is_vector_aligned(const void* data) { return reinterpret_cast<uintptr_t>(data) % vector_alignment == 0; }
 
-/// A part of a kernel's scratch memory, aligned more strictly than that is.
+/// A part of a kernel's scratch memory, with a stricter alignment than scratch memory has.
 class Workspace {
  public:
   Workspace(size_t& scratch_bytes, size_t bytes)

@@ -6,12 +6,13 @@
 namespace reel::cuda {
 
 using u8 = unsigned char;
+using u16 = unsigned short;
+using u32 = unsigned;
+using u64 = unsigned long long;
 using i8 = signed char;
 using i16 = short;
 using i32 = int;
 using i64 = long long;
-using u32 = unsigned;
-using u64 = unsigned long long;
 using f32 = float;
 using f64 = double;
 
@@ -30,18 +31,28 @@ constexpr bool is_same<A, A> = true;
 template <class T>
 constexpr bool is_real = is_same<T, f32> || is_same<T, f64>;
 
-/// The lowest and the highest value, which for floats are the infinities.
+/// True for bool too.
+template <class T>
+constexpr bool is_unsigned = T(0) < T(-1);
+
+/// The highest value of a type. For floats it is infinity.
 template <class T>
 __device__ T highest() {
   if constexpr (is_real<T>) {
     return __uint_as_float(0x7f800000);
   } else {
-    return is_same<T, bool> || is_same<T, u8> ? T(255) : T(~0ULL >> (65 - 8 * sizeof(T)));
+    return is_unsigned<T> ? T(~0ULL) : T(~0ULL >> (65 - 8 * sizeof(T)));
   }
 }
+
+/// The lowest value of a type. For floats it is -infinity.
 template <class T>
 __device__ T lowest() {
-  return is_real<T> ? -highest<T>() : is_same<T, bool> || is_same<T, u8> ? T(0) : T(-highest<T>() - 1);
+  if constexpr (is_unsigned<T>) {
+    return T(0);
+  } else {
+    return is_real<T> ? -highest<T>() : T(-highest<T>() - 1);
+  }
 }
 
 /// An element in the type that it is computed in.
@@ -52,13 +63,26 @@ __device__ T widen(T x) {
 __device__ inline f32 widen(f16 x) { return from_f16_bits(x.bits); }
 __device__ inline f32 widen(bf16 x) { return __uint_as_float(u32(x.bits) << 16); }
 
-/// Tensor::astype, from a widened value.
+/// Converts to f32 on the way to f16 or bf16. If an unsigned integer is inexact in f32, the result's last digit is set.
+/// The second rounding then gives the same value as rounding the integer once.
+template <class From>
+__device__ f32 halfway(From x) {
+  if constexpr (is_unsigned<From> && sizeof(From) >= 4) {
+    const int excess = 64 - __clzll(i64(x)) - 24;
+    const u64 last_digit = 1ULL << (excess > 0 ? excess : 0), dropped = x & (last_digit - 1);
+    return f32(dropped == 0 ? x : (x - dropped) | last_digit);
+  } else {
+    return f32(x);
+  }
+}
+
+/// Converts a widened value as Tensor::astype does.
 template <class To, class From>
 __device__ To convert(From x) {
   if constexpr (is_same<To, f16>) {
-    return {to_f16_bits(f32(x))};
+    return {to_f16_bits(halfway(x))};
   } else if constexpr (is_same<To, bf16>) {
-    return {to_bf16_bits(f32(x))};
+    return {to_bf16_bits(halfway(x))};
   } else if constexpr (is_real<From> && !is_real<To> && !is_same<To, bool>) {
     return x != x ? To(0) : x >= From(highest<To>()) ? highest<To>() : x <= From(lowest<To>()) ? lowest<To>() : To(x);
   } else {
@@ -66,7 +90,7 @@ __device__ To convert(From x) {
   }
 }
 
-/// The value that a tensor of `T` would give back.
+/// Rounds a value to `T`, and widens it again.
 template <class T, class From>
 __device__ auto rounded(From x) {
   return widen(convert<T>(x));

@@ -15,13 +15,14 @@ enum class FaultKind : long long {
   remainder,
   power,
   fit,
+  unsigned_fit,
   matrix
 };
 
 struct Fault {
   FaultKind kind;
   long long index;
-  long long axis;  ///< For a matrix of a batch, the linalg::Caller.
+  long long axis;  ///< For FaultKind::matrix, this holds the linalg::Caller.
   long long size;
   unsigned claimed;  ///< Set by the one thread that writes the rest.
 };

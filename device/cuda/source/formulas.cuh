@@ -1,4 +1,5 @@
-// The formula of each elementwise op, under the op's name. Operands are widened, and have one type.
+// The formulas of the elementwise ops that take integers, each under its op's name, and the GPU's vocabulary for the
+// formulas in ops/internal/primitives.h. The operands of a function are widened, and all have one type.
 #pragma once
 
 #include "elements.cuh"
@@ -6,7 +7,7 @@
 
 namespace reel::cuda {
 
-/// Notes a bad value for the host, unless an earlier one is still waiting there.
+/// Reports a bad value to the host, unless an earlier report is still pending.
 __device__ inline void report(volatile Fault* fault, FaultKind kind, i64 index = 0, i64 axis = 0, i64 size = 0) {
   if (fault->claimed || atomicExch(const_cast<u32*>(&fault->claimed), 1U)) return;
   fault->index = index;
@@ -33,7 +34,6 @@ namespace formula {
 REEL_BINARY(add, is_real<T> ? T(a + b) : T(u64(a) + u64(b)))
 REEL_BINARY(subtract, is_real<T> ? T(a - b) : T(u64(a) - u64(b)))
 REEL_BINARY(multiply, is_real<T> ? T(a* b) : T(u64(a) * u64(b)))
-REEL_BINARY(divide, a / b)
 REEL_BINARY(maximum, a > b || a != a ? a : b)
 REEL_BINARY(minimum, a < b || a != a ? a : b)
 REEL_UNARY(negative, is_real<T> ? T(-x) : T(0 - u64(x)))
@@ -45,51 +45,48 @@ REEL_BINARY(not_equal, a != b)
 REEL_BINARY(less, a < b)
 REEL_BINARY(less_equal, a <= b)
 
+REEL_UNARY(relu, x <= T(0) ? T(0) : x)
+
+// A negative shift count becomes a huge one in u64, and so is out of range.
+REEL_BINARY(bitwise_and, T(a& b))
+REEL_BINARY(bitwise_or, T(a | b))
+REEL_BINARY(bitwise_xor, T(a ^ b))
+REEL_BINARY(bitwise_left_shift, u64(b) < 8 * sizeof(T) ? T(u64(a) << b) : T(0))
+REEL_BINARY(bitwise_right_shift, u64(b) < 8 * sizeof(T) ? T(a >> b) : a < T(0) ? T(-1) : T(0))
+
+// The vocabulary. digamma and polygamma are in polygamma.cuh.
+REEL_UNARY(sqrt, ::sqrt(x))
 REEL_UNARY(exp, ::exp(x))
+REEL_UNARY(expm1, ::expm1(x))
 REEL_UNARY(log, ::log(x))
+REEL_UNARY(log1p, ::log1p(x))
 REEL_UNARY(log2, ::log2(x))
 REEL_UNARY(log10, ::log10(x))
-REEL_UNARY(expm1, ::expm1(x))
-REEL_UNARY(log1p, ::log1p(x))
-REEL_UNARY(sqrt, ::sqrt(x))
-REEL_UNARY(rsqrt, 1 / ::sqrt(x))
 REEL_UNARY(sin, ::sin(x))
 REEL_UNARY(cos, ::cos(x))
-REEL_UNARY(erf, ::erf(x))
-REEL_UNARY(tanh, ::tanh(x))
-
 REEL_UNARY(tan, ::tan(x))
 REEL_UNARY(asin, ::asin(x))
 REEL_UNARY(acos, ::acos(x))
 REEL_UNARY(atan, ::atan(x))
 REEL_UNARY(sinh, ::sinh(x))
 REEL_UNARY(cosh, ::cosh(x))
+REEL_UNARY(tanh, ::tanh(x))
 REEL_UNARY(asinh, ::asinh(x))
 REEL_UNARY(acosh, ::acosh(x))
 REEL_UNARY(atanh, ::atanh(x))
-REEL_BINARY(atan2, ::atan2(a, b))
-REEL_BINARY(hypot, ::hypot(a, b))
-
-// digamma and polygamma are in polygamma.cuh.
+REEL_UNARY(erf, ::erf(x))
 REEL_UNARY(erfc, ::erfc(x))
 REEL_UNARY(erfinv, ::erfinv(x))
 REEL_UNARY(lgamma, ::lgamma(x))
-REEL_BINARY(logaddexp, maximum(a, b) + log1p(exp(a == b ? T(0) : -abs(a - b))))
-REEL_BINARY(xlogy, a == 0 && b == b ? T(0) : a * log(b))
-
 REEL_UNARY(floor, ::floor(x))
 REEL_UNARY(ceil, ::ceil(x))
-REEL_UNARY(round, ::rint(x))
 REEL_UNARY(trunc, ::trunc(x))
+REEL_UNARY(round, ::rint(x))
+REEL_UNARY(fast_erf, ::erf(x))
+REEL_BINARY(atan2, ::atan2(a, b))
+REEL_BINARY(hypot, ::hypot(a, b))
 REEL_BINARY(copysign, ::copysign(a, b))
 REEL_BINARY(nextafter, ::nextafter(a, b))
-
-// A negative count is a large one in u64.
-REEL_BINARY(bitwise_and, T(a& b))
-REEL_BINARY(bitwise_or, T(a | b))
-REEL_BINARY(bitwise_xor, T(a ^ b))
-REEL_BINARY(bitwise_left_shift, u64(b) < 8 * sizeof(T) ? T(u64(a) << b) : T(0))
-REEL_BINARY(bitwise_right_shift, u64(b) < 8 * sizeof(T) ? T(a >> b) : T(i64(a) >> 63))
 
 /// The exponential cannot overflow, so tiny results keep their digits.
 template <class T>
@@ -98,27 +95,19 @@ __device__ T sigmoid(T x) {
   return (x < 0 ? small : T(1)) / (1 + small);
 }
 
-REEL_UNARY(relu, x <= T(0) ? T(0) : x)
-REEL_UNARY(silu, x* sigmoid(x))
-REEL_UNARY(softplus, maximum(x, T(0)) + log1p(exp(-abs(x))))
-REEL_UNARY(gelu, T(0.5) * x * (1 + erf(x * T(0.70710678118654752))))
-REEL_UNARY(gelu_tanh, x* sigmoid(x*(x * x * T(1.5957691216057308 * 0.044715) + T(1.5957691216057308))))
-
-// From a gradient and the forward op's output.
-REEL_BINARY(relu_backward, b <= T(0) ? T(0) : a)
-REEL_BINARY(sigmoid_backward, a * b * (1 - b))
-REEL_BINARY(tanh_backward, a * (1 - b * b))
-
-// From a gradient and the forward op's input.
-REEL_BINARY(silu_backward, a* sigmoid(b) * (1 + b * (1 - sigmoid(b))))
-REEL_BINARY(gelu_backward,
-            a*(T(0.5) * (1 + erf(b * T(0.70710678118654752))) + b * exp(T(-0.5) * b * b) * T(0.3989422804014327)))
+// These two round twice, since kernels are compiled without FMA.
+template <class T>
+__device__ T mul_add(T a, T b, T c) {
+  return a * b + c;
+}
+template <class T>
+__device__ T neg_mul_add(T a, T b, T c) {
+  return c - a * b;
+}
 
 template <class T>
-__device__ T gelu_tanh_backward(T grad, T given) {
-  const T k = 1.5957691216057308, c = 0.044715, x = minimum(maximum(given, T(-20)), T(20));
-  const T s = sigmoid(x * (k + k * c * x * x));
-  return grad * (s + x * (k + 3 * k * c * x * x) * s * (1 - s));
+__device__ T zero_where(bool condition, T x) {
+  return condition ? T(0) : x;
 }
 
 template <class T>
@@ -145,8 +134,8 @@ __device__ Division<T> divide_down(T a, T b, Fault* fault, FaultKind kind) {
                                                                           : rest};
   } else {
     if (b == 0) report(fault, kind);
-    if (b == 0 || i64(b) == -1) return {b == 0 ? T(0) : negative(a), 0};
-    const bool overshot = a % b != 0 && (i64(a) < 0) != (i64(b) < 0);
+    if (b == 0 || (!is_unsigned<T> && i64(b) == -1)) return {b == 0 ? T(0) : negative(a), 0};
+    const bool overshot = !is_unsigned<T> && a % b != 0 && (i64(a) < 0) != (i64(b) < 0);
     return {T(a / b - overshot), T(a % b + (overshot ? b : 0))};
   }
 }
@@ -163,7 +152,7 @@ __device__ T remainder(T a, T b, Fault* fault) {
 
 template <class T>
 __device__ T check_fit(T given, T kept, Fault* fault) {
-  if (given != kept) report(fault, FaultKind::fit, i64(given));
+  if (given != kept) report(fault, is_unsigned<T> ? FaultKind::unsigned_fit : FaultKind::fit, i64(given));
   return given;
 }
 
@@ -172,7 +161,7 @@ __device__ T pow(T base, T exponent, Fault* fault) {
   if constexpr (is_real<T>) {
     return T(::pow(f64(base), f64(exponent)));  // CUDA's powf is up to 4 ULP off, even for small whole numbers.
   } else {
-    if (i64(exponent) < 0) report(fault, FaultKind::power);
+    if (!is_unsigned<T> && i64(exponent) < 0) report(fault, FaultKind::power);
     u64 power = 1;
     for (u64 square = u64(base); exponent > 0; exponent /= 2, square *= square) {
       if (exponent % 2 == 1) power *= square;

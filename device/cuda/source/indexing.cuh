@@ -1,11 +1,12 @@
-// For gather and the scatters.
+// Index checks and atomic updates, for gather and the scatters.
 #pragma once
 
 #include "formulas.cuh"
 
 namespace reel::cuda {
 
-/// An index counted from the start of an axis of `size`, or -1, with a report, if it is out of range.
+/// Returns the index counted from the start of an axis of `size`. If it is out of range, reports a fault and returns
+/// -1.
 __device__ inline i64 resolve_index(i64 index, i64 axis, i64 size, Fault* fault, FaultKind kind) {
   const bool is_label = kind == FaultKind::label || kind == FaultKind::gather_label;
   if (index < size && index >= (is_label ? 0 : -size)) return index < 0 ? index + size : index;
@@ -22,8 +23,8 @@ __device__ void add_atomically(T* total, T x) {
   }
 }
 
-/// As integers, the bits of positive floats are in their order, and those of negative ones in its reverse. A NaN is
-/// written as the highest integer, which nothing displaces.
+/// An atomic maximum of floats. As integers, the bits of positive floats sort in the floats' order, and those of
+/// negative floats sort in reverse. A NaN is written as the highest integer, which nothing displaces.
 template <class Signed, class Unsigned, class T>
 __device__ void raise_real(T* largest, T x) {
   if (const T old = *largest; old != old) return;
@@ -38,7 +39,9 @@ __device__ void raise_real(T* largest, T x) {
 
 __device__ inline void raise_atomically(f32* largest, f32 x) { raise_real<i32, u32>(largest, x); }
 __device__ inline void raise_atomically(f64* largest, f64 x) { raise_real<i64, u64>(largest, x); }
-__device__ inline void raise_atomically(i32* largest, i32 x) { atomicMax(largest, x); }
-__device__ inline void raise_atomically(i64* largest, i64 x) { atomicMax(largest, x); }
+template <class Integer>
+__device__ void raise_atomically(Integer* largest, Integer x) {
+  atomicMax(largest, x);
+}
 
 }  // namespace reel::cuda

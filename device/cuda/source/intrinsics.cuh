@@ -1,4 +1,4 @@
-// All that the kernels use of the GPU's own instructions.
+// The GPU's own instructions that the kernels use. The emulator replaces this file.
 #pragma once
 
 namespace reel::cuda {
@@ -26,7 +26,7 @@ __device__ inline unsigned short to_bf16_bits(float value) {
 #endif
 }
 
-/// The value that the thread whose number differs in `bit`, which is below 32, passes. The whole warp calls this.
+/// Exchanges a value with the thread whose number differs in `bit`, which is below 32. The whole warp must call this.
 template <class T>
 __device__ T swap_in_warp(const T& value, unsigned bit) {
   unsigned words[(sizeof(T) + 3) / 4] = {};

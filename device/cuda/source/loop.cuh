@@ -1,4 +1,5 @@
-// What the loops that loop.cc writes are made of: arguments, positions, wide loads, and the merging of threads' totals.
+// The building blocks of the loops that loop.cc writes: arguments, positions, wide loads, and merging the threads'
+// totals.
 #pragma once
 
 #include "elements.cuh"
@@ -11,20 +12,22 @@ struct Words {
   u64 w[N];
 };
 
-/// Of joined launches, the one that this block belongs to: its words, and the block's place among its own.
+/// In a joined launch, the part that this block belongs to. It has the part's words, and this block's place among the
+/// part's blocks.
 struct Part {
   const u64* w;
   u32 block, blocks;
 };
 
-/// Each record is where a part's blocks end, and then its words.
+/// Each record holds the grid position where a part's blocks end, and then the part's words.
 __device__ inline Part part_of(const u64* records, int record_size) {
   u32 first = 0;
   for (; blockIdx.x >= u32(*records); records += record_size) first = u32(*records);
   return {records + 1, blockIdx.x - first, u32(*records) - first};
 }
 
-/// Divides `rest` by `size`, and gives the remainder. Below 2^31 the host has turned the division into a product.
+/// Divides `rest` by `size`, and returns the remainder. Below 2^31, it multiplies by a reciprocal that the host has
+/// computed.
 __device__ inline i32 take_digit(i32& rest, u64 size, u64 reciprocal) {
   const i32 whole = rest;
   rest = i32((__umulhi(u32(whole), u32(reciprocal)) + u32(whole)) >> u32(reciprocal >> 32));
@@ -42,7 +45,7 @@ struct alignas(sizeof(T) * Width) Pack {
   T lane[Width];
 };
 
-/// The first `lanes` of a pack. `whole` says that they are all there, and aligned.
+/// Loads the first `lanes` elements of a pack. `whole` says that all the lanes exist, and that the pack is aligned.
 template <int Width, class T>
 __device__ Pack<T, Width> load(const T* first, int lanes, bool whole) {
   if (whole) return *reinterpret_cast<const Pack<T, Width>*>(first);
@@ -66,7 +69,8 @@ __device__ void store(const Pack<T, Width>& pack, T* first, int lanes, bool whol
   }
 }
 
-/// swap_in_warp for any `bit`, through a table whose size does not depend on the value's. The whole block calls this.
+/// Like swap_in_warp, for any `bit`. It goes through a table in shared memory, whose size is bounded whatever the
+/// value's size. The whole block must call this.
 template <int BlockSize, class T>
 __device__ T swap_in_block(const T& value, u32 bit) {
   constexpr int count = (sizeof(T) + 7) / 8, rows = count < 8 ? count : 8;

@@ -1,11 +1,11 @@
-// What one thread does with the factors of a matrix, which lie by columns.
+// Single-threaded steps on the column-major factors of a matrix.
 #pragma once
 
 #include "formulas.cuh"
 
 namespace reel::cuda {
 
-/// Turns the libraries' exchanges of rows, which count from 1, into an order. Gives its determinant.
+/// Turns the libraries' row swaps, which count from 1, into a permutation. Returns the permutation's determinant.
 __device__ inline i32 order_rows(const i32* swaps, i64 n, i64* order) {
   for (i64 i = 0; i < n; ++i) order[i] = i;
   i32 parity = 1;
@@ -37,8 +37,8 @@ struct Determinant {
   f64 value, sign, logarithm = 0;
 };
 
-/// A column of the cofactors of L U, which are L⁻ᵀ adj(U)ᵀ, into `x`, whose elements are `n` apart. The adjugate comes
-/// from substitution with every division multiplied out.
+/// Writes one column of the cofactors of L U, which are L⁻ᵀ adj(U)ᵀ, to `x`, whose elements are `n` apart. The adjugate
+/// comes from substitution with every division multiplied out.
 template <class T>
 __device__ void cofactors_of_product(const T* factors, i64 n, i64 column, f64* x) {
   f64 before = 1, after = 1;  // Products of the diagonal.

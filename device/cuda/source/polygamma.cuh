@@ -1,4 +1,4 @@
-// The formulas of digamma and polygamma, in f64 for every dtype. device/cpu/simd/polygamma-inl.h explains them.
+// The formulas of digamma and polygamma, in f64 for every dtype. device/cpu/simd/special_functions-inl.h explains them.
 #pragma once
 
 #include "formulas.cuh"
@@ -17,7 +17,7 @@ __device__ inline f64 bernoulli(int j) {
 
 __device__ inline f64 not_a_number() { return __uint_as_float(0x7fc00000); }
 
-/// For finite x > 0, as digamma(x) - digamma(root).
+/// digamma for finite x > 0, computed as digamma(x) - digamma(root).
 __device__ inline f64 positive_digamma(f64 x) {
   constexpr f64 root = 1.4616321449683622, rest_of_root = 9.549995429965697e-17;
   constexpr f64 b = 1 / (root + summed_terms);

@@ -1,4 +1,5 @@
-// The steps of a scan. `then` joins a step to the next, and one that starts at a line's first element has a `value`.
+// The steps of a scan. `then` combines a step with the next one. If a combined step starts at a line's first element,
+// its `value` is the scan's result.
 #pragma once
 
 #include "formulas.cuh"
@@ -14,8 +15,8 @@ struct Addition {
   T value;
 };
 
-/// Scales the running value, and then adds to it. Joining steps makes no NaN from a zero or an infinity that only
-/// the joining has brought about.
+/// Scales the running value, and then adds to it. A combined scale may underflow to 0 or overflow to infinity, and that
+/// alone never makes a NaN.
 template <class T>
 struct Affine {
   __device__ static Affine of(T a, T b, bool is_first) { return {a, b, is_first, !is_extreme(a) && a == a}; }
@@ -49,8 +50,8 @@ struct Chunk {
     origin = line * count * inner + thread % inner;
   }
 
-  /// Joins `step(offset, is_first)` of each element to what comes before, and calls `visit(offset, total)`.
-  /// `totals`, if given, has that of each chunk up to its end.
+  /// For each element, combines `step(offset, is_first)` with the steps before it, and calls `visit(offset, total)`. If
+  /// `totals` is given, it holds the running total at the end of each chunk.
   template <class Step, class Read, class Visit>
   __device__ Step scan(const Step* totals, Read step, Visit visit) const {
     i64 offset = origin + begin * stride;

@@ -1,4 +1,5 @@
-// For argsort and searchsorted, which work on keys: unsigned integers that are in the order of the elements.
+// The parts of argsort and searchsorted. Both work on keys, which are unsigned integers that sort in the same order as
+// the elements.
 #pragma once
 
 #include "formulas.cuh"
@@ -15,7 +16,7 @@ __device__ Key key_of(T x) {
     memcpy(&bits, &x, sizeof bits);
     return bits & sign ? ~bits : bits | sign;
   } else {
-    return Key(i64(x)) ^ sign;
+    return is_unsigned<T> ? Key(x) : Key(i64(x)) ^ sign;
   }
 }
 
@@ -38,7 +39,7 @@ template <class Key>
 struct Runs {
   __device__ i64 in_row() const { return (length + width - 1) / width; }
 
-  /// How many a run of a row has. Beyond the last run it is 0.
+  /// The number of stored items in a run of a row. It is 0 past the last run.
   __device__ i64 size(i64 run) const { return formula::maximum<i64>(formula::minimum(kept, length - run * width), 0); }
 
   Key* keys;
@@ -58,7 +59,7 @@ __device__ void sort_tile(const T* x, i64 rows, Key flip, i64 tile, Runs<Key> ru
     const i64 run = first_run + i / width, row = run / in_row, position = run % in_row * width + i % width;
     const bool inside = row < rows && position < runs.length;
     keys[i] = inside ? key_of<Key>(widen(x[row * runs.length + position])) ^ flip : ~Key(0);
-    places[i] = i % width;  // They break ties, which keeps the sort stable and the padding last.
+    places[i] = i % width;  // Places break ties, which keeps the sort stable and the padding last.
   }
   __syncthreads();
   for (i32 size = 2; size <= width; size *= 2) {
@@ -85,8 +86,8 @@ __device__ void sort_tile(const T* x, i64 rows, Key flip, i64 tile, Runs<Key> ru
   __syncthreads();
 }
 
-/// Writes `Share` items of a run of `to`, which merges two of `from`. A search finds how many of the items before them
-/// came from each.
+/// Writes `Share` items of a run of `to`, which merges two runs of `from`. A binary search finds how many of the
+/// earlier items came from each of the two.
 template <int Share, class Key>
 __device__ void merge_share(i64 thread, Runs<Key> from, Runs<Key> to) {
   const i64 shares = (to.kept + Share - 1) / Share, merged = thread / shares, begin = thread % shares * Share;

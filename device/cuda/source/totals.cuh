@@ -1,4 +1,5 @@
-// What a reducing loop accumulates. Each takes in one element with `add`, and another thread's share with `merge`.
+// The accumulators of reducing loops. Each takes in one element with `add`, and another thread's accumulator with
+// `merge`.
 #pragma once
 
 #include "formulas.cuh"
@@ -40,7 +41,7 @@ struct Extreme {
   T value = Largest ? lowest<T>() : highest<T>();
 };
 
-/// The position of the first such element.
+/// The position of the first largest or smallest element, or of the first NaN.
 template <class T, bool Largest>
 struct Position {
   __device__ void add(T x, i64 at) {
@@ -60,7 +61,7 @@ struct Position {
 template <class T>
 struct Exponentials {
   __device__ void add(T x, T weight = 1) {
-    // Equal infinities have no distance, but a leading -inf must not spoil what follows it.
+    // The difference of equal infinities is NaN, which must not spoil the sum after a leading -inf.
     const T scale = x == largest ? T(1) : formula::exp(-formula::abs(x - largest));
     sum = x > largest ? sum * scale + weight : sum + weight * scale;
     largest = formula::maximum(largest, x);
@@ -83,7 +84,7 @@ struct Moments {
     const T share = other.count / (count + other.count);
     const T gap = other.mean - mean;
     squares += other.squares + gap * share * count * gap;
-    mean = gap - gap == 0 ? mean + gap * share : mean + other.mean;  // An infinite mean stays so.
+    mean = gap - gap == 0 ? mean + gap * share : mean + other.mean;  // An infinite mean stays infinite.
     count += other.count;
   }
 

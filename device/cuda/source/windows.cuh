@@ -13,9 +13,10 @@ struct Span {
   i64 end;
 };
 
-/// How windows move along one axis. They are `places` in number.
+/// How windows move along one axis. `places` is the number of window positions.
 struct Sweep {
-  /// The pixels of the image that the window at `place` covers; and the places of the windows that cover `pixel`.
+  /// `pixels_of` gives the pixels that the window at `place` covers. `places_over` gives the places of the windows that
+  /// cover `pixel`.
   __device__ Span pixels_of(i64 place) const {
     const i64 first = place * stride - padding;
     return {formula::maximum<i64>(first, 0), formula::minimum(first + kernel, pixels)};
@@ -48,7 +49,7 @@ struct Pool {
     return best;
   }
 
-  /// Each window gives its gradient to the first of its pixels that is its maximum `y`.
+  /// Each window sends its gradient to the first of its pixels that equals its maximum `y`.
   template <class T>
   __device__ auto maximum_gradient(Image<T> grad, Image<T> x, Image<T> y, i64 row, i64 column) const {
     decltype(x(0, 0)) total = 0;

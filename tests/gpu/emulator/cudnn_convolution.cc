@@ -70,7 +70,7 @@ void add_multiple(double* sums, double factor, const double* terms, int64_t coun
 
 void convolve(const Descriptor& settings, Tensor& x, Tensor& weight, Tensor& y, Tensor& unknown, Arithmetic how) {
   validate(settings, x, weight, y);
-  bool all_zero = true;  // As it is while engines are timed.
+  bool all_zero = true;  // The operands are all zero while engines are timed.
   for (Tensor* tensor : {&x, &weight, &y}) {
     for (double& value : tensor->values) {
       if (how.f32_bits > 0 && x.type == CUDNN_DATA_FLOAT) value = shortened(value, how.f32_bits);

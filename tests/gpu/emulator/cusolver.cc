@@ -1,5 +1,5 @@
-// libcusolver. Each routine spoils its workspace, and whatever else the real one may overwrite. Those that iterate wait
-// for their stream, which must therefore not be capturing.
+// libcusolver. Each routine fills its workspace with garbage, along with whatever else the real routine may overwrite.
+// The iterative routines wait for their stream, which must therefore not be capturing.
 
 #include <cusolverDn.h>
 
@@ -90,7 +90,8 @@ int orgqr(const Matrix<T>& a, const T* taus, int reflections) {
   return 0;
 }
 
-// Turns the columns of `a` until they are orthogonal, and those of `v` with them. Gives them from the longest down.
+// Rotates the columns of `a` until they are orthogonal, and rotates those of `v` with them. Returns the columns from
+// the longest to the shortest.
 std::vector<std::pair<double, int64_t>> orthogonalize(const Owned& a, const Owned& v) {
   const auto dot = [&](int64_t i, int64_t j) {
     return std::inner_product(&a(0, i), &a(0, i) + a.rows, &a(0, j), 0.0L);

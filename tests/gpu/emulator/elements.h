@@ -1,4 +1,4 @@
-// The libraries' stand-ins compute in f64. These read and write the other formats.
+// Reads and writes floats of every format, for the libraries' stand-ins, which compute in f64.
 #pragma once
 
 #include <bit>
@@ -66,7 +66,7 @@ class Elements {
   Format format_;
 };
 
-/// What each algorithm asks for, and overwrites before it reads its inputs.
+/// The workspace that each algorithm asks for. The algorithm overwrites it before reading its inputs.
 inline constexpr size_t workspace_bytes = 1024;
 inline Elements workspace_at(const void* address) { return {address, Format::f32, workspace_bytes / 4, 256}; }
 

@@ -1,7 +1,8 @@
-// Stand-ins for NVIDIA's driver and libraries, which run Reel's GPU kernels on the CPU. They check the kernels' logic
-// and the back end's use of the interfaces as their documents describe them. They say nothing about real hardware.
+// Stand-ins for NVIDIA's driver and libraries, which run Reel's GPU kernels on the CPU. They check the kernels' logic,
+// and that the back end uses the interfaces as NVIDIA documents them.
 //
-// There are two GPUs. Their work waits in one queue until the host asks for it, and their addresses fault on the host.
+// There are two emulated GPUs. Their work waits in one queue until the host asks for a result. Their addresses fault if
+// the host reads them.
 #pragma once
 
 #include <cuda.h>
@@ -13,10 +14,10 @@
 
 namespace emulator {
 
-/// What one GPU can allocate. It reports twice as much, as if another process held the rest.
+/// The bytes that one GPU can allocate. It reports twice as much, as if another process held the rest.
 inline constexpr size_t free_memory = size_t{3} << 30;
 
-/// Ends the process at what a real GPU would punish in its own way.
+/// Ends the process. It is called for a misuse that would crash or give wrong results on a real GPU.
 [[noreturn]] void misuse(std::string_view what);
 
 /// Where the host can reach `bytes` at a device address, all of which must be allocated.
@@ -31,12 +32,13 @@ T* host_address(const void* address, size_t count) {
 void enqueue(CUstream stream, std::function<void()> work);
 
 struct Counts {
-  int64_t launches = 0;  ///< Of kernels and copies, outside graphs.
+  int64_t launches = 0;  ///< Launches of kernels and copies, outside graphs.
   int64_t graph_launches = 0;
-  int64_t graph_nodes = 0;  ///< Summed over those launches; and so for the nodes on a longest path.
+  /// Summed over the graph launches, as is graph_depth, which counts the nodes on a longest path.
+  int64_t graph_nodes = 0;
   int64_t graph_depth = 0;
   int64_t captures = 0;
-  int64_t waits = 0;  ///< Of the host for a stream or an event.
+  int64_t waits = 0;  ///< How often the host waited for a stream or an event.
 };
 
 /// A compiled kernel starts with this, followed by a shared library.

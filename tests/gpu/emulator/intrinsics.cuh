@@ -73,6 +73,7 @@ inline float erfinv(float x) { return erfinv(double(x)); }
 inline void __syncthreads() { running->barrier(); }
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 inline double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }
+inline int __clzll(long long x) { return x == 0 ? 64 : __builtin_clzll(x); }
 inline unsigned __umulhi(unsigned a, unsigned b) { return 1ULL * a * b >> 32; }
 
 extern "C" inline void cudaGraphSetConditional(unsigned long long handle, unsigned value) {

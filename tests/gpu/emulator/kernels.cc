@@ -53,7 +53,7 @@ void barrier() {
 [[gnu::no_sanitize_address]] void run_fiber() {
   block.entry->run(&block.thread, block.words);
   ++block.finished;
-  barrier();  // For good.
+  barrier();  // This fiber is never resumed.
 }
 
 void resume(unsigned thread, bool from_the_start) {

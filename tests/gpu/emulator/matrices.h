@@ -9,7 +9,7 @@
 
 namespace emulator {
 
-/// By columns, where the host can reach it.
+/// A column-major matrix, at an address that the host can reach.
 template <class T>
 struct Matrix {
   T& operator()(int64_t row, int64_t column) const { return data[column * leading + row]; }
@@ -24,8 +24,8 @@ Matrix<T> matrix_at(const T* address, int64_t rows, int64_t columns, int64_t lea
   return {host_address<T>(address, (columns - 1) * leading + rows), rows, columns, leading};
 }
 
-/// The matrices of a batched routine. A kernel writes their addresses, so they are known only when the routine runs,
-/// and are the host's.
+/// The matrices of a batched routine. A kernel writes their addresses, so those are known only when the routine runs,
+/// and are host addresses.
 template <class T>
 struct Listed {
   Listed(const T* const* list, int count, int64_t rows, int64_t columns, int64_t leading)
@@ -47,7 +47,7 @@ void require_finite(const Matrix<T>& a, bool lower_only = false) {
   }
 }
 
-/// Gives the first pivot that is 0, counted from 1; or 0.
+/// Returns the position of the first zero pivot, counted from 1. Returns 0 if there is none.
 template <class T>
 int getrf(const Matrix<T>& a, int* swaps) {
   require_finite(a);

@@ -1,4 +1,5 @@
-// libnccl: its collectives, through a folder that the ranks share. Each leaves its input there, and reads the others'.
+// libnccl. The collectives go through a folder that the ranks share. Each rank leaves its input there, and reads the
+// other ranks' inputs.
 
 #include <unistd.h>
 
@@ -42,7 +43,23 @@ struct ncclComm {  // NOLINT(readability-identifier-naming)
 
 namespace {
 
-size_t size_of(ncclDataType_t type) { return type == ncclUint8 ? 1 : type == ncclInt32 || type == ncclFloat32 ? 4 : 8; }
+// Returns `f(T{})` for the C++ type of the elements. Integers are unsigned, so that their sums wrap.
+auto with_type(ncclDataType_t type, const auto& f) {
+  switch (type) {
+    case ncclUint8: return f(uint8_t{});
+    case ncclInt32:
+    case ncclUint32: return f(uint32_t{});
+    case ncclInt64:
+    case ncclUint64: return f(uint64_t{});
+    case ncclFloat32: return f(float{});
+    case ncclFloat64: return f(double{});
+  }
+  emulator::misuse("this type of NCCL is not emulated");
+}
+
+size_t size_of(ncclDataType_t type) {
+  return with_type(type, []<class T>(T) { return sizeof(T); });
+}
 
 template <class T>
 void sum_as(const std::vector<Bytes>& all, size_t first, size_t count, void* output) {
@@ -56,10 +73,7 @@ void sum_as(const std::vector<Bytes>& all, size_t first, size_t count, void* out
 // Sums `count` elements from the `first`, of inputs that have `total`.
 ncclResult_t sum(const void* input, void* output, size_t total, size_t first, size_t count, ncclDataType_t type,
                  ncclComm* communicator, CUstream stream) {
-  const auto add = type == ncclFloat32   ? sum_as<float>
-                   : type == ncclFloat64 ? sum_as<double>
-                   : type == ncclInt32   ? sum_as<uint32_t>
-                                         : sum_as<uint64_t>;
+  const auto add = with_type(type, []<class T>(T) { return &sum_as<T>; });
   emulator::enqueue(stream, [=] { add(communicator->gather(input, total * size_of(type)), first, count, output); });
   return ncclSuccess;
 }

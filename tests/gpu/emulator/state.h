@@ -12,16 +12,16 @@ struct CUctx_st {  // NOLINT(readability-identifier-naming)
 
 namespace emulator {
 
-/// Every function of the driver holds this.
+/// Every function of the driver holds this lock.
 std::unique_lock<std::recursive_mutex> lock_driver();
 
-/// The calling thread's context, which there must be.
+/// Returns the calling thread's context. It is a misuse if there is none.
 CUctx_st& current_context();
 
 /// Runs all the work that is waiting.
 void drain();
 
-/// Whether a word is an address on a device; and the same address as the host sees it.
+/// is_device_address says whether a word is an address on a device. `untagged` gives that address as the host sees it.
 bool is_device_address(uint64_t word);
 uint64_t untagged(uint64_t address);
 

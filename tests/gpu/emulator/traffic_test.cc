@@ -25,7 +25,7 @@ emulator::Counts traffic_of(const std::function<void()>& action) {
   return after;
 }
 
-// Of one call, once the form of its CUDA graph has been chosen.
+// The traffic of one call, after the form of its CUDA graph has been chosen.
 emulator::Counts settled_traffic_of(const std::function<void()>& call) {
   for (int i = 0; i < 12; ++i) call();
   synchronize();

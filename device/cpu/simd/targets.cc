@@ -1,9 +1,8 @@
-#include "reel/device/cpu/simd/instruction_sets.h"
-
-#include "reel/core/fail.h"
 #include "reel/device/cpu/simd/targets.h"
 
 #include <hwy/targets.h>
+
+#include "reel/core/fail.h"
 
 namespace reel::cpu {
 

@@ -1,0 +1,146 @@
+#include "reel/device/cpu/linalg/decompositions.h"
+
+#include <Eigen/Cholesky>
+#include <Eigen/Core>
+#include <Eigen/Eigenvalues>
+#include <Eigen/LU>
+#include <Eigen/QR>
+#include <Eigen/SVD>
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <vector>
+
+#include "reel/device/cpu/linalg/lapack.h"
+
+namespace reel::cpu::dense {
+namespace {
+
+using Matrix = Eigen::MatrixXd;
+
+Eigen::Map<const Matrix> map(Input a) { return {a.data, a.rows, a.columns}; }
+Eigen::Map<Matrix> map(Output a) { return {a.data, a.rows, a.columns}; }
+
+// Returns the adjugate of the upper triangle of `u`. It uses back substitution with every division multiplied out.
+Matrix upper_adjugate(const Matrix& u) {
+  const int64_t n = u.rows();
+  Matrix adjugate = Matrix::Zero(n, n);
+  double before = 1, after = 1;  // Products of the diagonal.
+  for (int64_t j = 0; j < n; ++j) {
+    for (int64_t k = 0; k < j; ++k) {
+      adjugate.col(j).head(k + 1) = adjugate.col(j).head(k + 1) * u(k, k) - adjugate.col(k).head(k + 1) * u(k, j);
+    }
+    adjugate(j, j) = before;
+    before *= u(j, j);
+  }
+  for (int64_t j = n - 1; j >= 0; --j) {
+    adjugate.col(j).head(j + 1) *= after;
+    after *= u(j, j);
+  }
+  return adjugate;
+}
+
+}  // namespace
+
+void solve_triangular(Input a, bool upper, bool unit_diagonal, Output b) {
+  if (a.rows >= 48) return lapack::solve_triangular(a.data, a.rows, upper, unit_diagonal, b.data, b.columns);
+  const auto matrix = map(a);
+  auto x = map(b);
+  if (upper) {
+    unit_diagonal ? matrix.triangularView<Eigen::UnitUpper>().solveInPlace(x)
+                  : matrix.triangularView<Eigen::Upper>().solveInPlace(x);
+  } else {
+    unit_diagonal ? matrix.triangularView<Eigen::UnitLower>().solveInPlace(x)
+                  : matrix.triangularView<Eigen::Lower>().solveInPlace(x);
+  }
+}
+
+bool cholesky(Input a, Output lower) {
+  Eigen::Ref<Matrix> factor = map(lower);
+  factor = map(a).triangularView<Eigen::Lower>();
+  const bool succeeded = a.rows >= 32 ? lapack::cholesky(lower.data, a.rows)
+                                      : Eigen::LLT<Eigen::Ref<Matrix>>(factor).info() == Eigen::Success;
+  // An overflow gives a NaN pivot, which both libraries accept as positive.
+  return succeeded && !factor.diagonal().hasNaN();
+}
+
+double lu(Input a, Output factors, int64_t* order) {
+  Eigen::Ref<Matrix> both = map(factors);
+  if (a.rows >= 56) {
+    both = map(a);
+    const double parity = lapack::lu(factors.data, a.rows, order);
+    // OpenBLAS multiplies by a pivot's reciprocal, so it cannot eliminate with a subnormal one.
+    const auto is_subnormal = [](double pivot) { return std::fpclassify(pivot) == FP_SUBNORMAL; };
+    if (std::ranges::none_of(both.diagonal(), is_subnormal)) return parity;
+  }
+  both = map(a);
+  const Eigen::PartialPivLU<Eigen::Ref<Matrix>> decomposition(both);
+  for (int64_t row = 0; row < a.rows; ++row) order[decomposition.permutationP().indices()[row]] = row;
+  return static_cast<double>(decomposition.permutationP().determinant());
+}
+
+// If P A = L U, the cofactors are det(P) Pᵀ L⁻ᵀ adj(U)ᵀ.
+void cofactors(Input a, Output result) {
+  const int64_t n = a.rows;
+  Matrix factors(n, n);
+  std::vector<int64_t> order(n);
+  const double parity = lu(a, {factors.data(), n, n}, order.data());
+  Matrix rows = upper_adjugate(factors).transpose();
+  const Matrix flipped = factors.transpose();
+  solve_triangular({flipped.data(), n, n}, true, true, {rows.data(), n, n});
+  for (int64_t row = 0; row < n; ++row) map(result).row(order[row]) = parity * rows.row(row);
+}
+
+void qr(Input a, Output q, Output r) {
+  constexpr int64_t wide = 32;
+  if (a.columns >= wide || a.rows >= 128) return lapack::qr(a.data, a.rows, a.columns, q.data, q.columns, r.data);
+  // Unlike its other decompositions, Eigen's QR squares the elements without scaling them. Scaling each column by a
+  // power of two keeps the squares in range, and is exact.
+  std::array<double, wide> scales{};
+  Matrix scaled(a.rows, a.columns);
+  for (int64_t j = 0; j < a.columns; ++j) {
+    const double largest = map(a).col(j).cwiseAbs().maxCoeff();
+    scales[j] = largest == 0 || (largest > 0x1p-99 && largest < 0x1p99) ? 1 : std::ldexp(1.0, std::ilogb(largest));
+    scaled.col(j) = map(a).col(j) / scales[j];
+  }
+  const Eigen::HouseholderQR<Eigen::Ref<Matrix>> decomposition(scaled);
+  Matrix columns = Matrix::Identity(q.rows, q.columns);
+  columns.applyOnTheLeft(decomposition.householderQ());
+  map(q) = columns;
+  map(r) = scaled.topRows(r.rows).triangularView<Eigen::Upper>();
+  for (int64_t j = 0; j < a.columns; ++j) map(r).col(j) *= scales[j];
+}
+
+bool eigh(Input a, double* values, Output vectors) {
+  if (a.rows < 80) {
+    const Eigen::SelfAdjointEigenSolver<Matrix> solver(
+        map(a), vectors.data ? Eigen::ComputeEigenvectors : Eigen::EigenvaluesOnly);
+    if (solver.info() == Eigen::Success) {
+      std::copy_n(solver.eigenvalues().data(), a.rows, values);
+      if (vectors.data) map(vectors) = solver.eigenvectors();
+      return true;
+    }
+  }
+  return lapack::eigh(a.data, a.rows, values, vectors.data);
+}
+
+// Eigen's BDCSVD is not used at any size: for a rank-deficient matrix, its vectors may not be orthogonal.
+bool svd(Input a, double* values, Output u, Output v) {
+  if (a.columns >= 8) return lapack::svd(a.data, a.rows, a.columns, values, u.data, u.columns, v.data);
+  const unsigned left = u.columns > a.columns ? Eigen::ComputeFullU : Eigen::ComputeThinU;
+  const Matrix matrix = map(a);
+  // Eigen prefers these options as template arguments, which would compile the algorithm three times.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+  const Eigen::JacobiSVD<Matrix> solver(matrix, u.data ? left | Eigen::ComputeThinV : 0);
+#pragma GCC diagnostic pop
+  if (solver.info() != Eigen::Success) return false;
+  std::copy_n(solver.singularValues().data(), a.columns, values);
+  if (u.data) {
+    map(u) = solver.matrixU();
+    map(v) = solver.matrixV();
+  }
+  return true;
+}
+
+}  // namespace reel::cpu::dense

@@ -1,0 +1,43 @@
+// The loops of convolutions that are not matrix products: a depthwise convolution's weight gradient, and the changes of
+// basis in Winograd's F(2x2, 3x3), which computes 4 pixels with 16 multiplications instead of 36.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+namespace reel::cpu {
+
+/// For a depthwise convolution: one row of the output's gradient, and the rows of the image that its windows cover.
+/// Both are channels-last.
+struct DepthwiseRow {
+  const float *grad, *x;
+  int64_t channels, grad_width, x_width;
+  int64_t stride, padding, dilation, kernel_width;  ///< Along the row.
+  int64_t x_rows, x_row_step;                       ///< The step is in floats.
+};
+
+/// Adds the row's part of the weight gradient to `sums`, which is [x_rows, kernel_width, channels].
+using DepthwiseLoop = void (*)(const DepthwiseRow& row, float* sums);
+DepthwiseLoop depthwise_loop();
+
+/// For Winograd's transforms: the addresses of a square of positions, row by row. At each address the channels are
+/// contiguous.
+using Square = std::array<float*, 16>;
+
+using WinogradLoop = void (*)(const Square& from, const Square& to, int64_t channels);
+
+/// Returns whether everything that it wrote is finite.
+using WinogradLoopBack = bool (*)(const Square& from, const Square& to, int64_t channels);
+
+/// The `from_` transforms give the 4x4 factors that are multiplied. The `to_` transforms turn 4x4 products into
+/// results.
+struct WinogradLoops {
+  WinogradLoop from_image;     ///< 4x4 pixels.
+  WinogradLoop from_kernel;    ///< 3x3 weights.
+  WinogradLoop from_gradient;  ///< The gradient of 2x2 output pixels.
+  WinogradLoopBack to_image;   ///< 2x2 pixels.
+  WinogradLoopBack to_kernel;  ///< The gradient of 3x3 weights.
+};
+WinogradLoops winograd_loops();
+
+}  // namespace reel::cpu
