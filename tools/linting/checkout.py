@@ -15,6 +15,7 @@ _INCLUDE = re.compile(rb'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
 _SHELL = re.compile(rb"#!.*\b(ba)?sh\b")
 
 
+@functools.cache
 def environment(name: str) -> Path:
     """The folder of a pinned environment. Its name holds a hash of the pins."""
     found = subprocess.run([ROOT / "tools/environment", name], check=True, stdout=subprocess.PIPE, text=True)

@@ -4,27 +4,18 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from checkout import ROOT, all_files, cuda_folders, is_cpp, with_includes
+from checkout import ROOT, all_files, with_includes
 from checks import Check
-from compiler import compiler_flags, make_include_folders
-
-# Parsing these would take LibTorch's headers, and so the whole pytorch environment.
-_PEERS = Path("benchmarks/peers")
+from compiler import can_parse, flags_for, make_include_folders
 
 _FINDING = re.compile(r"^(?=\S.*?:\d+:\d+: (?:fatal error|error|warning): )", re.MULTILINE)
 _TALLY = re.compile(r"^(\d+ (warning|error)s? .*generated\.|Error while processing .*)\n", re.MULTILINE)
 
 
-def _can_parse(file: Path) -> bool:
-    """The kernels' .cuh files are left to NVRTC."""
-    unparsed = [_PEERS] if cuda_folders() else [_PEERS, Path("device/cuda"), Path("tests/gpu")]
-    return is_cpp(file) and file.suffix != ".cuh" and not any(folder in file.parents for folder in unparsed)
-
-
 def _translation_units(files: list[Path]) -> list[Path]:
     """What to parse so that all of `files` is seen. A header is seen through a file that includes it, if any."""
     units = [file for file in files if file.suffix == ".cc"]
-    sources = [file for file in all_files() if file.suffix == ".cc" and _can_parse(file)]
+    sources = [file for file in all_files() if file.suffix == ".cc" and can_parse(file)]
     for header in files:
         if not any(header in with_includes(unit) for unit in units):
             includers = [file for file in sources if header in with_includes(file)]
@@ -38,11 +29,9 @@ class ClangTidy:
         self._include_folders = make_include_folders(scratch)
 
     def checks(self, files: list[Path]) -> Iterator[Check]:
-        units = _translation_units([file for file in files if _can_parse(file)])
-        flags = compiler_flags() if units else []
-        for unit in units:
+        for unit in _translation_units([file for file in files if can_parse(file)]):
             yield Check(
-                command=[self._program, "--quiet", "--config-file=.clang-tidy", unit, "--", *flags],
+                command=[self._program, "--quiet", "--config-file=.clang-tidy", unit, "--", *flags_for(unit)],
                 inputs={Path(".clang-tidy"), *with_includes(unit)},
                 scratch_arguments=[f"-I{folder}" for folder in self._include_folders.values()],
             )

@@ -2,10 +2,20 @@
 
 from pathlib import Path
 
-from checkout import LIBRARY_ROOTS, ROOT, cuda_folders, environment
+from checkout import LIBRARY_ROOTS, ROOT, cuda_folders, environment, is_cpp
+
+# Parsing these would take LibTorch's headers, and so the whole pytorch environment.
+_PEERS = Path("benchmarks/peers")
+
+
+def can_parse(file: Path) -> bool:
+    """Whether the file is C++ for the host, and all its headers are at hand. The kernels' .cuh files are not."""
+    unparsed = [_PEERS] if cuda_folders() else [_PEERS, Path("device/cuda"), Path("tests/gpu")]
+    return is_cpp(file) and file.suffix != ".cuh" and not any(folder in file.parents for folder in unparsed)
 
 
 def compiler_flags() -> list[str]:
+    """They name no precompiled header. The build has those, so only this parse notices a missing #include."""
     toolchain = environment("toolchain")
     return [
         "-xc++",
@@ -29,8 +39,13 @@ def compiler_flags() -> list[str]:
     ]
 
 
+def flags_for(file: Path) -> list[str]:
+    """Tests leave out the slow part of <chrono>, as they do in tools/build/rules.bzl."""
+    return compiler_flags() + (["-D_GLIBCXX_CHRONO_IO_H"] if file.parts[0] == "tests" else [])
+
+
 def make_include_folders(scratch: Path) -> dict[Path, Path]:
-    """For each of the library's roots, a folder in which it is called reel/."""
+    """For each of the library's roots, makes a folder in which reel/ is a link to that root."""
     folders = {root: scratch / str(number) for number, root in enumerate(LIBRARY_ROOTS)}
     for root, folder in folders.items():
         folder.mkdir()

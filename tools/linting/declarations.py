@@ -77,25 +77,30 @@ def _names_in(namespace: cindex.Cursor, scope: str = "") -> Iterator[tuple[Path,
             yield Path(cursor.location.file.name), _name_of(cursor, scope)
 
 
-def public_names(headers: Iterable[Path]) -> dict[Path, list[Name]]:
-    """By file and in order, what the headers and their includes declare in the namespace reel, spelled from there."""
+def parse(headers: Iterable[Path], include_folders: Iterable[Path], skip_bodies: bool) -> cindex.TranslationUnit:
+    """Parses a file that includes all the headers. An error in one of them ends the program."""
     libraries = Path(sys.prefix, "lib")
     cindex.Config.set_library_path(libraries)
     (resources,) = libraries.glob("clang/*")  # It holds <stddef.h>, and libclang does not find it by itself.
-    source = "".join(f'#include "{ROOT / header}"\n' for header in headers)
+    unit = cindex.TranslationUnit.from_source(
+        "all.cc",
+        [*compiler_flags(), *(f"-I{folder}" for folder in include_folders), f"-resource-dir={resources}"],
+        unsaved_files=[("all.cc", "".join(f'#include "{header}"\n' for header in headers))],
+        options=cindex.TranslationUnit.PARSE_SKIP_FUNCTION_BODIES if skip_bodies else 0,
+    )
+    for error in unit.diagnostics:
+        if error.severity >= cindex.Diagnostic.Error:
+            file = Path(str(error.location.file)).resolve()
+            sys.exit(f"{file}:{error.location.line}:{error.location.column}: error: {error.spelling}")
+    return unit
+
+
+def public_names(headers: Iterable[Path]) -> dict[Path, list[Name]]:
+    """By file and in order, what the headers and their includes declare in the namespace reel, spelled from there."""
     names: dict[Path, list[Name]] = defaultdict(list)
     with tempfile.TemporaryDirectory(prefix="reel-lint-") as scratch:
-        includes = [f"-I{folder}" for folder in make_include_folders(Path(scratch)).values()]
-        unit = cindex.TranslationUnit.from_source(
-            "all.cc",
-            [*compiler_flags(), *includes, f"-resource-dir={resources}"],
-            unsaved_files=[("all.cc", source)],
-            options=cindex.TranslationUnit.PARSE_SKIP_FUNCTION_BODIES,
-        )
-        for error in unit.diagnostics:
-            if error.severity >= cindex.Diagnostic.Error:
-                file = Path(str(error.location.file)).resolve()
-                sys.exit(f"{file}:{error.location.line}:{error.location.column}: error: {error.spelling}")
+        include_folders = make_include_folders(Path(scratch)).values()
+        unit = parse((ROOT / header for header in headers), include_folders, skip_bodies=True)
         for cursor in unit.cursor.get_children():
             if cursor.kind == Kind.NAMESPACE and cursor.spelling == "reel":
                 for file, name in _names_in(cursor):
