@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # Gathers built files, and the libraries that they need, in a folder that can be moved. Source it from the root of the
-# checkout. The folder is $stage, and goes when the script ends.
+# checkout. The folder is $stage, and is deleted when the script ends.
 
 toolchain=$(tools/environment toolchain)
 stage=$(mktemp -d)
@@ -18,7 +18,7 @@ stage_binary() {
   "$toolchain/bin/patchelf" --set-rpath "$3" "$binary"
   needed=$("$toolchain/bin/patchelf" --print-needed "$binary")
   for library in $needed; do
-    # What the toolchain does not have is the C library, which comes from the system.
+    # A library that the toolchain lacks is part of the C library, which comes from the system.
     if [[ -e $toolchain/lib/$library && ! -e $stage/lib/reel/$library ]]; then
       stage_binary "$toolchain/lib/$library" "lib/reel/$library" "\$ORIGIN"
       stage_licences "$(realpath --relative-to="$toolchain" "$toolchain/lib/$library")"
