@@ -26,7 +26,7 @@ Tally = Counter[Outcome]
 
 
 def with_failure(tally: Tally) -> Tally:
-    """What failed without a failed case, by a crash, a leak or a broken build, counts as one."""
+    """A crash, a leak or a broken build leaves no failed case, so it counts as one failure."""
     return tally | Counter([Outcome.FAILED])
 
 
@@ -37,7 +37,7 @@ def outcome_of(element: ElementTree.Element) -> Outcome:
 
 
 def count_junit(path: Path) -> Tally:
-    """Catch2 writes an element for each section, called CASE/SECTION. A case is as good as its worst section."""
+    """Catch2 writes an element for each section, called CASE/SECTION. A case gets its worst section's outcome."""
     try:
         report = ElementTree.parse(path)
     except (OSError, ElementTree.ParseError):
