@@ -26,6 +26,6 @@ def _cuda_toolkit(ctx):
 cuda_toolkit = repository_rule(
     implementation = _cuda_toolkit,
     environ = ["CUDA_HOME", "CUDA_PATH", "REEL_CUDA"],
-    # So it looks again whenever Bazel starts.
+    # Bazel then looks for the toolkit again each time it starts.
     local = True,
 )

@@ -1,7 +1,7 @@
 """Presents the libraries of the pinned conda-forge environment as Bazel targets, such as @libs//:onednn."""
 
 # For each target: its entries under include/, its file under lib/, and its defines and deps. `needs` are the
-# libraries that it looks for only beside itself.
+# libraries that it loads from its own folder, so they must lie beside it.
 _LIBRARIES = {
     "catch2": (["catch2"], "libCatch2.so.3.16.0", {}),
     "cli11": (["CLI"], None, {}),
