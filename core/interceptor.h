@@ -5,12 +5,11 @@
 #include <cstdint>
 #include <optional>
 
+#include "reel/core/mode.h"
 #include "reel/core/op.h"
+#include "reel/core/variable.h"
 
 namespace reel {
-
-class Mode;
-class Variable;
 
 /// Sees every op and every use of a Variable on its thread, from attach() until detach() or its destruction. Destroy
 /// it on the same thread, or else through dispose(). While one of its methods runs, the interceptor and all that were

@@ -10,13 +10,16 @@
 
 #include "reel/core/tensor.h"
 
+namespace reel {
+class Attrs;
+struct Op;
+}  // namespace reel
+
 #pragma GCC visibility push(default)
 
 namespace reel {
 
-class Attrs;
 class Operand;
-struct Op;
 
 struct VariableOptions {
   /// Whether every tape watches the Variable, and modules count it among their parameters. A Variable that is not

@@ -1,4 +1,4 @@
-// Checkpoints, from which a training run resumes bit for bit. docs/files.md has the format.
+// Checkpoints, from which a training run resumes bit for bit. docs/checkpoints.md has the format.
 //
 //   io::save_checkpoint("run.safetensors", model, optimizer, loader);
 //   io::load_checkpoint("run.safetensors", model, optimizer, loader);

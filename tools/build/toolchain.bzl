@@ -11,6 +11,7 @@ _LIBRARIES = {
     "eigen": (["eigen3/Eigen"], None, {}),
     "fmt": (["fmt"], "libfmt.so.12", {}),
     "highway": (["hwy"], "libhwy.so.1", {"defines": ["HWY_SHARED_DEFINE"]}),
+    "icu": (["unicode"], None, {}),
     "indicators": (["indicators"], None, {}),
     "jpeg": (["turbojpeg.h"], "libturbojpeg.so.0", {}),
     "json": (["nlohmann"], None, {}),

@@ -18,6 +18,7 @@ dependencies:
   - miniz=3.1.1
   - libcrc32c=1.1.2
   - dlpack=1.3
+  - icu=78.3
   - pcre2=10.47
   - libjpeg-turbo=3.2.0
   - libpng=1.6.59

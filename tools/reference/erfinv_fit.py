@@ -1,4 +1,4 @@
-"""Prints the coefficients of erfinv in device/cpu/simd/special_formulas.cc, and the error of their polynomial.
+"""Prints the coefficients of erfinv in device/cpu/simd/special_functions-inl.h, and the error of their polynomial.
 
 Run it with `$(tools/environment scipy)/bin/python`.
 """
