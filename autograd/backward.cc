@@ -36,7 +36,7 @@ std::vector<Role> assign_roles(const History& history, size_t call_count, std::s
   return roles;
 }
 
-// The derivative rules of one recorded call, with what they may ask of it.
+// Runs the derivative rules of one recorded call, and answers their questions about the call.
 class CallDerivative final : public Vjp {
  public:
   CallDerivative(const RecordedCall& call, const History& history, std::span<const Role> roles, Tensors& grads)
@@ -103,7 +103,8 @@ class CallDerivative final : public Vjp {
     return sum_to(gradient, input.shape).astype(input.dtype);
   }
 
-  // Runs the op again as simpler ones, on a tape of its own. So a fused op costs nothing extra until this is asked for.
+  // Runs the op's decomposition on a new tape, and differentiates that. So a fused op's derivative costs nothing until
+  // it is asked for.
   Tensors through_decomposition() const {
     Tensors inputs;
     for (size_t i = 0; i < input_count(); ++i) inputs.push_back(alias(input(i)));
@@ -136,7 +137,7 @@ class CallDerivative final : public Vjp {
   bool last_rule_ = false;
 };
 
-// The gradient of each value so far.
+// The gradient that each value has accumulated so far.
 class Totals {
  public:
   explicit Totals(size_t count) : gradients_(count) {}
@@ -149,7 +150,7 @@ class Totals {
     total = total.defined() ? std::move(total) + std::move(gradient) : std::move(gradient);
   }
 
-  // It holds for a call that has a gradient for at least one output.
+  // The Reach of a call's outputs. At least one output must have a gradient.
   Reach reach_of(const RecordedCall& call) const {
     Reach reach(uncertain_.empty());
     for (size_t i = 0; i < call.outputs.size() && !reach.is_certain(); ++i) {
@@ -160,7 +161,7 @@ class Totals {
 
   Tensor& operator[](ValueId id) { return gradients_[id]; }
 
-  // A source's gradient as the caller is to get it.
+  // Attaches the source's Reach to its gradient, for the caller.
   Tensor finished(ValueId id, Tensor gradient) const {
     const auto found = uncertain_.find(id);
     return found == uncertain_.end() ? std::move(gradient) : found->second.attach_to(std::move(gradient));
@@ -172,7 +173,7 @@ class Totals {
     return found == uncertain_.end() ? Reach(gradients_[id].defined()) : found->second;
   }
 
-  // Gives whether a term with this Reach has to be added.
+  // Merges a term's Reach into the value's, and returns whether the term has to be added.
   bool note(ValueId id, const Reach& term) {
     if (!term.is_possible()) return false;
     const Reach total = reach_of(id) | term;
@@ -182,11 +183,11 @@ class Totals {
   }
 
   std::vector<Tensor> gradients_;
-  std::unordered_map<ValueId, Reach> uncertain_;  // Those that have a gradient only if a graph takes some branch.
+  std::unordered_map<ValueId, Reach> uncertain_;  // Values that are reached only if a graph takes some branch.
 };
 
-// Gives the gradient of each value that is a source. `progress(remaining, gradients)` is called before the first rule
-// and after each, with the number of calls that are still to come.
+// Returns the gradients of the sources. `progress(remaining, gradients)` is called before the first rule and after each
+// rule, with the number of calls that are still to come.
 Totals run_rules(History& history, std::vector<Seed> seeds, std::span<const ValueId> sources, SavedValues saved_values,
                  const auto& progress) {
   const Autocast exact(std::nullopt);  // Each rule works in the dtypes that its op ran in.

@@ -1,4 +1,4 @@
-// The interceptor behind vmap.
+// vmap on flat lists of tensors, for the transforms and the ops' rules that build on it.
 #pragma once
 
 #include <vector>
@@ -8,21 +8,21 @@
 
 namespace reel {
 
-/// Tensors, of which some have the axis of examples in front.
+/// A list of tensors. Those that are flagged in `batched` have the axis of examples first.
 struct Examples {
   std::vector<Tensor> tensors;
   std::vector<bool> batched;
 
-  /// Broadcasts a tensor to have that axis, if it has not.
+  /// Broadcasts tensor `i` along the axis of examples, unless it already has that axis.
   void stack(size_t i, int64_t size);
 };
 
-/// Runs `function` on `size` examples at once. `batches` has the tensors of the sources that differ between them, and
-/// is undefined for the others.
+/// Runs `function` on `size` examples at once. `batches[i]` holds all the examples of source `i`, or is undefined if
+/// the examples share that source.
 Examples map_examples(const detail::SourceFunction& function, detail::Sources sources,
                       const std::vector<Tensor>& batches, int64_t size, Randomness randomness);
 
-/// The same for an op's rule, whose function gets any random state as an input.
+/// The overload for an op's rule. If `function` draws random numbers, the generator's state is among its inputs.
 Examples map_examples(const FlatFunction& function, const Examples& inputs, int64_t size);
 
 /// The inputs of a batched call from `first` on.

@@ -16,7 +16,7 @@
 namespace reel::detail {
 namespace {
 
-// Gives Variables their present values again, when asked and at its end.
+// Saves the values of Variables, and restores them on request and on destruction.
 class Restorer {
  public:
   explicit Restorer(const std::vector<Variable>& variables) : variables_(variables), values_(tree::leaves(variables)) {}
@@ -74,7 +74,7 @@ class Checker {
     return total;
   }
 
-  // Values from 0.5 to 1 in size, so that no element goes unchecked.
+  // Each element's magnitude is between 0.5 and 1, so that no element goes unchecked.
   std::vector<Tensor> directions(const Specs& specs) {
     std::vector<Tensor> tensors;
     for (const TensorSpec& spec : specs) {
@@ -139,12 +139,13 @@ void flat_check_gradients(const SourceFunction& function, const Sources& sources
   };
 
   const Specs results = specs_of(repeatable(sources));
-  if (results.empty()) fail("check_gradients: the function gives no floating-point tensor");
+  if (results.empty()) fail("check_gradients: the function returns no floating-point tensor");
   double usual = 1e-6;
   for (const Specs& specs : {specs_of(sources), results}) {
     for (const TensorSpec& spec : specs) {
-      if (is_half(spec.dtype)) fail("check_gradients: {} is too coarse for finite differences; use f64", spec);
-      if (spec.dtype == DType::f32) usual = 1e-2;
+      if (!holds(spec.dtype, DType::f32))
+        fail("check_gradients: {} is too coarse for finite differences; use f64", spec);
+      if (!holds(spec.dtype, DType::f64)) usual = 1e-2;
     }
   }
   const double step = options.step.value_or(usual), tolerance = options.tolerance.value_or(usual);

@@ -1,4 +1,4 @@
-// check_gradients: a function's derivatives against finite differences.
+// check_gradients: compares a function's derivatives with finite differences.
 #pragma once
 
 #include <optional>
@@ -13,9 +13,11 @@ struct CheckGradientsOptions {
   /// The highest order of derivative to check.
   int order = 2;
 
-  /// Of the central differences; and the error that is allowed, relative to the derivative's size or to 1. By default
-  /// both are 1e-6 for f64, and 1e-2 if any tensor is f32.
+  /// The step of the central differences. The default is 1e-6 for f64, and 1e-2 if any tensor is f32.
   std::optional<double> step = {};
+
+  /// The allowed error, relative to the derivative's size, or to 1 if that is larger. It has the same default as
+  /// `step`.
   std::optional<double> tolerance = {};
 };
 
@@ -25,12 +27,18 @@ void flat_check_gradients(const SourceFunction& function, const Sources& sources
 
 }  // namespace detail
 
-/// Throws unless the reverse and the forward derivatives of `function` at the tree `x` agree with finite differences,
-/// along a fixed pseudo-random direction for each tensor. Every run of `function` gets the same random draws.
+/// Throws unless the reverse-mode and forward-mode derivatives of `function` at the tree `x` agree with finite
+/// differences. Each tensor is checked along a fixed pseudo-random direction. Every run of `function` gets the same
+/// random draws.
 template <class F, class Tree>
 void check_gradients(const F& function, const Tree& x, const CheckGradientsOptions& options = {}) {
-  detail::OverLeaves f(function, x);
-  detail::flat_check_gradients(f.flat(), detail::sources_of(x), options);
+  constexpr detail::Misuse misuse = detail::check_unary<F, Tree>();
+  if constexpr (misuse != detail::Misuse::none) {
+    detail::refuse<misuse>();
+  } else {
+    detail::OverLeaves f(function, x);
+    detail::flat_check_gradients(f.flat(), detail::sources_of(x), options);
+  }
 }
 
 }  // namespace reel

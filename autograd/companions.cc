@@ -7,7 +7,7 @@ namespace reel {
 struct detail::Companion {
   uint64_t owner;
   Tensor tensor;
-  std::shared_ptr<Companion> next;  // Of another interceptor.
+  std::shared_ptr<Companion> next;  // The same tensor's companion from another interceptor.
 };
 
 namespace {

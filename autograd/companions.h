@@ -1,4 +1,4 @@
-// How an interceptor keeps a second tensor with a first, for exactly as long as the first lives.
+// Companions: a second tensor that is attached to a tensor, such as its tangent, and lives no longer than it.
 #pragma once
 
 #include <memory>
@@ -8,7 +8,8 @@
 
 namespace reel {
 
-/// The companions that one interceptor has given out. They all end with it, so none can keep its own tensor alive.
+/// The companions that one interceptor has attached. Destroying this object releases them all, so a companion that
+/// refers back to its own tensor cannot keep it alive.
 class Companions {
  public:
   Companions();
@@ -16,10 +17,10 @@ class Companions {
   Companions& operator=(const Companions&) = delete;
   ~Companions();
 
-  /// `result` is new, and has not yet been returned.
+  /// `result` must be new, and not yet returned to the user.
   void attach(const Tensor& result, Tensor companion);
 
-  /// Undefined if the tensor has none.
+  /// Returns the tensor's companion, or an undefined tensor if it has none.
   Tensor find(const Tensor& tensor) const;
 
  private:
@@ -27,9 +28,11 @@ class Companions {
   std::vector<std::weak_ptr<detail::Companion>> given_;
 };
 
-/// A companion that belongs to no interceptor, and so lasts as long as `result`, which nothing else holds yet. It may
-/// be undefined. The second function finds the last such one, or gives null.
+/// Attaches a companion that belongs to no interceptor, and so lives as long as `result`. Nothing else may hold
+/// `result` yet. The companion may be undefined.
 void attach_lasting_companion(const Tensor& result, Tensor companion);
+
+/// The lasting companion that was attached last, or null.
 const Tensor* find_lasting_companion(const Tensor& tensor);
 
 }  // namespace reel

@@ -1,4 +1,4 @@
-// The function runs as any other code does, but on constants. An op then ties its results to the real arguments.
+// The user's function runs as ordinary code, but on constants. An op then ties its results to the real arguments.
 
 #include "reel/autograd/custom_gradient.h"
 
@@ -7,7 +7,7 @@
 
 #include "reel/autograd/batching.h"
 #include "reel/autograd/custom_gradient_op.h"
-#include "reel/autograd/derived_tangents.h"
+#include "reel/autograd/forward_mode.h"
 #include "reel/autograd/lists.h"
 #include "reel/core/autocast.h"
 #include "reel/core/fail.h"
@@ -41,7 +41,8 @@ Specs infer(const Call& call) {
   return specs;
 }
 
-// The rules say nothing of it, and its ordinary derivative could not be differentiated again.
+// The rules do not cover a captured value. Its ordinary derivative is no substitute, since that could not be
+// differentiated again.
 [[noreturn]] void refuse_captured() {
   fail(
       "custom_gradient: a derivative is wanted for a Variable or a tensor that the function uses, but that is not "
@@ -72,7 +73,7 @@ Tensors forward_rule(const Jvp& j) {
       rule({arguments, joined({j.outputs}), filled(joined({Span(j.tangents).first(count)}), specs_of(arguments))}));
 }
 
-// The user's rule under the Autocast of its call, and with its results checked.
+// Wraps the user's rule so that it runs under the Autocast of the forward call, and its results are checked.
 DerivativeRule checked(DerivativeRule rule, bool forward) {
   if (!rule) return {};
   return [rule = std::move(rule), forward, narrow = Autocast::dtype()](const RuleArguments& call) {
@@ -87,7 +88,7 @@ DerivativeRule checked(DerivativeRule rule, bool forward) {
   };
 }
 
-// The rule for tensors that all have `size` examples.
+// Maps a rule over tensors that all have `size` examples.
 DerivativeRule batched(const DerivativeRule& rule, int64_t size, bool forward) {
   if (!rule) return {};
   return [=](const RuleArguments& call) {
@@ -111,7 +112,7 @@ Tensors batch_rule(const Batch& b) {
   return dispatch_all(custom_gradient_op, batching::stacked(b), Attrs(b.call.attrs, mapped));
 }
 
-// Makes the Variables among the arguments constants, wherever the function reads them.
+// Makes the Variables among the arguments into constants, wherever the function reads them.
 class Frozen final : public Interceptor {
  public:
   explicit Frozen(const detail::Sources& sources) {

@@ -1,4 +1,4 @@
-// The op that gives a function's results a user's derivative rules.
+// The op that attaches a user's derivative rules to a function's results.
 #pragma once
 
 #include <cstdint>
@@ -7,7 +7,7 @@
 
 namespace reel {
 
-/// (arguments..., results...) gives the results again. A graph file holds the op without its rules, which are code.
+/// (arguments..., results...): returns the results. A graph file holds the op without its rules, which are code.
 extern const Op custom_gradient_op;
 
 struct CustomGradientAttrs {

@@ -54,17 +54,22 @@ Kernel prepare(Backend& backend, KernelRequest& request) {
       spec.lay_out_row_major();
     }
   }
-  if (const Device device = request.inputs[0].device; device != Device::cpu()) {
-    if (definition.cuda.empty()) fail("{}: it has no CUDA source, so it cannot run on {}", definition.name, device);
-    return backend.prepare_source(request, definition.cuda);
+  const Device device = request.inputs[0].device;
+  if (device == Device::cpu()) {
+    return {.run = detail::CustomKernel{&definition, request.inputs, request.outputs, attributes_of(request.attrs)},
+            .implementation = "the user's"};
   }
-  return {.run = detail::CustomKernel{&definition, request.inputs, request.outputs, attributes_of(request.attrs)},
-          .implementation = "the user's"};
+  if (device.kind() != Device::Kind::cuda) {
+    fail("{}: a CustomOp has no kernel for {}; move its inputs to the CPU with .to()", definition.name, device);
+  }
+  if (definition.cuda.empty()) fail("{}: it has no CUDA source, so it cannot run on {}", definition.name, device);
+  return backend.prepare_source(request, definition.cuda);
 }
 
 Tensors reverse_rule(Vjp& v) {
   const OpDefinition& definition = definition_of(v.op());
-  if (!definition.vjp) fail("{}: it has no vjp rule; give it one, or its inputs a stop_gradient", definition.name);
+  if (!definition.vjp)
+    fail("{}: it has no vjp rule; give it one, or wrap its inputs in stop_gradient", definition.name);
   const std::vector<Tensor> inputs = inputs_of(v);
   std::vector<Tensor> outputs, grads;
   for (size_t i = 0; i < v.output_count(); ++i) {
@@ -90,13 +95,13 @@ Tensors batch_rule(const Batch& b) {
   for (size_t i = 0; i < b.outputs.size(); ++i) {
     if (results.size() != b.outputs.size() ||
         results[i].shape() != batching::with_examples(b.size, b.outputs[i].shape)) {
-      fail("{}: it says that it takes batches, but its outputs do not keep a leading axis", b.call.op.name);
+      fail("{}: it sets takes_batches, but its outputs do not keep a leading axis", b.call.op.name);
     }
   }
   return results;
 }
 
-// Plans, tapes and graphs point to an op, so none is ever destroyed.
+// Plans, tapes and graphs point to their ops, so an op is never destroyed.
 const Op* define(OpDefinition definition) {
   static auto& mutex = *new std::mutex;
   static auto& defined = *new std::forward_list<DefinedOp>;

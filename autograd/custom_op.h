@@ -1,4 +1,4 @@
-// CustomOp: an op of the user's own, with its kernels.
+// CustomOp: an op whose kernels you write yourself.
 #pragma once
 
 #include <functional>
@@ -8,24 +8,28 @@
 
 #include "reel/autograd/custom_rules.h"
 
-#pragma GCC visibility push(default)
-
 namespace reel {
-
 struct Op;
 namespace detail {
 struct CustomKernel;
 }
+}  // namespace reel
 
-/// What a CPU kernel works on: row-major elements, and their specs. No output overlaps an input.
+#pragma GCC visibility push(default)
+
+namespace reel {
+
+/// The arguments of a CPU kernel: row-major elements, and their specs. No output overlaps an input.
 class KernelArguments {
  public:
-  /// These throw unless `T` is the element type. The elements of f16 and bf16 tensors are given as `float`.
+  /// The elements of input `i`. Throws unless `T` is their type. An f16 or bf16 tensor arrives as `float`.
   template <class T>
   std::span<const T> input(size_t i) const {
     const size_t size = checked_size(inputs_, "input", i, dtype_of<T>());
     return {static_cast<const T*>(input_data_[i]), size};
   }
+
+  /// The elements of output `i`, with the same rules for `T`.
   template <class T>
   std::span<T> output(size_t i = 0) const {
     const size_t size = checked_size(outputs_, "output", i, dtype_of<T>());
@@ -56,35 +60,36 @@ struct OutputSpec {
 struct OpDefinition {
   std::string name;
 
-  /// Checks the inputs, throwing a reel::Error if they do not fit, and describes the outputs.
+  /// Returns the shapes and dtypes of the outputs. It should throw a reel::Error if the inputs do not fit.
   std::function<std::vector<OutputSpec>(std::span<const TensorSpec> inputs, std::span<const int64_t> attributes)>
       shape_rule;
 
-  /// Writes every element of the outputs, from the inputs alone. It may throw, and must not use Reel's ops. Several
-  /// threads may run it at once.
+  /// The CPU kernel. It must write every element of the outputs, and depend only on its arguments. It may throw, but
+  /// must not use Reel's ops. Several threads may run it at once.
   std::function<void(const KernelArguments&)> cpu;
 
-  /// Optional CUDA C++ that defines `__device__ void compute(long long i, inputs..., outputs..., attributes...)`, which
-  /// runs for each element `i` of the first output. A tensor comes as a `reel::cuda::Array<T, Axes>`, with `data`,
-  /// `size`, `shape[axis]` and `[i]`.
+  /// Optional CUDA C++ that defines `__device__ void compute(long long i, inputs..., outputs..., attributes...)`. That
+  /// function runs for each element `i` of the first output. A tensor arrives as a `reel::cuda::Array<T, Axes>`, which
+  /// has `data`, `size`, `shape[axis]` and `[i]`.
   std::string cuda = {};
 
-  /// Optional. Without `jvp`, forward mode transposes `vjp`.
+  /// The optional derivative rules. Without `jvp`, forward mode transposes `vjp`.
   DerivativeRule vjp = {};
   DerivativeRule jvp = {};
 
-  /// Whether the op treats leading axes that all its inputs have as a batch. If not, vmap runs it for each example.
+  /// Whether the op treats leading axes that all its inputs share as a batch. If not, vmap runs the op once per
+  /// example.
   bool takes_batches = false;
 };
 
-/// An op that works under tapes, transforms and traces as Reel's own do, but that no graph file can hold.
-/// The definition stays in memory for good, so construct each op once, as a static.
+/// An op that works under tapes, transforms and traces like Reel's own ops. A graph file cannot hold it. Its definition
+/// is never freed, so construct each op once, as a static.
 class CustomOp {
  public:
   explicit CustomOp(OpDefinition definition);
 
-  /// The outputs for at least one input. Attributes are for what decides a shape, such as an axis or a size; each set
-  /// of them has its own prepared kernel, so other numbers are best passed as 0-d tensors.
+  /// Runs the op, which needs at least one input. Use attributes for numbers that decide a shape, such as an axis or a
+  /// size. Each set of attributes gets its own prepared kernel, so pass other numbers as 0-d tensors.
   std::vector<Tensor> operator()(const std::vector<Tensor>& inputs, const std::vector<int64_t>& attributes = {}) const;
 
  private:

@@ -1,4 +1,4 @@
-// Derivative rules that a user has written, for custom_gradient and CustomOp.
+// The type of the derivative rules that custom_gradient and CustomOp take.
 #pragma once
 
 #include <functional>
@@ -10,17 +10,17 @@
 
 namespace reel {
 
-/// What a rule knows of a call.
+/// The call that a rule differentiates.
 struct RuleArguments {
   std::vector<Tensor> inputs;
   std::vector<Tensor> outputs;
-  std::vector<Tensor> derivatives;       ///< The outputs' gradients; or for a forward rule, the inputs' tangents.
-  std::vector<int64_t> attributes = {};  ///< Those of a CustomOp's call.
+  std::vector<Tensor> derivatives;       ///< The outputs' gradients, or in a forward rule the inputs' tangents.
+  std::vector<int64_t> attributes = {};  ///< The attributes of a CustomOp's call.
 };
 
-/// Gives the gradient of each input, or the tangent of each output, and is linear in the derivatives. An undefined
-/// result means zero. A rule is written in Reel's ops, and may run long after the call, so it captures no tensors and
-/// no references.
+/// Returns the gradient of each input, or in a forward rule the tangent of each output. The results must be linear in
+/// `derivatives`. An undefined result means zero. Write a rule in Reel's ops. It may run long after the call, so it
+/// must not capture tensors or references.
 using DerivativeRule = std::function<std::vector<Tensor>(const RuleArguments&)>;
 
 }  // namespace reel

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "reel/autograd/backward.h"
+#include "reel/autograd/lists.h"
 #include "reel/autograd/reach.h"
 #include "reel/autograd/recording.h"
 #include "reel/core/fail.h"
@@ -13,7 +14,6 @@ namespace reel {
 namespace {
 
 using detail::Source;
-using detail::spec_of;
 
 void require_usable(std::string_view caller, const Recording& recording, bool spent) {
   if (!recording.on_own_thread()) fail("{}: a tape can be used only on the thread that constructed it", caller);
@@ -61,7 +61,7 @@ std::vector<Seed> make_seeds(const Recording& recording, const std::vector<Tenso
     seeds.push_back({recording.find(target), std::move(seed)});
     if (seeds.back().id == no_value) require_reachable("gradient", recording);
   }
-  // Beside other targets, an older one may be an argument that a function has passed through.
+  // One seen target is enough: an older target may be an argument that a function returned unchanged.
   if (!targets.empty() && std::ranges::none_of(targets, [&](const Tensor& x) { return recording.has_seen(x); })) {
     fail(
         "gradient: the target, {}, was computed before the tape began or on another thread, so the tape has not seen "
@@ -71,8 +71,9 @@ std::vector<Seed> make_seeds(const Recording& recording, const std::vector<Tenso
   return seeds;
 }
 
-// For targets of which the tape has recorded nothing. Beside recorded terms, an older one may be meant as a constant,
-// and so it may in a partial derivative for tensors.
+// Detects a forward pass that ran before the tape began. Call it only if the tape has recorded no target, because
+// beside recorded terms an older term may be meant as a constant. For the same reason it lets through a partial
+// derivative with respect to tensors.
 void require_no_missed_pass(const std::vector<Tensor>& targets, const std::vector<Source>& sources) {
   if (std::ranges::any_of(sources, [](const Source& source) { return std::holds_alternative<Tensor>(source); })) return;
   for (const Tensor& target : targets) {

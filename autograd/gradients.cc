@@ -50,10 +50,11 @@ std::vector<Tensor> Linearization::pull_back(const std::vector<Tensor>& output_g
 }
 
 std::vector<Tensor> Linearization::gradient() && {
-  if (state_->outputs.empty()) fail("grad: the function gives no tensor");
+  if (state_->outputs.empty()) fail("grad: the function returns no tensor");
   const TensorSpec& value = state_->output_specs[0];
   if (value.size() != 1 || !is_floating(value.dtype)) {
-    fail("grad: the function gives {}, but must give one floating-point number; sum it, or use jacobian or vjp", value);
+    fail("grad: the function returns {}, but must return one floating-point number; sum it, or use jacobian or vjp",
+         value);
   }
   std::vector<Seed> seeds{{state_->outputs[0], ones(value.shape, value.dtype, value.device)}};
   return state_->gradients_from(std::move(seeds), SavedValues::free);

@@ -15,8 +15,8 @@ namespace {
 
 using Blocks = std::vector<std::vector<Tensor>>;
 
-// Runs a linear function once, on all unit vectors of the space that `specs` span. For each spec, gives the results
-// with one more axis in front, for that spec's elements.
+// Runs a linear function once, batched over all unit vectors of the space that `specs` span. For each spec, returns the
+// function's results with an extra first axis that runs over that spec's elements.
 Blocks on_unit_vectors(const FlatFunction& linear, const Specs& specs) {
   int64_t count = 0;
   for (const TensorSpec& spec : specs) count += spec.size();
@@ -42,7 +42,7 @@ Blocks on_unit_vectors(const FlatFunction& linear, const Specs& specs) {
 Specs floating_results(const std::vector<Tensor>& results) {
   for (const Tensor& result : results) {
     if (!is_floating(result.dtype()))
-      fail("jacobian: the function gives {}, which is not floating-point", result.spec());
+      fail("jacobian: the function returns {}, which is not floating-point", result.spec());
   }
   return specs_of(results);
 }

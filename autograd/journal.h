@@ -16,7 +16,7 @@ class Journal final : public Interceptor {
  public:
   Journal() { attach(); }
 
-  /// Remembers a Variable's value, unless it has one already.
+  /// Saves a Variable's value, unless the journal already knows the Variable.
   void note(const Variable& variable) {
     if (known_.insert(variable.id()).second) before.emplace_back(variable, variable.value());
   }
@@ -30,7 +30,7 @@ class Journal final : public Interceptor {
     variable.assign(value);
   }
 
-  /// Stops, and gives each Variable its old value.
+  /// Stops recording, and restores each Variable's old value.
   void roll_back() {
     detach();
     for (const auto& [variable, value] : before) variable.assign(value);

@@ -1,4 +1,4 @@
-// Forward mode: each op's tangent is computed beside its value, and nothing is kept.
+// jvp: forward-mode derivatives, which compute each op's tangent beside its value and save nothing.
 #pragma once
 
 #include <utility>
@@ -16,20 +16,22 @@ struct Duals {
   std::vector<Tensor> tangents;
 };
 
-/// The results of `function`, and their tangents. An undefined tangent is zero, both here and there.
-Duals push_forward(const SourceFunction& function, const Sources& sources, const std::vector<Tensor>& tangents);
-
-/// The same for a user's arguments, and with zeros.
+/// Runs `function` in forward mode, after checking the user's tangents. A result with no tangent gets zeros.
 Duals flat_jvp(const SourceFunction& function, const Sources& sources, const std::vector<Tensor>& tangents);
 
 }  // namespace detail
 
-/// The pair of `f(x)` and its derivative in the direction `tangent`, which is a tree like `x`.
+/// Returns a pair: `function(x)`, and its derivative in the direction `tangent`, which is a tree like `x`.
 template <class F, class Tree, class Tangent>
 auto jvp(const F& function, const Tree& x, const Tangent& tangent) {
-  detail::OverLeaves f(function, x);
-  detail::Duals results = detail::flat_jvp(f.flat(), detail::sources_of(x), tree::leaves(tangent));
-  return std::pair{f.result(std::move(results.values)), f.result(std::move(results.tangents))};
+  constexpr detail::Misuse misuse = detail::check_unary<F, Tree, Tangent>();
+  if constexpr (misuse != detail::Misuse::none) {
+    return detail::refuse<misuse, std::pair<Tensor, Tensor>>();
+  } else {
+    detail::OverLeaves f(function, x);
+    detail::Duals results = detail::flat_jvp(f.flat(), detail::sources_of(x), tree::leaves(tangent));
+    return std::pair{f.result(std::move(results.values)), f.result(std::move(results.tangents))};
+  }
 }
 
 }  // namespace reel

@@ -44,7 +44,7 @@ FlatFunction decomposition_of(const Call& call) {
 
 Specs specs_of(const detail::Sources& sources) {
   Specs specs;
-  for (const detail::Source& source : sources) specs.push_back(detail::spec_of(source));
+  for (const detail::Source& source : sources) specs.push_back(spec_of(source));
   return specs;
 }
 
@@ -56,7 +56,7 @@ Specs specs_of(std::span<const Tensor> tensors) {
 
 void require_differentiable(std::string_view caller, const detail::Sources& sources) {
   for (size_t i = 0; i < sources.size(); ++i) {
-    if (const TensorSpec& spec = detail::spec_of(sources[i]); !is_floating(spec.dtype)) {
+    if (const TensorSpec& spec = spec_of(sources[i]); !is_floating(spec.dtype)) {
       fail(
           "{}: tensor {} of the argument ({}) is not floating-point, so it has no derivative; convert it with astype, "
           "or pass it separately",
@@ -73,7 +73,7 @@ void require_like(std::string_view caller, std::string_view role, std::span<cons
   for (size_t i = 0; i < given.size(); ++i) {
     const TensorSpec& like = expected[i];
     if (!given[i].defined() || !is_floating(like.dtype)) continue;
-    if (given[i].shape() != like.shape || given[i].dtype() != like.dtype || given[i].device() != like.device) {
+    if (!given[i].spec().is_like(like)) {
       fail("{}: {} {} is {} on {}, but must be {} on {}", caller, role, i, given[i].spec(), given[i].device(), like,
            like.device);
     }

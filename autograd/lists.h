@@ -11,7 +11,7 @@
 
 namespace reel {
 
-/// The lists one after another.
+/// Concatenates lists.
 std::vector<Tensor> joined(std::initializer_list<std::span<const Tensor>> lists);
 inline Tensors as_results(std::span<const Tensor> list) { return {list.begin(), list.end()}; }
 
@@ -19,24 +19,30 @@ inline Tensors as_results(std::span<const Tensor> list) { return {list.begin(), 
 std::vector<Tensor> inputs_of(const Call& call, size_t first = 0);
 std::vector<Tensor> inputs_of(const Vjp& v, size_t first = 0);
 
-/// A function of tensors as one of sources; and a call's decomposition as a function of its inputs.
+/// Adapts a function of tensors to take sources, all of which must be tensors.
 detail::SourceFunction over_tensors(FlatFunction function);
+
+/// A call's decomposition as a function of its inputs. It keeps a reference to the call.
 FlatFunction decomposition_of(const Call& call);
 
-/// Whether the decomposition may stand in for a missing rule. An op's rule for each input need not agree with it.
+/// Whether the decomposition may stand in for a missing rule. It may not if the op has its own reverse rules for single
+/// inputs, since those need not agree with the decomposition.
 inline bool may_decompose(const Op& op) { return op.decompose && !op.vjp[0]; }
 
+inline const TensorSpec& spec_of(const detail::Source& source) {
+  return source.index() == 0 ? std::get<Tensor>(source).spec() : std::get<Variable>(source).spec();
+}
 Specs specs_of(const detail::Sources& sources);
 Specs specs_of(std::span<const Tensor> tensors);
 
 /// Throws unless every source is floating-point.
 void require_differentiable(std::string_view caller, const detail::Sources& sources);
 
-/// Throws unless `given`, which a message calls `role`s, has the shapes, dtypes and devices of `expected`. Undefined
-/// tensors pass, and so does anything in the place of an integer or a bool.
+/// Throws unless `given` has the shapes, dtypes and devices of `expected`. `role` names a tensor in the message, such
+/// as "tangent". An undefined tensor passes, and so does any tensor where an integer or a bool is expected.
 void require_like(std::string_view caller, std::string_view role, std::span<const Tensor> given, const Specs& expected);
 
-/// The tensors, with zeros of their spec for the undefined ones.
+/// Replaces each undefined tensor by zeros of its spec.
 std::vector<Tensor> filled(std::vector<Tensor> tensors, const Specs& specs);
 
 }  // namespace reel

@@ -1,4 +1,4 @@
-// Whether a backward pass has reached a source. A source that it has not reached gets zeros that remember it, so that
+// Reach: whether a backward pass has reached a source. An unreached source gets zeros that are marked as such, so that
 // an optimizer can tell them from a gradient that happens to be zero.
 #pragma once
 
@@ -8,7 +8,7 @@
 
 namespace reel {
 
-/// Yes or no; or a 0-d bool tensor that says which, as after a branch in a graph.
+/// A Reach is a plain yes or no, or a 0-d bool tensor if only the run can tell, as after a branch in a graph.
 class Reach {
  public:
   explicit Reach(bool reached) : possible_(reached) {}
@@ -20,17 +20,19 @@ class Reach {
   /// The answer as a 0-d bool tensor.
   Tensor flag(Device device) const;
 
-  /// A plain yes or no, if the flag has a value that the host can read.
+  /// Turns the flag into a plain yes or no, if the host can read it.
   Reach settled() const;
 
-  /// Either; and both.
+  /// Logical or.
   Reach operator|(const Reach& other) const;
+
+  /// Logical and.
   Reach operator&(const Reach& other) const;
 
-  /// What a gradient remembers. Any other tensor counts as reached, and so does the result of any op.
+  /// The Reach that is attached to a gradient. Any other tensor counts as reached, and so does the result of any op.
   static Reach of(const Tensor& gradient) { return gradient.node().companions ? find(gradient) : Reach(true); }
 
-  /// The gradient, made to remember this.
+  /// Returns the gradient with this Reach attached.
   Tensor attach_to(Tensor gradient) const;
 
  private:
@@ -40,7 +42,7 @@ class Reach {
   Tensor flag_;
 };
 
-/// The gradient; or if that is undefined, the zeros of a source that was not reached.
+/// Returns the gradient if it is defined, and otherwise zeros that are marked as unreached.
 Tensor or_unreached(Tensor gradient, const TensorSpec& source);
 
 }  // namespace reel

@@ -42,8 +42,8 @@ Tensors Recording::pass_on(const Call& call) const {
 
 void Recording::record(const Call& call, const InlineVector<ValueId, 4>& ids, Positions saved, const Tensors& outputs) {
   const Keep& keep = call.op.keep;
-  // The call is built in its place, since moving one is slow. It stays only if it is complete and has a gradient, so an
-  // exception leaves at most unused values behind.
+  // The call is built in place, since moving one is slow. It is removed again unless it is complete and has a gradient,
+  // so an exception leaves at most unused values behind.
   RecordedCall& recorded = history_.calls.emplace_back(call, std::ssize(history_.values));
   struct Withdrawal {
     ~Withdrawal() {

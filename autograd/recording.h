@@ -1,21 +1,55 @@
-// The interceptor behind a GradientTape.
+// Recording: the interceptor behind a GradientTape, and the History that it writes.
 #pragma once
 
 #include <atomic>
+#include <cstdint>
+#include <deque>
 #include <thread>
 #include <unordered_map>
 #include <utility>
 #include <vector>
 
-#include "reel/autograd/history.h"
 #include "reel/core/interceptor.h"
+#include "reel/core/op.h"
 #include "reel/core/variable.h"
 
 namespace reel {
 
+namespace inspection {
+struct Origin;
+}
+
+/// The number of a value in a History. Values are numbered in the order of their creation.
+using ValueId = int64_t;
+inline constexpr ValueId no_value = -1;
+
+struct RecordedCall {
+  struct Input {
+    ValueId id;    ///< no_value if no gradient flows to the input.
+    Tensor saved;  ///< Undefined unless the op's rule reads it.
+  };
+
+  RecordedCall(const Call& call, ValueId first) : op(&call.op), attrs(call.attrs), first_output(first) {}
+
+  const Op* op;
+  Attrs attrs;
+  InlineVector<Input, 2> inputs;
+  InlineVector<Tensor, 1> outputs;             ///< One for each output; undefined unless the op's rule reads it.
+  ValueId first_output;                        ///< The other outputs have the next numbers.
+  const inspection::Origin* origin = nullptr;  ///< Known only under the NaN guard.
+};
+
+/// What a tape has recorded: the calls in the order in which they ran, and the values that flow between them. The lists
+/// are flat, so neither a backward pass nor destruction recurses. They are deques so that elements keep their addresses
+/// while a persistent tape records its own backward pass.
+struct History {
+  std::deque<RecordedCall> calls;
+  std::deque<TensorSpec> values;
+};
+
 /// Writes the calls that depend on a watched value into a History. A result carries its number as a mark, so an op
-/// costs no look-up; only what was made before the tape, and may be shared with other threads, is found in a table.
-/// A result that depends on nothing watched has the mark no_value.
+/// needs no look-up. Only tensors from before the tape are found in a table, since other threads may share them. A
+/// result that depends on nothing watched has the mark no_value.
 class Recording final : public Interceptor {
  public:
   explicit Recording(bool watch_variables) : watch_variables_(watch_variables) { attach(); }
@@ -23,15 +57,15 @@ class Recording final : public Interceptor {
   Tensors intercept(const Call& call) override;
   Tensor read(const Variable& variable) override;
 
-  /// Gives the source's number, and watches it if it has none.
+  /// Returns the source's number. If it has none yet, starts watching it.
   ValueId watch(const Tensor& tensor);
   ValueId watch(const Variable& variable);
 
-  /// Gives no_value for what is not watched, and was not computed from something that is.
+  /// Returns the source's number, or no_value if it is neither watched nor computed from a watched value.
   ValueId find(const Tensor& tensor) const;
   ValueId find(const Variable& variable);
 
-  /// Whether the tensor was made while this recorded, on its thread, or is watched.
+  /// Whether the tensor is watched, or was made on this thread during the recording.
   bool has_seen(const Tensor& tensor) const;
 
   void pause() { ++pauses_; }
@@ -39,7 +73,7 @@ class Recording final : public Interceptor {
 
   History& history() { return history_; }
 
-  /// Stops for good, lets go of all that it holds, and hands over the history.
+  /// Stops recording for good, releases the watched sources, and returns the history.
   History finish();
 
   bool watches_variables() const { return watch_variables_; }
@@ -54,10 +88,10 @@ class Recording final : public Interceptor {
   void record(const Call& call, const InlineVector<ValueId, 4>& ids, Positions saved, const Tensors& outputs);
 
   History history_;
-  // The sources are held so that their addresses stay their own.
+  // These hold their sources, so that no other tensor or Variable can take over an address.
   std::unordered_map<const void*, std::pair<Tensor, ValueId>> tensors_;
   std::unordered_map<const void*, std::pair<Variable, ValueId>> variables_;
-  // These need not be held: a tensor that takes over such an address is new too.
+  // The constants need not be held: a tensor that takes over such an address is also newer than the tape.
   std::vector<const void*> constants_;
   std::thread::id thread_ = std::this_thread::get_id();
   std::atomic<int> pauses_ = 0;

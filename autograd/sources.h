@@ -1,4 +1,4 @@
-// What the transforms' templates share: trees as flat lists, so that all the work is done in compiled code.
+// Flattens trees into lists for the transforms' templates, so that the real work is done in compiled code.
 #pragma once
 
 #include <functional>
@@ -8,20 +8,17 @@
 #include <variant>
 #include <vector>
 
+#include "reel/autograd/misuse.h"
 #include "reel/core/tree.h"
 
 #pragma GCC visibility push(default)
 
 namespace reel::detail {
 
-/// A leaf of an argument. A Variable reaches the function as it is, and counts wherever the function reads it.
+/// A leaf of an argument. A Variable is passed to the function unchanged, and is differentiated wherever it is read.
 using Source = std::variant<Tensor, Variable>;
 using Sources = std::vector<Source>;
 using SourceFunction = std::function<std::vector<Tensor>(const Sources&)>;
-
-inline const TensorSpec& spec_of(const Source& source) {
-  return source.index() == 0 ? std::get<Tensor>(source).spec() : std::get<Variable>(source).spec();
-}
 
 template <class Tree>
 Sources sources_of(const Tree& tree) {
@@ -36,11 +33,13 @@ auto skeleton_of(const Tree& tree) {
   return tree::map([](const auto&) { return Tensor(); }, tree);
 }
 
-/// A function of a tree like `argument`, as one of that tree's leaves. It remembers the structure of its result.
+/// The type of a tree after each Variable in it has been read.
+template <class Tree>
+using AsTensors = decltype(skeleton_of(std::declval<const Tree&>()));
+
+/// Adapts a function of a tree like `argument` to take that tree's leaves. It remembers the structure of the result.
 template <class F, class Tree>
 class OverLeaves {
-  static_assert(!tree::Plain<Tree>, "a C++ number has no derivative; pass tensor(x)");
-
  public:
   OverLeaves(const F& function, const Tree& argument) : function_(function), argument_(argument) {}
 
@@ -54,8 +53,10 @@ class OverLeaves {
     };
   }
 
-  /// After a call.
+  /// The structure of the last call's result.
   const auto& structure() const { return result_.value(); }
+
+  /// A tree with that structure and these leaves.
   auto result(std::vector<Tensor> leaves) const { return tree::unflatten(structure(), std::move(leaves)); }
 
  private:
@@ -64,17 +65,10 @@ class OverLeaves {
   std::optional<decltype(tree::call_for_tree(std::declval<const F&>(), std::declval<const Tree&>()))> result_;
 };
 
-template <size_t Position, size_t... Chosen>
-inline constexpr size_t times_chosen = (0 + ... + (Position == Chosen));
-
-/// The arguments at the positions `Chosen` as one tree: the argument itself, or a tuple of several. By default it is
-/// the first.
+/// The arguments at the positions `Chosen` as one tree: a single argument, or a tuple of several. With no position, it
+/// is the first argument.
 template <size_t... Chosen, class... Arguments>
 auto chosen(const Arguments&... arguments) {
-  static_assert(sizeof...(Arguments) > 0 && ((Chosen < sizeof...(Arguments)) && ...), "there is no such argument");
-  static_assert(((times_chosen<Chosen, Chosen...> == 1) && ...), "an argument is chosen twice");
-  static_assert((!tree::Plain<std::tuple_element_t<Chosen, std::tuple<Arguments...>>> && ...),
-                "a C++ number has no derivative; pass tensor(x)");
   if constexpr (sizeof...(Chosen) <= 1) {
     return std::get<(0 + ... + Chosen)>(std::tie(arguments...));
   } else {
@@ -88,7 +82,7 @@ constexpr size_t place_of(size_t position, std::initializer_list<size_t> positio
   return place;
 }
 
-/// The argument at `Position`: its part of such a tree if it was chosen, and otherwise the one that was given.
+/// The argument at `Position`. It comes from `tree` if the position was chosen, and is `given` otherwise.
 template <size_t Position, size_t... Chosen, class Tree, class Given>
 const auto& argument_at(const Tree& tree, const Given& given) {
   if constexpr (sizeof...(Chosen) <= 1 && Position == (0 + ... + Chosen)) {
@@ -106,7 +100,7 @@ auto call_with_chosen(std::index_sequence<Positions...>, const F& function, cons
   return function(argument_at<Positions, Chosen...>(tree, arguments)...);
 }
 
-/// `function` as a function of that tree, with the other arguments held as they are.
+/// `function` as a function of the chosen arguments' tree. The other arguments stay fixed.
 template <size_t... Chosen, class F, class... Arguments>
 auto of_chosen(const F& function, const Arguments&... arguments) {
   return [&](const auto& tree) {

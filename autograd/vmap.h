@@ -1,4 +1,4 @@
-// vmap: a function that is written for one example, run on a batch of them with one batched op for each of its ops.
+// vmap: runs a function that is written for one example on a whole batch, with one batched op for each of its ops.
 #pragma once
 
 #include <cstdint>
@@ -15,16 +15,18 @@ namespace reel {
 
 /// What a random draw gives under vmap.
 enum class Randomness : uint8_t {
-  different,  ///< Each example has a stream of its own, which is seeded from the one outside.
+  different,  ///< Each example has its own stream, which is seeded from the outer stream.
   same,       ///< All examples get what one call would have drawn.
   error,
 };
 
 struct VmapOptions {
-  /// The axis of examples: one for all the arguments, or one for each. `std::nullopt` shares an argument between them.
+  /// The axis of examples: one entry for all arguments, or one for each. `std::nullopt` marks an argument that all
+  /// examples share.
   std::vector<std::optional<int64_t>> in_axes = {0};
 
-  /// Where that axis goes: in all the result's tensors, or in each. `std::nullopt` is for one that all examples share.
+  /// Where the axis of examples goes: one entry for all the result's tensors, or one for each. `std::nullopt` marks a
+  /// result that is the same for all examples.
   std::vector<std::optional<int64_t>> out_axes = {0};
 
   Randomness randomness = Randomness::different;
@@ -41,15 +43,23 @@ std::vector<Tensor> flat_vmap(const SourceFunction& function, const Sources& sou
 
 }  // namespace detail
 
-/// A function that gives what `function` gives for each example, stacked. Its arguments are trees. What it captures is
-/// shared by all examples, and it runs once.
+/// Returns a function that applies `function` to each example, and stacks the results. The arguments are trees.
+/// `function` runs only once, and all examples share what it captures.
+///
+///   Tensor norms = vmap([](const Tensor& row) { return sqrt(sum(row * row)); })(matrix);
 template <class F>
 auto vmap(F function, VmapOptions options = {}) {
-  return [function = std::move(function), options = std::move(options)](const auto&... arguments) {
-    const auto all = std::make_tuple(arguments...);
-    const auto of_all = [&](const auto& tuple) { return std::apply(function, tuple); };
-    detail::OverLeaves f(of_all, all);
-    return f.result(detail::flat_vmap(f.flat(), detail::sources_of(all), {tree::leaf_count(arguments)...}, options));
+  return [function = std::move(function),
+          options = std::move(options)]<class... Arguments>(const Arguments&... arguments) {
+    constexpr detail::Misuse misuse = detail::check_call_on_trees<const F, const std::decay_t<const Arguments>&...>();
+    if constexpr (misuse != detail::Misuse::none) {
+      return detail::refuse<misuse>();
+    } else {
+      const auto all = std::make_tuple(arguments...);
+      const auto of_all = [&](const auto& tuple) { return std::apply(function, tuple); };
+      detail::OverLeaves f(of_all, all);
+      return f.result(detail::flat_vmap(f.flat(), detail::sources_of(all), {tree::leaf_count(arguments)...}, options));
+    }
   };
 }
 

@@ -13,13 +13,12 @@ namespace reel::detail {
 struct ItemFacts {
   using Item = CallKey::Item;
 
-  static bool same(const TensorSpec& a, const TensorSpec& b) {
-    return a.shape == b.shape && a.dtype == b.dtype && a.device == b.device;
-  }
+  static bool same(const TensorSpec& a, const TensorSpec& b) { return a.is_like(b); }
   static bool same(CallKey::SameAs a, CallKey::SameAs b) { return a.tensor == b.tensor; }
   static bool same(const Variable& a, const Variable& b) { return a.id() == b.id(); }
   static bool same(CallKey::Count a, CallKey::Count b) { return a.elements == b.elements; }
   static bool same(int64_t a, int64_t b) { return a == b; }
+  static bool same(uint64_t a, uint64_t b) { return a == b; }
   static bool same(double a, double b) { return std::bit_cast<uint64_t>(a) == std::bit_cast<uint64_t>(b); }
   static bool same(const std::string& a, const std::string& b) { return a == b; }
 
@@ -39,6 +38,7 @@ struct ItemFacts {
   }
   static std::string name(CallKey::Count count) { return message("a size of {}", count.elements); }
   static std::string name(int64_t number) { return std::to_string(number); }
+  static std::string name(uint64_t number) { return std::to_string(number); }
   static std::string name(double number) { return message("{}", number); }
   static std::string name(const std::string& text) { return message("{:?}", text); }
 
@@ -49,12 +49,17 @@ struct ItemFacts {
 
 void CallKey::add_value(Value value) { items_.push_back({argument_count_, std::move(value)}); }
 
+// A number that fits int64_t is stored as one, so that equal numbers compare equal whatever their C++ types.
+void CallKey::add_unsigned(uint64_t number) {
+  add_value(std::in_range<int64_t>(number) ? Value(static_cast<int64_t>(number)) : Value(number));
+}
+
 void CallKey::add_tensor(std::vector<Tensor>& tensors, const Tensor& tensor) {
   add_value(tensor.spec());
   tensors.push_back(tensor);
 }
 
-// A tape cannot tell two uses of one tensor apart, so a graph must not either.
+// Records which arguments are the same tensor. A tape sees such arguments as one value, so a graph must too.
 void CallKey::note_repeats(const std::vector<Tensor>& tensors) {
   struct Use {
     const TensorNode* node;

@@ -1,4 +1,4 @@
-// What tells one call of a traced function from another.
+// CallKey: the part of a traced function's arguments that decides which graph serves a call.
 #pragma once
 
 #include <cstdint>
@@ -16,9 +16,11 @@
 
 namespace reel::detail {
 
-/// The arguments of a call, without the values of their tensors.
+/// Everything about a call's arguments except the values of their tensors: shapes, dtypes, devices, Variables, tree
+/// structure and plain values.
 class CallKey {
  public:
+  /// Also appends the arguments' tensors to `tensors`.
   template <class... Arguments>
   explicit CallKey(std::vector<Tensor>& tensors, const Arguments&... arguments) : types_(&type_tag<Arguments...>) {
     tensors.reserve(sizeof...(Arguments));
@@ -39,7 +41,7 @@ class CallKey {
 
   bool operator==(const CallKey& other) const;
 
-  /// Such as "argument 0 changed from f32[209, 784] to f32[163, 784]", for a key that differs.
+  /// Describes how this key differs from an unequal one: "argument 0 changed from f32[209, 784] to f32[163, 784]".
   std::string difference_from(const CallKey& earlier) const;
 
  private:
@@ -49,7 +51,7 @@ class CallKey {
   struct SameAs {
     size_t tensor;
   };
-  using Value = std::variant<TensorSpec, SameAs, Variable, Count, int64_t, double, std::string>;
+  using Value = std::variant<TensorSpec, SameAs, Variable, Count, int64_t, uint64_t, double, std::string>;
   struct Item {
     size_t argument;
     Value value;
@@ -61,6 +63,7 @@ class CallKey {
 
   bool same_items(const CallKey& other) const;
   void add_value(Value value);
+  void add_unsigned(uint64_t number);
   void add_tensor(std::vector<Tensor>& tensors, const Tensor& tensor);
   void note_repeats(const std::vector<Tensor>& tensors);
 
@@ -73,6 +76,8 @@ class CallKey {
       add_value(tree);
     } else if constexpr (std::is_floating_point_v<T>) {
       add_value(static_cast<double>(tree));
+    } else if constexpr (std::is_unsigned_v<T>) {
+      add_unsigned(tree);
     } else if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
       add_value(static_cast<int64_t>(tree));
     } else if constexpr (std::is_convertible_v<const T&, std::string_view>) {
@@ -88,8 +93,7 @@ class CallKey {
       for (const typename T::value_type& element : tree) add(tensors, element);
     } else {
       static_assert(is_instance<T, std::tuple> || is_instance<T, std::pair> || tree::detail::is_array<T>,
-                    "an argument of a traced function is a tree of tensors, Variables, numbers, enums, strings and "
-                    "shapes; let the function capture anything else, such as a model");
+                    "a std::map in the arguments of a traced function needs numbers, enums or strings as its keys");
       std::apply([&](const auto&... elements) { (add(tensors, elements), ...); }, tree);
     }
   }

@@ -1,5 +1,5 @@
-// A checkpoint is one op whose attribute is the function's graph. So a tape keeps its inputs and nothing else, and the
-// generator's state is one of them.
+// A checkpoint is one op whose attribute is the function's graph. So a tape saves the op's inputs and nothing else. The
+// random generator's state is one of those inputs, which is why the backward pass gets the same draws.
 
 #include "reel/graph/checkpoint.h"
 

@@ -1,4 +1,4 @@
-// The choice between two graphs. Its gradient is the same choice between their gradients.
+// The op behind `cond`, which runs one of two graphs. Its gradient is a `cond` between the gradients of the two graphs.
 
 #include "reel/autograd/reach.h"
 #include "reel/core/fail.h"
@@ -40,7 +40,7 @@ Tensors rule(Vjp& v) {
   }
   std::vector<Tensor> output_gradients(branches[0].outputs.size());
   for (size_t i = 0; i < output_gradients.size(); ++i) output_gradients[i] = v.grad(i);
-  // After its gradients, a branch gives a flag for each: whether it has reached that operand.
+  // After its gradients, a branch returns one flag for each wanted operand: whether the backward pass reached it.
   std::vector<bool> possible(wanted.size(), false), certain(wanted.size(), true);
   const auto backward = [&](const Graph& branch) -> FlatFunction {
     return [&](const auto&) {
@@ -81,7 +81,7 @@ Tensors forward_rule(const Jvp& j) {
   return as_results(unpacked(places, traced_cond(j.input(0), pushed(branches[0]), pushed(branches[1]))));
 }
 
-// Where the examples disagree, a branch runs for all of them if any takes it.
+// For a predicate that differs between the examples. If any example takes a branch, the branch runs for all of them.
 Tensors select_by_example(const Batch& b) {
   const auto nothing = [&](const auto&) {
     std::vector<Tensor> zeros;

@@ -6,6 +6,7 @@
 #include "reel/core/interceptor.h"
 #include "reel/core/tensor_memory.h"
 #include "reel/graph/graph_ops.h"
+#include "reel/graph/replay.h"
 #include "reel/ops/slicing.h"
 #include "reel/ops/view.h"
 
@@ -21,17 +22,17 @@ Tensor as_predicate(std::string_view caller, const Tensor& predicate) {
   return reshape(predicate.astype(DType::boolean), {});
 }
 
-// Whether C++ cannot branch on it: in a trace, or where it differs between the examples of a vmap.
+// Whether C++ cannot branch on the predicate: in a trace, or if it differs between the examples of a vmap.
 bool is_unknown(const Tensor& predicate) { return graph::is_tracing() || is_placeholder(predicate); }
 
-// Eager control flow may give a tensor from before a tape began. To the tape it is a result, as that of the op would
-// be.
+// Eager control flow may return a tensor that is older than a tape. The tape must treat that tensor as a new result, as
+// it would treat the result of the traced op.
 std::vector<Tensor> announced(std::vector<Tensor> results) {
   for (const Tensor& result : results) Interceptor::announce_constant(result);
   return results;
 }
 
-// An eager loop keeps to the rule of a traced one, so that the same code works in both.
+// An eager loop follows the same rule as a traced loop, so that the same code works in both.
 void require_unchanged(std::string_view caller, Span before, Span after) {
   graph::require_alike(caller, "the body changes a carry", specs_of(before), specs_of(after));
 }
@@ -76,8 +77,8 @@ std::vector<Tensor> eager_scan(const FlatFunction& body, Span xs, std::vector<Te
   return joined({ys, carries});
 }
 
-// A scan over segments, each of which is a scan: a gradient keeps the carries of the outer one, and of one segment at a
-// time. The steps that fill no whole segment are a scan of their own.
+// An outer scan over segments, each of which is an inner scan. A gradient saves the carries of the outer scan, and
+// those of one segment at a time. The steps that do not fill a whole segment run as a separate scan.
 std::vector<Tensor> checkpointed_scan(const FlatFunction& body, Span xs, const std::vector<Tensor>& carries,
                                       int64_t length, const ScanOptions& options) {
   const int64_t segment = options.checkpoint_every;
@@ -85,7 +86,7 @@ std::vector<Tensor> checkpointed_scan(const FlatFunction& body, Span xs, const s
   const Slice whole = options.reverse ? Slice(rest, length) : Slice(0, length - rest);
   const Slice remaining = options.reverse ? Slice(0, rest) : Slice(length - rest, length);
 
-  // The body is traced once, and its graph then stands in for it in both places.
+  // The body is traced once. Its graph then serves both the segments and the remaining steps.
   const graph::Closure closure =
       graph::trace_bodies(graph::scan_op, {&body, 1}, joined({graph::first_rows(xs), carries}));
   const FlatFunction step = [&](std::vector<Tensor> arguments) {
@@ -126,7 +127,7 @@ std::vector<Tensor> flat_cond(const Tensor& predicate, const FlatFunction& if_tr
 }
 
 std::vector<Tensor> flat_while(const FlatPredicate& goes_on, const FlatFunction& body, std::vector<Tensor> carries) {
-  // The condition goes round as the first carry.
+  // The loop passes the condition along as its first carry.
   const auto with_condition = [&](const std::vector<Tensor>& values) {
     const Tensor condition = as_predicate("while_loop", goes_on(values));
     return joined({{&condition, 1}, values});
@@ -161,8 +162,10 @@ std::vector<Tensor> flat_scan(const FlatFunction& body, const std::vector<Tensor
 }
 
 void throw_changed_structure(const char* caller) {
-  fail("{}: a carry or a result must keep the same structure, keys and plain values; make what changes a tensor",
-       caller);
+  fail(
+      "{}: a carry or a result must keep the same structure, keys and plain values; use a tensor for a value that "
+      "changes",
+      caller);
 }
 
 }  // namespace reel::detail

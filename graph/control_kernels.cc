@@ -1,11 +1,11 @@
-#include "reel/graph/control_kernels.h"
+// The kernels of control flow. Each runs its compiled bodies in its own scratch memory.
 
 #include <algorithm>
 
 #include "reel/core/allocator.h"
-#include "reel/graph/executor.h"
 #include "reel/graph/graph_ops.h"
 #include "reel/graph/passes/passes.h"
+#include "reel/graph/schedule.h"
 
 namespace reel::graph {
 namespace {
@@ -13,7 +13,7 @@ namespace {
 using Inputs = InlineVector<const void*, 32>;
 using Outputs = InlineVector<void*, 32>;
 
-// The graph without those of its first `count` outputs that are not used.
+// Removes the unused outputs among the graph's first `count` outputs.
 Graph with_used_outputs(Graph graph, const std::vector<bool>& used, size_t count) {
   const std::vector<Value> outputs = std::exchange(graph.outputs, {});
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -120,7 +120,7 @@ Kernel prepare_scan(const Graph& body, ScanAttrs attrs, const std::vector<bool>&
   return {.run = std::move(run), .scratch_bytes = carries.bytes + step.scratch_bytes};
 }
 
-// A graph that updates its first inputs in place, in the block at the start of `scratch`.
+// A compiled loop body. It updates its first inputs in place, in a block at the start of the scratch memory.
 struct Iteration {
   explicit Iteration(const Graph& graph)
       : carries(graph, graph.outputs),
@@ -129,7 +129,7 @@ struct Iteration {
 
   size_t scratch_bytes() const { return carries.bytes + kernel.scratch_bytes; }
 
-  // Gives the graph's inputs.
+  // Copies the carries into the scratch memory, and returns the addresses of the graph's inputs.
   Inputs start(const void* const* given, void* scratch) const {
     Inputs inputs(given, given + input_count);
     carries.move_into(scratch, inputs.data());
@@ -155,7 +155,7 @@ Kernel prepare_while(Backend& backend, const Graph& body, const std::vector<bool
   return {.run = std::move(run), .scratch_bytes = step.scratch_bytes()};
 }
 
-// The host drives it, and it allocates, since how many carries it has to keep is not known until it runs.
+// The host drives this loop and allocates as it goes, since the number of carries to save is not known in advance.
 Kernel prepare_while_backward(Backend& backend, const std::vector<Graph>& graphs, const std::vector<bool>& used) {
   const Iteration forward(graphs[0]), backward(graphs[1]);
   auto run = [=, &backend](const Buffers& buffers) {

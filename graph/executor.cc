@@ -1,10 +1,11 @@
-#include "reel/graph/executor.h"
+// The executor: a compiled graph, which runs a flat list of prepared kernels on addresses that are already known.
 
 #include <map>
 #include <memory>
 
 #include "reel/core/fail.h"
 #include "reel/core/log.h"
+#include "reel/graph/schedule.h"
 
 namespace reel::graph {
 namespace {
@@ -43,7 +44,7 @@ class Executor {
     const auto start = [&](const Launch& launch) {
       launch.run({addresses + launch.inputs, addresses + launch.outputs, arena + launch.scratch_offset});
     };
-    if (!prerequisites_.empty()) {  // Such a device's kernels do not throw, so it has nothing to undo.
+    if (!prerequisites_.empty()) {  // The device is asynchronous, so no kernel throws and nothing needs undoing.
       const auto start_numbered = [&](size_t i) { start(launches_[i]); };
       return backend_.run_side_by_side(prerequisites_, std::cref(start_numbered));
     }
@@ -88,10 +89,10 @@ class Executor {
   std::vector<Tensor> constants_;
   std::vector<Launch> launches_;
   Prerequisites prerequisites_;                     // Empty if the launches run in order.
-  std::map<size_t, Launch, std::greater<>> undos_;  // By the launch that they undo, the last first.
+  std::map<size_t, Launch, std::greater<>> undos_;  // Keyed by the launch to undo, latest first.
   std::vector<void*> addresses_;
   std::vector<Patch> in_inputs_, in_outputs_, in_arena_;
-  std::byte* arena_ = nullptr;  // The one that `addresses_` refers to.
+  std::byte* arena_ = nullptr;  // The arena that `addresses_` points into.
 };
 
 }  // namespace
@@ -100,7 +101,7 @@ Kernel compile(const Graph& graph, const Overlay& overlay) {
   const Device device = device_of(graph).value_or(Device::cpu());
   Backend& backend = backend_for(device);
   Schedule schedule = choose_layouts(graph, overlay);
-  schedule.side_by_side = device != Device::cpu();
+  schedule.side_by_side = backend.overlaps_kernels();
   plan_memory(schedule, overlay);
   if (schedule.side_by_side) join_steps(schedule, overlay, backend);
   const size_t arena_bytes = schedule.arena_bytes;

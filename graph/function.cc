@@ -9,19 +9,19 @@
 #include "reel/core/plan.h"
 #include "reel/core/tensor_memory.h"
 #include "reel/core/variable_lock.h"
-#include "reel/graph/executor.h"
 #include "reel/graph/graph_ops.h"
 #include "reel/graph/passes/passes.h"
+#include "reel/graph/schedule.h"
 #include "reel/ops/creation.h"
 
 namespace reel::graph {
 namespace {
 
-// Gives memory to the Variables whose initial values the call will compute. If the call fails they lose it again, so
-// that using one is an error, and does not find zeros.
+// Gives memory to the Variables whose initial values the call will compute. If the call fails, they become placeholders
+// again, so that using one is an error instead of reading zeros.
 class NewVariables {
  public:
-  // It delegates, so that the destructor also runs if memory runs out halfway.
+  // Delegating to the default constructor makes the destructor run even if memory runs out halfway.
   explicit NewVariables(const Closure& closure) : NewVariables() {
     if (!closure.initializes_variables || is_tracing()) return;
     const Interceptor::Bypass bypass;
@@ -42,7 +42,7 @@ class NewVariables {
   std::vector<Variable> pending_;
 };
 
-// Each input and output of the graph.
+// Describes each input and output of the graph for Backend::for_replay.
 std::vector<GraphBuffer> buffers_of(const Graph& graph, const Overlay& overlay) {
   std::vector<GraphBuffer> buffers;
   const std::vector<size_t> uses = count_uses(graph);
@@ -143,7 +143,7 @@ std::vector<Tensor> Function::replay(std::unique_ptr<Instance> instance, const s
   const std::span<const Variable> written = std::span(closure_.variables).first(closure_.written);
   const size_t first_variable = arguments.size();
 
-  // The tensors that are read are held, so that no other thread's write reuses their memory.
+  // Holding the tensors that the graph reads stops another thread's write from reusing their memory.
   InlineVector<Tensor, 16> held;
   InlineVector<const void*, 32> inputs(first_variable + closure_.variables.size());
   for (size_t i = 0; i < arguments.size(); ++i) {

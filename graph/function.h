@@ -6,39 +6,39 @@
 #include <vector>
 
 #include "reel/core/backend.h"
+#include "reel/graph/replay.h"
 #include "reel/graph/tracer.h"
 
 namespace reel::graph {
 
-/// Thread-safe. It is compiled on its first replay.
+/// A Function is compiled on its first replay. Any number of threads may use it.
 class Function {
  public:
-  /// How a GPU is given the kernels. A CUDA graph is cheapest, but copies the arguments whose addresses change.
-  enum class Launch : uint8_t { together, one_by_one };
-
-  /// The closure has one graph.
+  /// The closure must have exactly one graph.
   explicit Function(Closure closure, Launch launch = Launch::together);
 
   const Closure& closure() const { return closure_; }
   const std::vector<TensorSpec>& argument_specs() const { return argument_specs_; }
 
-  /// The graph with the captured tensors as constants; and that after the passes.
+  /// The graph as it was traced, with the captured tensors as constants.
   Graph bound() const;
+
+  /// The bound graph after the passes.
   const Graph& optimized();
 
   /// A Variable that is no longer on the device that it was traced on, or null.
   const Variable* moved_variable() const;
 
-  /// A mode that the graph read and that has changed since, with the value that it had; or null.
+  /// A mode that has changed since the graph read it, with its old value. Null if there is none.
   const std::pair<Mode, int64_t>* changed_mode() const;
 
-  /// Replays the graph. Under an interceptor, such as a tape or another trace, it is run op by op instead, so that the
-  /// interceptor sees what eager code would show it. So it is for the NaN guard, and if it spans devices. The arguments
-  /// fit `argument_specs`.
+  /// Replays the graph on arguments that match `argument_specs`. Under an interceptor, such as a tape or another trace,
+  /// the graph runs op by op instead, so that the interceptor sees what eager code would show it. The graph also runs
+  /// op by op under the NaN guard, and if it spans devices.
   std::vector<Tensor> call(const std::vector<Tensor>& arguments);
 
  private:
-  // What one replay at a time can use.
+  // A compiled graph and its arena. Only one replay at a time can use an instance.
   struct Instance {
     Kernel kernel;
     Storage arena;
@@ -56,7 +56,7 @@ class Function {
   std::mutex mutex_;
   std::unique_ptr<const Graph> optimized_;
   std::optional<Device> device_;                 // Of the optimized graph.
-  std::vector<std::unique_ptr<Instance>> idle_;  // With room for all, so that a call cannot fail after it has run.
+  std::vector<std::unique_ptr<Instance>> idle_;  // Has room for all, so returning one cannot fail a call.
   size_t instances_ = 0;
 };
 

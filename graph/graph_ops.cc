@@ -12,7 +12,7 @@
 namespace reel::graph {
 namespace {
 
-// Which of a loop's inputs the gradients of its outputs can reach, in any number of steps.
+// For each input of a loop, whether the gradients of the loop's outputs can reach it in any number of steps.
 std::vector<bool> reachable_inputs(const Vjp& v, size_t first_carry, size_t carry_count) {
   const Graph& body = subgraphs_of(v.attrs())[0];
   std::vector<bool> reached(body.values.size()), carried(carry_count);
@@ -20,7 +20,7 @@ std::vector<bool> reachable_inputs(const Vjp& v, size_t first_carry, size_t carr
   for (size_t i = 0; i < v.output_count(); ++i) {
     if (!v.grad(i).defined()) continue;
     if (i < ys) reached[body.outputs[i]] = true;
-    if (i >= ys) carried[(i - ys) % carry_count] = true;  // A last carry, or the carries before each step.
+    if (i >= ys) carried[(i - ys) % carry_count] = true;  // The output is a final carry or a carry's history.
   }
   const auto passes_on = [&](Value value) { return reached[value] && is_floating(body.values[value].dtype); };
   for (bool grows = true; std::exchange(grows, false);) {
@@ -84,10 +84,10 @@ Specs input_specs(const Call& call, size_t first) {
 
 void require_alike(std::string_view caller, std::string_view what, std::span<const TensorSpec> a,
                    std::span<const TensorSpec> b) {
-  if (a.size() != b.size()) fail("{}: {}: {} tensors against {}", caller, what, a.size(), b.size());
+  if (a.size() != b.size()) fail("{}: {}: {} tensors versus {}", caller, what, a.size(), b.size());
   for (size_t i = 0; i < a.size(); ++i) {
-    if (a[i].shape != b[i].shape || a[i].dtype != b[i].dtype) fail("{}: {}: {} against {}", caller, what, a[i], b[i]);
-    if (a[i].device != b[i].device) fail("{}: {}: {} on {} against {}", caller, what, a[i], a[i].device, b[i].device);
+    if (a[i].shape != b[i].shape || a[i].dtype != b[i].dtype) fail("{}: {}: {} versus {}", caller, what, a[i], b[i]);
+    if (a[i].device != b[i].device) fail("{}: {}: {} on {} versus on {}", caller, what, a[i], a[i].device, b[i].device);
   }
 }
 

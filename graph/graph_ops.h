@@ -1,4 +1,4 @@
-// The ops that only tracing makes: control flow, whose attributes are graphs.
+// The control-flow ops, whose attributes are graphs, and the functions that their rules share.
 #pragma once
 
 #include <span>
@@ -10,7 +10,7 @@
 
 namespace reel::graph {
 
-/// (predicate, operands...): the outputs of the first graph or of the second, on the operands.
+/// (predicate, operands...): runs the first graph on the operands if the predicate is true, and otherwise the second.
 extern const Op cond_op;
 
 /// (xs..., carries..., invariants...) gives (ys..., final carries..., the carries before each step...).
@@ -28,17 +28,18 @@ struct ScanAttrs {
   }
 };
 
-/// (carries..., invariants...): applies its graph, from those to new carries, while the first carry is true.
+/// (carries..., invariants...): while the first carry is true, runs its graph on these inputs to get new carries.
 extern const Op while_op;
 
-/// (gradients..., carries..., invariants...): runs the while_op of its first graph, and then its second graph, from
-/// those three lists to new gradients, on the carries before each iteration, from the last to the first.
+/// (gradients..., carries..., invariants...): the backward pass of a while_op. The first graph is the loop's body,
+/// which runs again to find the carries before each iteration. The second graph takes these three lists to new
+/// gradients. It runs once for each iteration, from the last to the first.
 extern const Op while_backward_op;
 
-/// (operands...): the outputs of its graph, whose values a gradient computes again and does not keep.
+/// (operands...): runs its graph. A gradient computes the graph's values again instead of saving them.
 extern const Op checkpoint_op;
 
-/// Its input. What is computed from it is not merged with what was computed from the input.
+/// Returns its input. The passes do not merge what is computed from the result with what was computed from the input.
 extern const Op recompute_op;
 
 /// Whether the op's attributes hold graphs.
@@ -48,30 +49,36 @@ inline bool is_control_flow(const Op& op) {
 
 inline const std::vector<Graph>& subgraphs_of(const Attrs& attrs) { return attrs.object<Subgraphs>().graphs; }
 
-/// These trace their functions, and dispatch one op.
+/// Traces both branches, and dispatches one cond_op.
 std::vector<Tensor> traced_cond(const Tensor& predicate, const FlatFunction& if_true, const FlatFunction& if_false);
+
+/// Traces the body, and dispatches one while_op. The first carry is the condition.
 std::vector<Tensor> traced_while(std::vector<Tensor> carries, const FlatFunction& body);
 
-/// `body` takes (x..., carries...) to (y..., carries...), and the result is (ys..., carries...).
+/// Traces the body, and dispatches one scan_op. `body` takes (x..., carries...) to (y..., carries...), and the result
+/// is (ys..., carries...).
 std::vector<Tensor> traced_scan(const std::vector<Tensor>& xs, const std::vector<Tensor>& carries, int64_t length,
                                 bool reverse, const FlatFunction& body);
 
 /// A placeholder for one row of each tensor.
 std::vector<Tensor> first_rows(std::span<const Tensor> xs);
 
-// What the ops' own files share.
+// The rest of this header serves the source files of these ops.
 
-/// Traces the bodies of `op`.
+/// Traces the bodies of `op`. Throws if a body sets a mode, or constructs a Variable that outlives it.
 Closure trace_bodies(const Op& op, std::span<const FlatFunction> bodies, std::span<const Tensor> arguments);
 
+/// Dispatches `op` with `words` and `graphs` as its attributes.
 std::vector<Tensor> dispatch_with_graphs(const Op& op, std::span<const Tensor> inputs, const Attrs& words,
                                          std::vector<Graph> graphs);
 
-/// The graphs of a call, which must have `count` of them.
+/// Returns the graphs of a call. Throws unless there are `count` of them.
 const std::vector<Graph>& require_subgraphs(const Call& call, size_t count);
 
-/// The row-major specs of some of a graph's values, and of a call's inputs from `first` on.
+/// The row-major specs of some of a graph's values.
 Specs specs_of(const Graph& graph, std::span<const Value> values);
+
+/// The row-major specs of a call's inputs from position `first` on.
 Specs input_specs(const Call& call, size_t first = 0);
 
 /// Throws "`caller`: `what`: ..." unless both lists agree in shapes, dtypes and devices.
@@ -82,28 +89,29 @@ void require_alike(std::string_view caller, std::string_view what, std::span<con
 std::vector<Tensor> pull_back(const Graph& graph, std::vector<Tensor> inputs, std::span<const Tensor> output_gradients,
                               std::span<const size_t> wanted);
 
-/// A graph as a function.
+/// A function that interprets the graph. It keeps a reference to the graph.
 inline FlatFunction function_of(const Graph& graph) {
   return [&graph](const std::vector<Tensor>& inputs) { return interpret(graph, inputs); };
 }
 
 /// The gradients that a loop's backward pass carries: one for each floating-point carry, and a running total for each
-/// wanted invariant. If the body has control flow, a flag follows for each of them: whether any step has reached it.
+/// wanted invariant. If the body has control flow, one flag for each gradient follows them, which says whether any step
+/// has reached that input.
 struct CarriedGradients {
   /// The loop's carries are `count` inputs from `first_input` on, and as many outputs from `first_output` on.
   CarriedGradients(const Vjp& v, size_t first_input, size_t first_output, size_t count);
 
-  /// One step back. `inputs` are the body's, and `y_gradients` are for its outputs before the carries. Gives the
-  /// gradients for the inputs at `also_wanted`, and then the new carried ones.
+  /// Differentiates one iteration. `inputs` are the body's inputs, and `y_gradients` belong to the body's outputs
+  /// before the carries. Returns the gradients of the inputs at `also_wanted`, and then the new carried gradients.
   std::vector<Tensor> step(const Graph& body, std::vector<Tensor> inputs, std::vector<Tensor> y_gradients,
                            std::span<const Tensor> carried, std::vector<size_t> also_wanted = {}) const;
 
-  /// The gradients of the loop's inputs, from those at `also_wanted` and then the last carried ones. `runs` is whether
-  /// the body has run at all.
+  /// Returns the gradients of all the loop's inputs. `found` holds the gradients of the inputs at `also_wanted`, and
+  /// then the final carried gradients. `runs` says whether the body ran at all.
   Tensors finish(const Vjp& v, std::vector<Tensor> found, const Reach& runs,
                  std::span<const size_t> also_wanted = {}) const;
 
-  std::vector<size_t> positions;  ///< Among the loop's inputs.
+  std::vector<size_t> positions;  ///< The inputs of the loop that have a carried gradient.
   std::vector<Tensor> initial;
   size_t first_carry;
   size_t carry_count;

@@ -61,7 +61,7 @@ std::vector<Tensor> interpret(const Graph& graph, std::span<const Tensor> inputs
     const inspection::OriginScope origin(node.origin);
     Tensors operands;
     for (const Value input : node.inputs) operands.push_back(use(input));
-    // A tape that sees a loop's iterations needs no second run to count them.
+    // Unrolling shows a tape each iteration, so its backward pass need not run the loop again to count them.
     const bool unroll = node.op == &while_op && !Interceptor::any_keeps_ops();
     Tensors results = with_call(*node.op, operands, node.attrs,
                                 [&](const Call& call) { return unroll ? call.op.decompose(call) : dispatch(call); });

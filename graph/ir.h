@@ -1,4 +1,4 @@
-// The graph: ops in an order in which they can run, and the values between them, each of which is defined once.
+// Graph: a list of ops in an order in which they can run, and the values between them. Each value is defined once.
 #pragma once
 
 #include <cstddef>
@@ -49,7 +49,7 @@ struct Subgraphs final : AttrObject {
 /// Turns the graph's last inputs into constants.
 void bind_last_inputs(Graph& graph, std::span<const Tensor> tensors);
 
-/// The device of all that the graph computes and gives, or nothing if there are several.
+/// The device of all the graph's nodes and outputs, or nothing if they are on several devices.
 std::optional<Device> device_of(const Graph& graph);
 
 /// Whether the node's kernel can throw for some values.

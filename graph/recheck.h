@@ -1,4 +1,4 @@
-// When a traced function is recorded again, to see whether what it captures has changed.
+// Rechecking: recording a traced function again, to see whether what it captures has changed.
 #pragma once
 
 #include <chrono>
@@ -12,32 +12,36 @@
 
 namespace reel::graph {
 
-/// A tensor or a Variable tells when a handle leaves it, so the very next call can look. A C++ number cannot, so there
-/// is a timetable too: calls 2, 4, 8 and so on, until half a percent of the function's time pays for more.
+/// Decides when to recheck one graph. A captured tensor or Variable counts the handles that leave it, so a replacement
+/// is rechecked at the very next call. A C++ number gives no such sign, so rechecks also follow a timetable: calls 2,
+/// 4, 8 and so on, and more often once that costs under half a percent of the function's time.
 class Recheck {
  public:
   using Clock = std::chrono::steady_clock;
 
-  /// `closure` is that of the graph in use, and outlives this object.
+  /// `closure` belongs to the graph in use, and must outlive this object.
   explicit Recheck(const Closure& closure) : closure_(closure) { note_holders(); }
 
   /// Counts a call, and says whether the function should be recorded before it.
   bool is_due();
 
-  /// The positions of the captured tensors and of the Variables that a handle has left.
+  /// The positions of the captured tensors and Variables that have lost a handle, and so may have been replaced.
   struct Suspects {
     std::vector<size_t> captures, variables;
   };
   Suspects suspects() const;
 
-  /// Such as "a captured f32[64, 784] was replaced", if `again` has something else in the place of a suspect.
+  /// If the new recording uses something else in the place of a suspect, says so: "a captured f32[64, 784] was
+  /// replaced".
   std::optional<std::string> replaced(const Suspects& suspects, const Closure& again) const;
 
-  /// The new recording, which took `cost`, was the same as the graph. And then: the call after it took `replay`.
+  /// Notes that the new recording matched the graph, and took `cost`.
   void passed(Clock::duration cost);
+
+  /// Notes how long the replay after that recheck took, and schedules the next recheck from it.
   void replayed(Clock::duration replay);
 
-  /// The calls since the graph was last known to be right, without the present one.
+  /// The number of calls since the graph was last known to be right, not counting the current call.
   int64_t unchecked_calls() const { return std::max<int64_t>(calls_ - checked_call_ - 1, 0); }
 
  private:
@@ -49,5 +53,13 @@ class Recheck {
   Clock::time_point checked_at_ = Clock::now();
   std::chrono::duration<double> cost_{}, between_calls_{};
 };
+
+/// Describes the first difference between two recordings of one function, such as "multiply now takes 0.01, where it
+/// took 0.1". Tensors are compared by their bits, and Variables by identity. Each closure must have one graph.
+std::optional<std::string> first_difference(const Closure& before, const Closure& now);
+
+/// Like first_difference, for a recording in which captured tensors or Variables have been replaced. It compares only
+/// constants and attributes, and only if the ops and their shapes are unchanged.
+std::optional<std::string> difference_beside_replacements(const Closure& before, const Closure& now);
 
 }  // namespace reel::graph

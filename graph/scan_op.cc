@@ -1,4 +1,5 @@
-// A loop of known length. Its gradient is a scan the other way, which runs each step again from its saved carries.
+// The op behind `scan`, a loop of known length. Its gradient is a scan in the opposite direction, which runs each step
+// again from its saved carries.
 
 #include "reel/core/fail.h"
 #include "reel/core/tensor_memory.h"
@@ -33,7 +34,7 @@ Specs infer(const Call& call) {
   Specs inputs = specs_of(body, body.inputs);
   Specs outputs = specs_of(body, body.outputs);
   if (length < 0 || ys > outputs.size() || xs > inputs.size() || carries > inputs.size() - xs) {
-    fail("scan: the body does not give back as many carries as it takes");
+    fail("scan: the body does not return as many carries as it takes");
   }
   require_alike("scan", "the body changes a carry", std::span(inputs).subspan(xs, carries),
                 std::span(outputs).subspan(ys));
@@ -73,7 +74,7 @@ Tensors decompose(const Call& call) {
 Tensors rule(Vjp& v) {
   const auto attrs = v.attrs().as<ScanAttrs>();
   const Counts n(v.attrs());
-  const size_t history = n.ys + n.carries;  // The first such output.
+  const size_t history = n.ys + n.carries;  // The position of the first output that holds a carry's history.
   const CarriedGradients carried(v, n.xs, n.ys, n.carries);
 
   // The backward scan runs over the xs, the saved carries, and whichever gradients of stacked outputs there are.
@@ -107,7 +108,8 @@ Tensors rule(Vjp& v) {
   return carried.finish(v, std::move(found), Reach(attrs.length > 0), wanted_xs);
 }
 
-// The loop carries the tangents beside the values. Its ys are the tangents of the ys, and of the carries before a step.
+// The new loop carries the tangents beside the values. Its ys are the tangents of the original ys, and the tangents of
+// the carries before each step.
 Tensors forward_rule(const Jvp& j) {
   using Span = std::span<const Tensor>;
   const auto attrs = j.call.attrs.as<ScanAttrs>();
@@ -137,7 +139,7 @@ Tensors forward_rule(const Jvp& j) {
                             unpacked(of_carries, Span(found).last(2 * initial.size() + n.carries))}));
 }
 
-// Inside the loop, the axis of steps comes before that of examples.
+// Inside the loop, the axis of steps comes before the axis of examples.
 Tensors batch_rule(const Batch& b) {
   using Span = std::span<const Tensor>;
   const auto attrs = b.call.attrs.as<ScanAttrs>();

@@ -1,4 +1,4 @@
-// A schedule: a graph as a list of prepared kernels, and the buffers that they read and write.
+// Compiling a graph: it becomes a Schedule, a list of prepared kernels and their buffers, and then a single kernel.
 #pragma once
 
 #include <cstdint>
@@ -10,12 +10,13 @@
 
 namespace reel::graph {
 
-/// A run of outputs that are each the same memory as an input, and so replace it: Variables, and a loop's carries.
+/// Consecutive outputs that alias consecutive inputs, and so overwrite them: Variables, and a loop's carries.
 struct Overlay {
   size_t first_input = 0;
   size_t first_output = 0;
   size_t count = 0;
 
+  /// The input that an output aliases, if any.
   std::optional<size_t> input_under(size_t output) const {
     if (output < first_output || output >= first_output + count) return std::nullopt;
     return first_input + output - first_output;
@@ -26,7 +27,7 @@ struct Buffer {
   enum class Kind : uint8_t { input, output, constant, temporary };
 
   Kind kind;
-  size_t position;  ///< Among the inputs, outputs or constants. Of a temporary, its offset in the arena.
+  size_t position;  ///< Its position among the inputs, outputs or constants; for a temporary, its offset in the arena.
   size_t bytes;
 };
 
@@ -39,10 +40,10 @@ struct Place {
 struct Step {
   struct Output {
     size_t buffer;
-    Positions may_overwrite = {};  ///< The inputs that it may lie over.
+    Positions may_overwrite = {};  ///< The inputs whose memory this output may reuse.
   };
 
-  /// The call of a scatter, on placeholders.
+  /// The arguments of a scatter, as placeholders. plan_memory needs them to prepare the step that undoes it.
   struct Scatter {
     Tensors inputs;
     Attrs attrs;
@@ -52,16 +53,16 @@ struct Step {
   InlineVector<Place, 3> inputs;
   InlineVector<Output, 1> outputs;
   bool may_fail = false;
-  bool runs_alone = false;    ///< It may use more than its buffers, such as a library's handle or another rank.
   size_t scratch_offset = 0;  ///< In the arena.
   std::optional<Scatter> scatter = {};
 
-  /// Set for the last steps, which run only when one throws: the step, if it came before that, whose write it undoes.
+  /// Set if this step undoes the write of the step at that position. Such steps come last. One runs only if a kernel
+  /// throws after the write has happened.
   std::optional<size_t> undoes = {};
 };
 
 struct Schedule {
-  /// An output of the graph. It fills a row-major temporary of its own, until plan_memory puts that in its place.
+  /// An output of the graph. It has a row-major temporary to itself, until plan_memory moves it to the output buffer.
   struct Result {
     size_t output;
     size_t buffer;
@@ -71,25 +72,34 @@ struct Schedule {
   std::vector<Buffer> buffers;  ///< The graph's inputs come first.
   std::vector<Tensor> constants;
   std::vector<Step> steps;
-  std::vector<Result> results;  ///< Without those that leave the input under them as it is.
+  std::vector<Result> results;  ///< Omits an output that equals the input which it aliases.
   size_t arena_bytes = 0;
-  bool side_by_side = false;  ///< Whether its device can run several steps at once.
+  bool side_by_side = false;  ///< Whether the device can overlap steps.
 };
 
 /// A kernel that copies a step's input to its output.
 Kernel copy_step(const TensorSpec& from, const TensorSpec& to);
 
+/// The kernel of a control-flow op, which runs its compiled bodies in its scratch memory. Its inputs and outputs are
+/// row-major. An output that is not `used` has no memory, and is not written.
+Kernel prepare_control_flow(Device device, const Node& node, const std::vector<bool>& used);
+
 /// Chooses every value's layout, and prepares the kernels. The inputs and the outputs are row-major.
 Schedule choose_layouts(const Graph& graph, const Overlay& overlay);
 
-/// Gives every temporary a place: in an output, over a buffer that has just been read for the last time, or in the
-/// arena. Until every step that can fail has run, only a scatter writes over an input, and it can be undone.
+/// Places every temporary: in an output, in a buffer that has just been read for the last time, or in the arena. Until
+/// every step that can fail has run, only a scatter may overwrite an input, and that write can be undone.
 void plan_memory(Schedule& schedule, const Overlay& overlay);
 
-/// Once memory is planned: for each step, the earlier ones that write what it touches, or read what it writes.
+/// For each step, the earlier steps that write what it touches, or read what it writes. Memory must be planned first.
 Prerequisites find_prerequisites(const Schedule& schedule, const Overlay& overlay);
 
-/// Then: moves each step that the device can join with an earlier one up to that, if its prerequisites come before it.
+/// Merges each step into an earlier step that the device can join it with, if its prerequisites all come before that
+/// earlier step. Memory must be planned first.
 void join_steps(Schedule& schedule, const Overlay& overlay, Backend& backend);
+
+/// Runs all the stages above, and returns the whole graph as one kernel. Its inputs and outputs are the graph's, in
+/// row-major order, and its scratch memory is the arena. Running it dispatches no op and infers no shape.
+Kernel compile(const Graph& graph, const Overlay& overlay = {});
 
 }  // namespace reel::graph

@@ -5,16 +5,17 @@
 #include <list>
 #include <mutex>
 #include <optional>
+#include <string>
 #include <unordered_map>
 
+#include "reel/autograd/journal.h"
 #include "reel/core/fail.h"
 #include "reel/core/interceptor.h"
 #include "reel/core/log.h"
 #include "reel/core/tensor_memory.h"
-#include "reel/graph/difference.h"
 #include "reel/graph/function.h"
 #include "reel/graph/recheck.h"
-#include "reel/graph/verify.h"
+#include "reel/graph/replay.h"
 
 namespace reel::detail {
 namespace {
@@ -48,7 +49,7 @@ std::optional<std::string> single_use(const graph::Closure& closure) {
   return std::nullopt;
 }
 
-// One placeholder stands for a tensor in all of its places.
+// A tensor that is passed several times gets one placeholder for all its positions.
 std::vector<Tensor> with_repeats_of(const std::vector<Tensor>& tensors, std::vector<Tensor> placeholders) {
   std::unordered_map<const void*, size_t> first_place;
   for (size_t i = 0; i < tensors.size(); ++i) {
@@ -78,6 +79,66 @@ Recording record(const GraphCache::Body& body, const std::vector<Tensor>& tensor
       unchecked_calls > 0 ? message(" Up to {} earlier calls have used the old value.", unchecked_calls) : "");
 }
 
+template <class T>
+void require_close(const std::string& what, const Tensor& traced, const Tensor& eager, double tolerance) {
+  const std::vector<T> a = traced.to_vector<T>(), b = eager.to_vector<T>();
+  double scale = 1;
+  for (const T value : b) scale = std::isfinite(value) ? std::max(scale, std::abs(static_cast<double>(value))) : scale;
+  for (size_t i = 0; i < a.size(); ++i) {
+    const bool close = std::is_floating_point_v<T> &&
+                       std::abs(static_cast<double>(a[i]) - static_cast<double>(b[i])) <= tolerance * scale;
+    if (a[i] == b[i] || close || (std::isnan(a[i]) && std::isnan(b[i]))) continue;
+    fail(
+        "trace: verify: element {} of {} ({}) is {} in the graph, but {} in eager code. A C++ value that the function "
+        "captures is frozen when it is traced; pass it as an argument, or keep it in a Variable",
+        i, what, traced.spec(), a[i], b[i]);
+  }
+}
+
+void require_same(const std::string& what, const Tensor& traced, const Tensor& eager, double tolerance) {
+  if (traced.shape() != eager.shape() || traced.dtype() != eager.dtype()) {
+    fail("trace: verify: {} is {} in the graph, but {} in eager code", what, traced.spec(), eager.spec());
+  }
+  if (is_unsigned_integer(traced.dtype())) return require_close<uint64_t>(what, traced, eager, 0);
+  if (!is_floating(traced.dtype())) return require_close<int64_t>(what, traced, eager, 0);
+  require_close<double>(what, traced, eager, is_half(traced.dtype()) ? std::max(tolerance, 0x1p-7) : tolerance);
+}
+
+// The `verify` option. Calls `function`, and then `eager` from the same state. If a result or a Variable differs, it
+// restores the Variables and throws. Otherwise it leaves them as `function` did, and returns that call's results.
+std::vector<Tensor> call_and_verify(graph::Function& function, const FlatFunction& eager,
+                                    const std::vector<Tensor>& arguments, double tolerance) {
+  const graph::Closure& closure = function.closure();
+  const std::vector<Tensor> before(closure.variables.begin(), closure.variables.end());
+  std::vector<Tensor> results = function.call(arguments);
+  std::vector<Tensor> after(closure.variables.begin(), closure.variables.end());
+  for (size_t i = 0; i < closure.written; ++i) closure.variables[i].assign(before[i]);
+  for (const auto& [mode, value] : closure.modes_read) {
+    if (mode.scope_depth() == 0) mode.set(value);
+  }
+
+  Journal journal;
+  try {
+    for (const Variable& variable : closure.variables) journal.note(variable);
+    const std::vector<Tensor> expected = eager(arguments);
+    if (expected.size() != results.size()) {
+      fail("trace: verify: there are {} results in the graph, but {} in eager code", results.size(), expected.size());
+    }
+    for (size_t i = 0; i < results.size(); ++i)
+      require_same(message("result {}", i), results[i], expected[i], tolerance);
+    for (size_t i = 0; i < journal.before.size(); ++i) {
+      const auto& [variable, old] = journal.before[i];
+      require_same(message("Variable {}", i), i < after.size() ? after[i] : old, variable, tolerance);
+    }
+  } catch (...) {
+    journal.roll_back();
+    throw;
+  }
+  journal.roll_back();
+  for (size_t i = 0; i < closure.written; ++i) closure.variables[i].assign(after[i]);
+  return results;
+}
+
 }  // namespace
 
 class GraphCache::State {
@@ -89,7 +150,8 @@ class GraphCache::State {
     bool was_rechecked = false;
   };
 
-  // A graph that is about to be handed out, or to become part of another, is always checked first.
+  // `is_handed_out` means that the graph goes to the user, or into an enclosing trace. Such a graph is always rechecked
+  // first.
   Found find_or_trace(CallKey key, const std::vector<Tensor>& tensors, const Body& body, bool is_handed_out) {
     const std::scoped_lock lock(mutex);
     const auto found = std::ranges::find_if(entries, [&](const std::shared_ptr<Entry>& entry) {
@@ -127,13 +189,13 @@ class GraphCache::State {
     return entry;
   }
 
-  // A replacement is seen before any call could miss it, so the new graph takes over. Any other change, also one
-  // beside a replacement, is an error: the calls since the last check may have missed it.
+  // A replaced tensor or Variable is noticed before any call uses the old one, so the new graph simply takes over. Any
+  // other change is an error, even beside a replacement, because the calls since the last check may have missed it.
   Found recheck(std::shared_ptr<Entry> entry, CallKey key, const std::vector<Tensor>& tensors, const Body& body) {
     const auto start = graph::Recheck::Clock::now();
     {
       const Holders::Uncounted uncounted;
-      const auto suspects = entry->recheck.suspects();  // Before the function itself can replace anything.
+      const auto suspects = entry->recheck.suspects();  // Read now: running the function may drop handles.
       Recording again = record(body, tensors);
       std::optional<std::string> why = entry->recheck.replaced(suspects, again.closure);
       if (!why && single_use(again.closure)) why = "it uses a new Variable, or a tensor of an enclosing trace";
@@ -186,7 +248,7 @@ FlatResults GraphCache::call(CallKey key, const std::vector<Tensor>& tensors, co
   const auto eager = [&](std::vector<Tensor> arguments) { return body(std::move(arguments)).leaves; };
   const Clock::time_point start = was_rechecked ? Clock::now() : Clock::time_point();
   std::vector<Tensor> leaves =
-      verify ? graph::call_and_verify(function, eager, tensors, state_->options.tolerance) : function.call(tensors);
+      verify ? call_and_verify(function, eager, tensors, state_->options.tolerance) : function.call(tensors);
   if (was_rechecked) {
     const Clock::duration replay = Clock::now() - start;
     const std::scoped_lock lock(state_->mutex);

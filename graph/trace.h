@@ -1,4 +1,4 @@
-// trace: turns a C++ function over trees of tensors into one that is recorded once, compiled, and replayed.
+// trace: records a C++ function on tensors once, compiles it, and replays it in later calls.
 #pragma once
 
 #include <cstdint>
@@ -10,6 +10,8 @@
 #include <utility>
 #include <vector>
 
+#include "reel/autograd/misuse.h"
+#include "reel/core/mistakes.h"
 #include "reel/graph/call_key.h"
 #include "reel/graph/graph_function.h"
 
@@ -18,24 +20,25 @@
 namespace reel {
 
 struct TraceOptions {
-  /// The most graphs to keep. The least recently used one makes way, and the first time a warning says why.
+  /// The most graphs to keep. Beyond that, the least recently used graph is dropped. The first time that the function
+  /// is traced more often than this, a warning says why.
   size_t max_graphs = 32;
 
   /// Also runs the function eagerly in every call, and throws at the first result or Variable that differs.
   bool verify = false;
 
-  /// For `verify`: the difference that is allowed, relative to a tensor's largest element, or to 1 if that is larger.
-  /// For f16 and bf16 it is at least their rounding error.
+  /// The difference that `verify` allows. It is relative to a tensor's largest element, or to 1 if that is larger. For
+  /// f16 and bf16, the tolerance is at least their rounding error.
   double tolerance = 1e-4;
 
-  /// Runs the function on placeholders again now and then, to see whether what it captures has changed. Switch it off
-  /// for a function whose C++ side effects must happen only once: all that it captures is then frozen.
+  /// Runs the function on placeholders again now and then, to see whether what it captures has changed. Switch this off
+  /// for a function whose C++ side effects must happen only once. Everything that it captures is then frozen.
   bool recheck = true;
 };
 
 namespace detail {
 
-/// A tree of results, whose type only the caller knows.
+/// A flattened tree of results. Only the caller knows the type of `structure`.
 struct FlatResults {
   std::vector<Tensor> leaves;
   std::shared_ptr<const void> structure;
@@ -62,50 +65,68 @@ class GraphCache {
 
 }  // namespace detail
 
-/// What `trace` gives. Copies share the function and its graphs, and any number of threads may call it.
+/// The result of `trace`. Copies share the function and its graphs, and any number of threads may call it.
 template <class F>
 class Traced {
  public:
   Traced(F function, const TraceOptions& options)
       : function_(std::make_shared<F>(std::move(function))), cache_(options) {}
 
-  /// What the function gives for these arguments, with any Variable in it read.
+  /// Returns the function's result for these arguments. A Variable in the result is replaced by its value.
   template <class... Arguments>
   auto operator()(const Arguments&... arguments) const {
-    std::vector<Tensor> tensors;
-    detail::CallKey key(tensors, arguments...);
-    detail::FlatResults results = cache_.call(std::move(key), tensors, body(arguments...));
-    if constexpr (!std::is_void_v<std::invoke_result_t<F&, Given<Arguments>...>>) {
-      return tree::unflatten(*static_cast<const Results<Arguments...>*>(results.structure.get()),
-                             std::move(results.leaves));
+    constexpr detail::Misuse misuse = detail::check_call_on_trees<F, Given<Arguments>...>();
+    if constexpr (misuse != detail::Misuse::none) {
+      return detail::refuse<misuse>();
+    } else {
+      std::vector<Tensor> tensors;
+      detail::CallKey key(tensors, arguments...);
+      detail::FlatResults results = cache_.call(std::move(key), tensors, body(arguments...));
+      if constexpr (!std::is_void_v<std::invoke_result_t<F&, Given<Arguments>...>>) {
+        return tree::unflatten(*static_cast<const Results<Arguments...>*>(results.structure.get()),
+                               std::move(results.leaves));
+      }
+    }
+  }
+  REEL_MISTAKE("name the type of a braced argument: write `f(std::vector{a, b})` or `f(tensor({1.0, 2.0}))`")
+  Tensor operator()(detail::Anything argument) const;
+
+  /// Returns the graph for arguments like these, in the current modes. It traces the function if necessary, but does
+  /// not run the graph.
+  template <class... Arguments>
+  GraphFunction graph(const Arguments&... arguments) const {
+    constexpr detail::Misuse misuse = detail::check_call_on_trees<F, Given<Arguments>...>();
+    if constexpr (misuse != detail::Misuse::none) {
+      detail::refuse<misuse>();
+      return GraphFunction(nullptr);
+    } else {
+      std::vector<Tensor> tensors;
+      detail::CallKey key(tensors, arguments...);
+      return cache_.graph(std::move(key), tensors, body(arguments...));
     }
   }
 
-  /// The graph for such arguments, in the present modes. It is traced if need be, but not run.
-  template <class... Arguments>
-  GraphFunction graph(const Arguments&... arguments) const {
-    std::vector<Tensor> tensors;
-    detail::CallKey key(tensors, arguments...);
-    return cache_.graph(std::move(key), tensors, body(arguments...));
-  }
-
-  /// How often the function has been traced, and how many graphs are kept.
+  /// How many times the function has been traced.
   int64_t trace_count() const { return cache_.trace_count(); }
+
+  /// How many graphs are kept.
   size_t graph_count() const { return cache_.graph_count(); }
 
-  /// Why it was last traced again, such as "argument 0 changed from f32[209, 784] to f32[163, 784]"; or "".
+  /// Why the function was last traced again, such as "argument 0 changed from f32[209, 784] to f32[163, 784]". It is
+  /// empty until the second trace.
   std::string retrace_reason() const { return cache_.retrace_reason(); }
 
  private:
   template <class T>
   using Plain = std::decay_t<const T>;
-  // Const, since a change to an argument would be lost in a replay. A Variable is a handle, and keeps it.
+  // Arguments are const, since a replay would not repeat a change to one. A Variable is the exception: a replay does
+  // repeat writes to it.
   template <class T>
   using Given = std::conditional_t<std::is_same_v<T, Variable>, Variable&, const Plain<T>&>;
   template <class... Arguments>
   using Results = decltype(tree::call_for_tree(std::declval<F&>(), std::declval<Given<Arguments>>()...));
 
-  // The function of the arguments' tensors. Their Variables and plain values stay as they are.
+  // The user's function as a function of the arguments' tensors. Variables and plain values pass through unchanged.
   template <class... Arguments>
   auto body(const Arguments&... arguments) const {
     return [this, &arguments...](std::vector<Tensor> tensors) -> detail::FlatResults {
@@ -129,11 +150,16 @@ class Traced {
   detail::GraphCache cache_;
 };
 
-/// A function that gives what `function` gives. For each combination of shapes, dtypes, devices, tree structure, plain
-/// arguments and modes, it runs `function` on placeholders, and from then on replays the compiled graph.
-/// A captured Tensor or Variable that the program replaces is followed with a new graph. Any other captured value, such
-/// as a number, must not change: a later call finds the change, and throws. What is captured by reference must live
-/// as long as the function is called.
+/// Returns a compiled version of `function`. The first call runs `function` on placeholders to record a graph, and
+/// later calls replay the graph. Each combination of shapes, dtypes, devices, tree structure, plain arguments and modes
+/// gets its own graph.
+///
+///   auto f = trace([](const Tensor& x) { return relu(x) + 1; });
+///   Tensor y = f(ones({3}));
+///
+/// If the program replaces a captured Tensor or Variable, the function is traced again. Any other captured value, such
+/// as a number, must not change: a later call finds the change, and throws. Whatever is captured by reference must live
+/// for as long as the function is called.
 template <class F>
 Traced<F> trace(F function, const TraceOptions& options = {}) {
   return {std::move(function), options};

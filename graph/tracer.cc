@@ -14,6 +14,7 @@
 #include "reel/core/variable_lock.h"
 #include "reel/graph/graph_ops.h"
 #include "reel/graph/passes/passes.h"
+#include "reel/graph/replay.h"
 #include "reel/ops/creation.h"
 #include "reel/ops/internal/primitives.h"
 #include "reel/ops/view.h"
@@ -45,19 +46,20 @@ struct Capture {
   Value value;
 };
 
-// A Variable's life in the graph. A read is the current value, and a write makes another one current.
+// A Variable's values in the graph. A read returns `current`, and a write replaces it.
 struct State {
   Variable variable;
   Value at_entry;
   Value current;
-  bool created = false;  // By the function itself.
+  bool created = false;  // Whether the traced function constructed the Variable.
 };
 
 bool mentions(const ModeValues& modes, const Mode& mode) {
   return std::ranges::any_of(modes, [&](const auto& entry) { return entry.first.id() == mode.id(); });
 }
 
-// Of a Variable that the function made. If it holds a placeholder, the graph writes it before any read.
+// The starting value of a Variable that the function constructed. If the Variable holds a placeholder, the graph writes
+// it before any read, so zeros will do.
 Tensor value_at_entry(const Variable& created) {
   const Interceptor::Bypass bypass;
   const Tensor initial = created;
@@ -65,7 +67,7 @@ Tensor value_at_entry(const Variable& created) {
                                  : initial;
 }
 
-// The one interceptor that passes no op on.
+// Records each op as a node instead of passing it on.
 class Tracer final : public Interceptor {
  public:
   explicit Tracer(Closure& closure) : closure_(closure) {}
@@ -128,7 +130,8 @@ class Tracer final : public Interceptor {
     if (!is_placeholder(initial)) return;
     const std::optional<Graph> recipe = constant_recipe(value_of(initial));
     if (!recipe) return overwrite(state, value_of(initial));
-    // Such as an optimizer's zeros. With its value now, the Variable survives a first call that fails.
+    // The initial value is a constant, such as an optimizer's zeros. Assigning it now lets the Variable survive a first
+    // call that fails.
     const Bypass bypass;
     variable.assign(interpret(*recipe, {})[0]);
   }
@@ -146,9 +149,9 @@ class Tracer final : public Interceptor {
     closure_.modes_written.emplace_back(mode, value);
   }
 
-  // Settles what nothing outside the graph can refer to any more. Such a tensor is a constant, unless a tape or a
-  // transform has already marked it. Such a Variable was a local of the function, and starts from its initial value in
-  // every call.
+  // Turns what nothing outside the graph can refer to any more into constants. This covers a captured tensor with no
+  // other handle, unless a tape or a transform has marked it. It also covers a Variable that was a local of the
+  // function, which then starts from its initial value in every call.
   void absorb_locals() {
     for (State& state : states.entries) {
       if (!state.created) continue;
@@ -156,7 +159,8 @@ class Tracer final : public Interceptor {
         states.positions.erase(state.variable.id());
         graph.constants.push_back({state.at_entry, value_at_entry(state.variable)});
       } else {
-        Interceptor::announce(state.variable, value_at_entry(state.variable));  // An enclosing trace made it too.
+        // The Variable is new to an enclosing trace too.
+        Interceptor::announce(state.variable, value_at_entry(state.variable));
       }
     }
     for (const auto& [tensor, value] : captures.entries) {
@@ -172,7 +176,8 @@ class Tracer final : public Interceptor {
   Table<State> states;
 
  private:
-  // Settles a local at once. Another Variable, which the tables do not know, takes the place of its handle.
+  // Turns a local Variable into a constant at once. A dummy Variable, which the tables do not know, replaces its
+  // handle.
   void forget(const Variable& variable) override {
     State* state = states.find(variable.id());
     if (!state || !state->created) return;
@@ -195,8 +200,8 @@ class Tracer final : public Interceptor {
     return captures.add(&tensor.node(), {tensor, graph.add_value(tensor.spec())}).value;
   }
 
-  // A graph that computes `value` from captured tensors, if the last few nodes do. Looking no further keeps tracing
-  // linear.
+  // A graph that computes `value` from captured tensors alone, if the last few nodes do so. Looking no further back
+  // keeps the time of tracing linear.
   std::optional<Graph> constant_recipe(Value value) const {
     Graph recipe;
     std::unordered_map<Value, Value> renamed;
@@ -231,7 +236,7 @@ class Tracer final : public Interceptor {
 
   Closure& closure_;
   std::unordered_set<const void*> modes_read_;
-  bool enclosed_ = any_keeps_ops();  // By a trace or a vmap, whose placeholders it may capture.
+  bool enclosed_ = any_keeps_ops();  // Inside a trace or a vmap, whose placeholders the function may capture.
   int outer_scopes_ = Mode::Scope::open_count();
 };
 

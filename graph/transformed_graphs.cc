@@ -44,8 +44,7 @@ Places output_places(const Graph& graph, const Places& given) {
 
 detail::Duals push_through(const Graph& graph, const std::vector<Tensor>& inputs, const std::vector<Tensor>& tangents,
                            const Places& wanted) {
-  detail::Duals results =
-      detail::push_forward(over_tensors(function_of(graph)), {inputs.begin(), inputs.end()}, tangents);
+  detail::Duals results = push_forward(over_tensors(function_of(graph)), {inputs.begin(), inputs.end()}, tangents);
   for (size_t i = 0; i < wanted.size(); ++i) {
     if (wanted[i] && !results.tangents[i].defined()) results.tangents[i] = repeated_zero(results.values[i].spec());
   }

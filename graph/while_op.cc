@@ -1,4 +1,4 @@
-// A loop whose length is not known until it has run, and its backward pass.
+// The op behind `while_loop`, whose length is not known until it has run, and the op for its backward pass.
 
 #include "reel/core/fail.h"
 #include "reel/graph/control_flow.h"
@@ -13,7 +13,7 @@
 namespace reel::graph {
 namespace {
 
-// Checks a graph that takes `inputs` to new values for the first of them, and gives the specs of those.
+// Checks a graph that takes `inputs` and returns new values for the leading ones. Returns the specs of those values.
 Specs check_step(const Op& op, const Graph& graph, const Specs& inputs) {
   require_alike(op.name, "the operands do not fit the body", inputs, specs_of(graph, graph.inputs));
   Specs outputs = specs_of(graph, graph.outputs);
@@ -44,7 +44,8 @@ Tensors decompose_forward(const Call& call) {
   return {inputs.begin(), inputs.begin() + std::ssize(body.outputs)};
 }
 
-// In loops of fixed memory, which can be differentiated again: each iteration's carries are computed from the start.
+// Computes each iteration's carries from the start, so it needs only loops of fixed memory. Those loops can be
+// differentiated again.
 Tensors decompose_backward(const Call& call) {
   using Counted = std::pair<Tensor, std::vector<Tensor>>;
   const Graph &body = subgraphs_of(call.attrs)[0], &backward = subgraphs_of(call.attrs)[1];
@@ -80,10 +81,10 @@ Tensors rule(Vjp& v) {
       },
       inputs);
   Graph& step_back = backward.graphs[0];
-  bind_last_inputs(step_back, backward.captures);  // They are the body's own constants.
+  bind_last_inputs(step_back, backward.captures);  // The captures are the body's own constants.
   if (backward.written > 0)
     fail("while_loop: in a graph, a derivative rule must not write a Variable or draw random numbers");
-  for (const Variable& variable : backward.variables) {  // What a user's rule reads is one more invariant.
+  for (const Variable& variable : backward.variables) {  // A Variable that a user's rule reads is an invariant.
     inputs.push_back(variable);
     body.inputs.push_back(body.add_value(variable.spec()));
   }
@@ -111,7 +112,8 @@ Tensors forward_rule(const Jvp& j) {
   return as_results(unpacked(places, Span(found).subspan(count)));
 }
 
-// Where the examples disagree, the loop goes on while any of them does, and the others keep their carries.
+// If the condition differs between the examples, the loop runs while it holds for any of them. The examples that have
+// finished keep their carries.
 Tensors batch_rule(const Batch& b) {
   using Span = std::span<const Tensor>;
   const Graph& body = subgraphs_of(b.call.attrs)[0];

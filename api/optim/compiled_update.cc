@@ -10,23 +10,16 @@
 namespace reel::optim {
 namespace {
 
-// One is needed for each set of parameters that take part.
-constexpr size_t most_functions = 64;
-
-bool fits(const graph::Function& function, const std::vector<Tensor>& arguments) {
-  const auto is_alike = [](const TensorSpec& spec, const Tensor& argument) {
-    return spec.shape == argument.shape() && spec.dtype == argument.dtype() && spec.device == argument.device();
-  };
-  return std::ranges::equal(function.argument_specs(), arguments, is_alike) && !function.moved_variable() &&
-         !function.changed_mode();
-}
+// Each set of parameters that take part in a step needs its own graph.
+constexpr size_t most_graphs = 64;
 
 }  // namespace
 
 void CompiledUpdate::run(const Update& update, const Gradients& gradients, const std::vector<Reach>& reaches,
                          const Tensor& factor) {
   const Autocast exact(std::nullopt);
-  if (Interceptor::any_active() || inspection::op_checker()) return update(gradients, factor);  // They see each op.
+  // An interceptor or the NaN guard must see each op.
+  if (Interceptor::any_active() || inspection::op_checker()) return update(gradients, factor);
 
   std::vector<Tensor> arguments = only_reached(gradients, reaches);
   if (factor.defined()) arguments.push_back(factor);
@@ -35,20 +28,18 @@ void CompiledUpdate::run(const Update& update, const Gradients& gradients, const
 
   const std::scoped_lock lock(mutex_);
   const auto found = std::ranges::find_if(
-      functions_, [&](const auto& entry) { return entry.first == takes_part && fits(entry.second, arguments); });
-  if (found != functions_.end()) {
-    functions_.splice(functions_.begin(), functions_, found);
+      graphs_, [&](const auto& entry) { return entry.first == takes_part && entry.second.accepts(arguments); });
+  if (found != graphs_.end()) {
+    graphs_.splice(graphs_.begin(), graphs_, found);
   } else {
     const auto flat = [&](const std::vector<Tensor>& given) {
       update(with_unreached(given, reaches), factor.defined() ? given.back() : Tensor());
       return std::vector<Tensor>();
     };
-    functions_.emplace_front(
-        std::piecewise_construct, std::forward_as_tuple(std::move(takes_part)),
-        std::forward_as_tuple(graph::trace_function(flat, arguments), graph::Function::Launch::one_by_one));
-    if (functions_.size() > most_functions) functions_.pop_back();
+    graphs_.emplace_front(std::move(takes_part), graph::Replay(flat, arguments, graph::Launch::one_by_one));
+    if (graphs_.size() > most_graphs) graphs_.pop_back();
   }
-  functions_.front().second.call(arguments);
+  graphs_.front().second(arguments);
 }
 
 }  // namespace reel::optim

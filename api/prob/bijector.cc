@@ -55,7 +55,7 @@ constexpr BijectorRecord interval_record{
     .signature = {"Bijector::interval", {{{"low", &domain::real}, {"high", &domain::real}}}, low_below_high},
     .forward =
         [](In x, In low, In high) {
-          // Measured from the nearer end, which keeps the digits there.
+          // Measuring from the nearer end keeps the precision close to that end.
           const Tensor y = where(x < 0, low + (high - low) * sigmoid(x), high - (high - low) * sigmoid(-x));
           return clip(y, low + margin(low, high), high - margin(high, low));
         },
@@ -64,7 +64,7 @@ constexpr BijectorRecord interval_record{
     .misses = [](In y, In low, In high) { return logical_or(y <= low, y >= high); },
 };
 
-// The log-odds against each of `count` breaks, if all pieces are to be equal.
+// The log-odds against each of the `count` breaks that cut the stick into equal pieces.
 Tensor even_breaks(int64_t count, In like) { return log(arange(count, 0, -1, like.dtype(), like.device())); }
 
 Tensor log_pieces(In x) {
@@ -80,7 +80,7 @@ constexpr BijectorRecord simplex_record{
     .forward = [](In x) { return maximum(exp(log_pieces(x)), finfo(x.dtype()).smallest_normal); },
     .inverse =
         [](In y) {
-          // What is left is summed from the end: one minus the pieces so far would lose the small ones.
+          // The rest of the stick is summed from the end, since one minus the pieces so far would lose small pieces.
           const int64_t count = y.shape()[-1] - 1;
           const Tensor left = flip(cumsum(flip(slice(y, -1, Slice(1, count + 1)), -1), -1), -1);
           const Tensor x = log(slice(y, -1, Slice(0, count))) - log(left) + even_breaks(count, y);

@@ -16,7 +16,7 @@ namespace {
 
 Shape last_axes(const Shape& shape, int64_t count) { return Shape(shape.end() - count, shape.end()); }
 
-// If one element is outside the support, so is the event, and the others have no gradient either.
+// If one element is outside the support, so is the whole event, and its other elements get no gradient either.
 Tensor joint_log_density(In each, int64_t axes) {
   const Tensor outside = with_last_axes(sum_last_axes(each == -infinity, axes) > 0, axes);
   const Tensor total = sum_last_axes(where(logical_and(outside, each == infinity), 0, each), axes);
@@ -113,9 +113,9 @@ Tensor MixtureSameFamily::draw(const Shape& shape) const {
   const int64_t count = mixture_.num_categories(), event_ndim = event_shape().ndim();
   const Tensor picks = with_last_axes(mixture_.sample_to(shape), 1 + event_ndim);
   const Tensor all = stop_gradient(components_->sample_to(joined(shape, {count})));
-  // Invalid weights pick `count`.
+  // With invalid weights, the pick is `count`.
   const Tensor chosen = gather(all, minimum(picks, count - 1), component_axis());
-  const Scalar invalid = is_floating(all.dtype()) ? Scalar(not_a_number) : Scalar(iinfo(all.dtype()).max);
+  const Scalar invalid = is_floating(all.dtype()) ? Scalar(not_a_number) : Scalar(max_integer(all.dtype()));
   return squeeze(where(picks < count, chosen, invalid), component_axis());
 }
 

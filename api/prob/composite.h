@@ -1,4 +1,4 @@
-// Distributions that are made from others.
+// Distributions that are built from other distributions.
 #pragma once
 
 #include "reel/prob/discrete.h"
@@ -33,8 +33,8 @@ class Independent : public Distribution {
   int64_t axes_;
 };
 
-/// Draws from the one of `components` that `mixture` picks along the last axis of their batch. Its draws have no
-/// gradient, and its entropy has no closed form.
+/// A mixture. The last axis of the batch of `components` runs over the components, and `mixture` picks one of them for
+/// each draw. Draws have no gradient, and the entropy has no closed form.
 class MixtureSameFamily : public Distribution {
  public:
   MixtureSameFamily(Categorical mixture, AnyDistribution components);
@@ -48,7 +48,7 @@ class MixtureSameFamily : public Distribution {
   Tensor mean() const override;
   Tensor variance() const override;
 
-  /// That of the components, unless it differs between them.
+  /// The components' bijector. Throws if it differs between the components.
   Bijector bijector() const override;
 
  private:
@@ -63,7 +63,8 @@ class MixtureSameFamily : public Distribution {
   Shape batch_shape_;
 };
 
-/// That of `transform.forward(x)` for a continuous `x` from `base`. It has only `log_prob` and draws.
+/// The distribution of `transform.forward(x)`, for a continuous `x` from `base`. It has `log_prob` and draws, but no
+/// moments and no entropy.
 class TransformedDistribution : public Distribution {
  public:
   TransformedDistribution(AnyDistribution base, Bijector transform);
@@ -74,7 +75,7 @@ class TransformedDistribution : public Distribution {
   Shape event_shape() const override { return event_shape_; }
   Tensor log_prob(const Operand& value) const override;
 
-  /// The transform, if the base is unconstrained.
+  /// The transform. Throws unless the base distribution is unconstrained.
   Bijector bijector() const override;
 
  private:

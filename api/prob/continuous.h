@@ -1,5 +1,5 @@
-// The continuous distributions, with PyTorch's parameters. Each must be finite, and but for a location or a bound
-// positive.
+// The continuous distributions, with PyTorch's parameters. Every parameter must be finite. Every parameter except a
+// location or a bound must also be positive.
 #pragma once
 
 #include "reel/prob/distribution.h"
@@ -15,7 +15,7 @@ class Normal : public Family {
   Tensor scale() const { return parameter(1); }
 };
 
-/// The exponential of a Normal with these parameters.
+/// The distribution of `exp(x)`, where `x` is Normal with these parameters.
 class LogNormal : public Family {
  public:
   LogNormal(Parameter loc, Parameter scale);
@@ -23,14 +23,14 @@ class LogNormal : public Family {
   Tensor scale() const { return parameter(1); }
 };
 
-/// The magnitude of a Normal around 0.
+/// The distribution of `abs(x)`, where `x` is Normal with a location of 0.
 class HalfNormal : public Family {
  public:
   explicit HalfNormal(Parameter scale);
   Tensor scale() const { return parameter(0); }
 };
 
-/// It has no mean and no variance.
+/// The Cauchy distribution, which has no mean and no variance.
 class Cauchy : public Family {
  public:
   Cauchy(Parameter loc, Parameter scale);
@@ -38,14 +38,14 @@ class Cauchy : public Family {
   Tensor scale() const { return parameter(1); }
 };
 
-/// The magnitude of a Cauchy around 0. Its mean and variance are infinite.
+/// The distribution of `abs(x)`, where `x` is Cauchy with a location of 0. Its mean and variance are infinite.
 class HalfCauchy : public Family {
  public:
   explicit HalfCauchy(Parameter scale);
   Tensor scale() const { return parameter(0); }
 };
 
-/// Up to 2 degrees of freedom its variance is infinite, and up to 1 that and the mean are NaN.
+/// Student's t distribution. The variance is infinite for 1 < df <= 2. The mean and the variance are NaN for df <= 1.
 class StudentT : public Family {
  public:
   explicit StudentT(Parameter df, Parameter loc = 0, Parameter scale = 1);
@@ -69,7 +69,7 @@ class Exponential : public Family {
   Tensor rate() const { return parameter(0); }
 };
 
-/// Its mean is `concentration / rate`.
+/// The gamma distribution, whose mean is `concentration / rate`.
 class Gamma : public Family {
  public:
   Gamma(Parameter concentration, Parameter rate);
@@ -77,8 +77,8 @@ class Gamma : public Family {
   Tensor rate() const { return parameter(1); }
 };
 
-/// The reciprocal of a Gamma with these parameters. Its mean is infinite up to a concentration of 1, and its variance
-/// up to 2.
+/// The distribution of `1 / x`, where `x` is Gamma with these parameters. The mean is infinite for a concentration of
+/// at most 1, and the variance for a concentration of at most 2.
 class InverseGamma : public Family {
  public:
   InverseGamma(Parameter concentration, Parameter rate);
@@ -86,7 +86,7 @@ class InverseGamma : public Family {
   Tensor rate() const { return parameter(1); }
 };
 
-/// Its mean is `concentration1 / (concentration1 + concentration0)`.
+/// The beta distribution, whose mean is `concentration1 / (concentration1 + concentration0)`.
 class Beta : public Family {
  public:
   Beta(Parameter concentration1, Parameter concentration0);
@@ -94,21 +94,21 @@ class Beta : public Family {
   Tensor concentration0() const { return parameter(1); }
 };
 
-/// Over vectors as long as the last axis of `concentration`, whose sum is within 1e-5 of 1.
+/// A distribution over vectors as long as the last axis of `concentration`. A vector's sum must be within 1e-5 of 1.
 class Dirichlet : public Family {
  public:
   explicit Dirichlet(Parameter concentration);
   Tensor concentration() const { return parameter(0); }
 };
 
-/// The spread of a MultivariateNormal, in exactly one form.
+/// The covariance of a MultivariateNormal. Give exactly one of the three forms.
 struct Covariance {
   Parameter covariance_matrix = {};  ///< Symmetric and positive definite.
-  Parameter precision_matrix = {};   ///< Its inverse.
-  Parameter scale_tril = {};         ///< Its lower Cholesky factor, which is the cheapest.
+  Parameter precision_matrix = {};   ///< The inverse of the covariance.
+  Parameter scale_tril = {};         ///< The covariance's lower Cholesky factor. This form is the cheapest.
 };
 
-/// `MultivariateNormal(loc, {.scale_tril = factor})`, over vectors as long as the last axis of `loc`.
+/// A distribution over vectors as long as the last axis of `loc`: `MultivariateNormal(loc, {.scale_tril = factor})`.
 class MultivariateNormal : public Family {
  public:
   MultivariateNormal(Parameter loc, const Covariance& covariance);

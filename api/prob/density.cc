@@ -7,7 +7,8 @@ namespace reel::prob::detail {
 
 Tensor product_of_factors(In a, In b) { return !a.defined() ? b : !b.defined() ? a : a * b; }
 
-// `prod` would take running products for its gradient. Only up to two zeros leave a first or second derivative.
+// This avoids `prod`, whose gradient takes running products. A product of more than two zeros has no first or second
+// derivative to keep.
 Tensor product_of_factors(In factors, int64_t count) {
   if (!factors.defined() || count == 0) return factors;
   const Tensor zeros = where(factors == 0, factors, 0), total = sum_last_axes(zeros, count);

@@ -1,5 +1,5 @@
-// Densities at the places where they are 0. The logarithm is -inf there and has no slope, but a mixture that adds such
-// a density to others needs that slope.
+// Densities at points where they are 0. The log-density is -inf there and has no slope, but a mixture that adds such a
+// density to others needs the density's slope.
 #pragma once
 
 #include <vector>
@@ -8,34 +8,42 @@
 
 namespace reel::prob::detail {
 
-/// The density `factor * exp(log)`. Each element of the factor is 1, or a 0 that has the first and second derivatives
-/// of what vanishes there. An undefined factor is 1.
+/// The density `factor * exp(log)`. Each element of the factor is 1 or 0. A 0 carries the first and second derivatives
+/// of the term that vanishes there. An undefined factor means 1.
 struct Density {
   Tensor log;
   Tensor factor = {};
 };
 
-/// The product of such factors: of two, which may be undefined; and over the last `count` axes of one.
+/// The product of two such factors, either of which may be undefined.
 Tensor product_of_factors(In a, In b);
+
+/// The product of a factor's elements over its last `count` axes.
 Tensor product_of_factors(In factors, int64_t count);
 
-/// The sum over the last axis. Only if it is `nested` in another sum does a result of 0 keep a slope that is too small
-/// for the dtype.
+/// The sum of densities over the last axis. `nested` says that the result goes into another such sum. Only then does a
+/// result of 0 keep a slope that is too small for the dtype.
 Density sum_of_densities(const Density& terms, bool nested);
 
-/// Takes the powers `base^exponent` of a formula out of it where their base is 0, and puts them back afterwards.
+/// Handles the terms `base^exponent` of a density where their base is 0. A formula takes its logarithms through this
+/// class, which leaves those terms out, and puts them back into the final result.
 class Zeros {
  public:
   Zeros(int64_t event_ndim, bool has_poles) : event_ndim_(event_ndim), has_poles_(has_poles) {}
 
-  /// The logarithm of the base, but 0 where the base is 0. The base is given as itself, as one minus itself, or as its
-  /// logarithm.
+  /// Returns `log(base)`, but 0 where the base is 0.
   Tensor log(In base, In exponent);
+
+  /// Like `log`, for the base `1 - complement`.
   Tensor log_complement(In complement, In exponent);
+
+  /// Like `log`, for a base whose logarithm is already known.
   Tensor finite(In logarithm, In exponent);
 
-  /// The log-density and the density, from what the formula gave. A zero outweighs a pole.
+  /// The log-density, given the formula's result. If a point has both a zero and a pole, the zero wins.
   Tensor log_density(Tensor rest) const;
+
+  /// Like log_density, with the zeros kept in the factor.
   Density density(Tensor rest) const;
 
  private:

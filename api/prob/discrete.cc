@@ -7,8 +7,8 @@
 #include "reel/ops/internal/numbers.h"
 #include "reel/ops/softmax.h"
 #include "reel/ops/sorting.h"
-#include "reel/prob/count_samplers.h"
 #include "reel/prob/family_record.h"
+#include "reel/prob/rejection.h"
 #include "reel/prob/stirling.h"
 #include "reel/prob/terms.h"
 
@@ -28,8 +28,9 @@ Tensor looked_up(Tensor table, In x) {
   return squeeze(gather(table, positions, -1), -1);
 }
 
-// Each way to give chances: `p` is that of success, `q` that of failure, and `shares` those of the categories.
-// What takes `zeros` is for a mass that has the chance to the power `k`.
+// ByProbs and ByLogits are the two ways to give chances. `p` is the probability of success, `q` is that of failure, and
+// `shares` are those of the categories. The overloads that take `zeros` are for a mass that contains the probability to
+// the power `k`.
 struct ByProbs {
   static constexpr Signature::Rule rule{"probs", &domain::unit};
   static Tensor p(In probs) { return probs; }
@@ -79,7 +80,7 @@ struct ByLogits {
 // -p log(p). Where p is 0, a logarithm that is finite but huge would overflow the gradient, just as -inf does.
 Tensor entropy_term(In p, In log_p) { return p * (0 - where(p == 0, log_floor(p.dtype()), log_p)); }
 
-// p log(p / q), with the same care.
+// p log(p / q), with the same floor under the logarithms.
 Tensor relative_term(In p, In log_p, In log_q) {
   const double floor = log_floor(p.dtype());
   const Tensor absent = p == 0, q_vanishes = log_q == -infinity;
@@ -89,14 +90,14 @@ Tensor relative_term(In p, In log_p, In log_q) {
 }
 
 constexpr auto bernoulli_kl = [](In p, In q, In log_p, In log_q, In, In, In other_log_p, In other_log_q) {
-  // Near 1, the slope of a chance has more digits by way of its logarithm.
+  // Near 1, a probability's slope is more precise when it is computed from the logarithm.
   const auto term = [](In chance, In own, In other) {
     return relative_term(where(chance == 0, chance, exp(own)), own, other);
   };
   return term(p, log_p, other_log_p) + term(q, log_q, other_log_q);
 };
 
-// Where Bernoulli's and Binomial's forms have what their accessors give.
+// The positions of `probs()` and `logits()` among the forms of Bernoulli and Binomial.
 constexpr size_t probs_form = 0, logits_form = 5;
 
 template <class By>
@@ -122,8 +123,8 @@ constexpr FamilyRecord bernoulli{
     .kl_forms = 4,
 };
 
-// The other chances add up to 1 as p and q do, so this is 0 but for the rounding of the logarithms. A large count would
-// magnify that rounding in the divergence, from which this takes it out again.
+// The other distribution's probabilities add up to 1, as p and q do, so this term is 0 except for the rounding of the
+// logarithms. A large count would magnify that rounding in the divergence. Adding this term cancels it.
 Tensor rounding_in_kl(In p, In q, In log_p, In log_q, In other_log_p, In other_log_q) {
   const inspection::Unchecked unchecked;
   const Tensor s = other_log_p - log_p, t = other_log_q - log_q;
@@ -173,7 +174,7 @@ constexpr FamilyRecord binomial{
     .kl_forms = 5,
 };
 
-// A search in the running totals, which are not repeated for the axes that only the sample has.
+// Draws by searching the cumulative probabilities, which are not copied along the axes that only the sample has.
 Tensor draw_category(const Shape& shape, In shares) {
   const int64_t added = shape.ndim() - (shares.ndim() - 1);
   const Shape batch(shape.begin() + added, shape.end());

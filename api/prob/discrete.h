@@ -1,5 +1,5 @@
-// The discrete distributions, with PyTorch's parameters. Values may have any dtype. Draws have no gradient, and the
-// dtype of the parameters, but for Categorical's, which are i64.
+// The discrete distributions, with PyTorch's parameters. A value may have any dtype. Draws have no gradient. They have
+// the dtype of the parameters, except that Categorical's draws are i64.
 #pragma once
 
 #include "reel/prob/distribution.h"
@@ -8,13 +8,13 @@
 
 namespace reel::prob {
 
-/// Chances, in exactly one form: `Bernoulli({.logits = x})`.
+/// Probabilities or logits. Give exactly one of the two: `Bernoulli({.logits = x})`.
 struct Chances {
   Parameter probs = {};
   Parameter logits = {};
 };
 
-/// Over 0 and 1. A probability may be 0 or 1, and a logit infinite.
+/// A distribution over 0 and 1. A probability may be 0 or 1, and a logit may be infinite.
 class Bernoulli : public Family {
  public:
   explicit Bernoulli(const Chances& chances);
@@ -31,19 +31,19 @@ class Binomial : public Family {
   Tensor logits() const;
 };
 
-/// Over the positions along the last axis of the chances, which it normalises. A probability may be 0, and a logit
-/// -inf. The mean and the variance are those of the position.
+/// A distribution over the positions along the last axis of the chances, which need not be normalised. A probability
+/// may be 0, and a logit may be -inf. The mean and the variance treat the position as a number.
 class Categorical : public Family {
  public:
   explicit Categorical(const Chances& chances);
   int64_t num_categories() const { return parameters().length(); }
 
-  /// Both are normalised.
+  /// The normalised probabilities, and their logarithms.
   Tensor probs() const;
   Tensor logits() const;
 };
 
-/// The rate may be 0. Its entropy has no closed form.
+/// The Poisson distribution. The rate may be 0. The entropy has no closed form.
 class Poisson : public Family {
  public:
   explicit Poisson(Parameter rate);

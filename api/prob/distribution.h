@@ -1,4 +1,4 @@
-// What all probability distributions share.
+// The base class of all probability distributions, and the KL divergence.
 #pragma once
 
 #include <concepts>
@@ -10,15 +10,17 @@
 #include "reel/prob/bijector.h"
 #include "reel/prob/parameter.h"
 
+namespace reel::prob::detail {
+struct Density;
+struct FamilyRecord;
+}  // namespace reel::prob::detail
+
 #pragma GCC visibility push(default)
 
 namespace reel::prob {
-namespace detail {
-struct Density;
-struct FamilyRecord;
-}  // namespace detail
 
-/// A batch of independent distributions, each over events of one shape. What has no closed form is an error.
+/// A batch of independent distributions, each over events of one shape. A method throws if its result has no closed
+/// form.
 class Distribution {
  public:
   virtual ~Distribution() = default;
@@ -27,26 +29,27 @@ class Distribution {
   virtual Shape batch_shape() const = 0;
   virtual Shape event_shape() const = 0;
 
-  /// The logarithm of the density or the mass of each event in `value`, whose other axes broadcast with the batch.
-  /// Outside the support it is -inf, with a gradient of 0.
+  /// The log-density, or log-mass, of each event in `value`. The other axes of `value` broadcast with the batch.
+  /// Outside the support the result is -inf, with a gradient of 0.
   virtual Tensor log_prob(const Operand& value) const = 0;
 
-  /// Draws, with the axes of `sample_shape`, the batch and the event. Continuous ones carry the gradients of the
-  /// parameters, as those of PyTorch's `rsample` do; `stop_gradient` gives its `sample`.
+  /// Returns draws with the axes of `sample_shape`, then of the batch, then of the event. Continuous draws are
+  /// differentiable with respect to the parameters, like PyTorch's `rsample`. For PyTorch's `sample`, add
+  /// `stop_gradient`.
   Tensor sample(const Shape& sample_shape = {}) const;
 
-  /// The same with the axes of `shape`, to which the batch broadcasts, and of the event. All draws are independent.
+  /// Returns independent draws with the axes of `shape`, then of the event. The batch shape must broadcast to `shape`.
   Tensor sample_to(const Shape& shape) const;
 
-  /// These have the axes of the batch and the event.
+  /// The moments, which have the axes of the batch and then of the event.
   virtual Tensor mean() const;
   virtual Tensor variance() const;
   Tensor stddev() const;
 
-  /// In nats, for each member of the batch.
+  /// The entropy in nats, for each member of the batch.
   virtual Tensor entropy() const;
 
-  /// The map from unconstrained numbers onto the support. A discrete distribution has none.
+  /// The map from unconstrained numbers onto the support. It throws for a discrete distribution.
   virtual Bijector bijector() const;
 
  protected:
@@ -56,7 +59,7 @@ class Distribution {
   Distribution& operator=(const Distribution&) = default;
   Distribution& operator=(Distribution&&) = default;
 
-  /// `sample_to`, for a shape that has been checked.
+  /// Implements `sample_to`. The shape has already been checked.
   virtual Tensor draw(const Shape& shape) const = 0;
 
   /// Throws unless `log_prob` can take the value.
@@ -67,11 +70,10 @@ class Distribution {
   static detail::Density factored_density_of(const Distribution& distribution, const Operand& value);
 };
 
-/// KL(p || q), for each member of the two batches, which broadcast. docs/distributions.md lists the pairs
-/// for which it is known.
+/// KL(p || q) for each member of the two batches, which broadcast. docs/distributions.md lists the supported pairs.
 Tensor kl_divergence(const Distribution& p, const Distribution& q);
 
-/// A distribution of any type, as a value.
+/// Holds a distribution of any type, and can be copied like a value.
 class AnyDistribution {
  public:
   template <std::derived_from<Distribution> D>
@@ -108,8 +110,10 @@ class Family : public Distribution {
   Tensor draw(const Shape& shape) const override;
   detail::Density factored_density(const Operand& value) const override;
 
-  /// Parameter `i` as it was given, as a tensor; and one of the record's other forms of the parameters.
+  /// Parameter `i` as a tensor, in the form in which it was given.
   Tensor parameter(size_t i) const;
+
+  /// The parameters in the record's form `i`, such as logits as probabilities.
   Tensor form(size_t i) const;
 
   const detail::Parameters& parameters() const { return parameters_; }

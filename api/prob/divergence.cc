@@ -1,4 +1,4 @@
-// kl_divergence.
+// kl_divergence: the closed forms within a family, and between families.
 
 #include "reel/core/fail.h"
 #include "reel/core/inspection.h"
@@ -14,7 +14,7 @@ using namespace detail;
 
 class Divergence {
  public:
-  // Undefined if there is no closed form.
+  // Returns an undefined tensor if there is no closed form.
   static Tensor between(const Family& p, const Family& q, const Shape& batch) {
     if (p.parameters_.length() != q.parameters_.length() && p.name() == q.name()) {
       fail("kl_divergence: one {} has the length {}, and the other {}", p.name(), p.parameters_.length(),
@@ -42,7 +42,7 @@ class Divergence {
     return p.kl(arguments);
   }
 
-  // The log-densities of these three are linear in statistics whose means other families know.
+  // The log-densities of Normal, Exponential and Gamma are linear in statistics whose means the other families know.
   static Tensor across_families(const FamilyRecord& p, const Tensors& from, std::string_view q, const Tensors& to) {
     if (p.support->whole || p.event_ndim > 0 || !p.mean) return {};
     if (q == "Normal") {
@@ -61,7 +61,8 @@ class Divergence {
     return where(finite, cross_entropy - p.entropy(from), infinity);
   }
 
-  // `scaled` is the mean of p, times the rate. Where the two means are close, the usual terms cancel.
+  // `scaled` is the mean of p times the rate. Where the two means are close, the terms of the usual formula cancel, so
+  // another formula is used there.
   static Tensor gamma_cross_entropy(const FamilyRecord& p, const Tensors& from, In a, In rate, In scaled) {
     const Tensor mean_log = p.mean_log(from), close = abs(scaled - a) < 0.5 * a;
     return mean_log + where(close, deviance(a, where(close, scaled, a)) + a * p.jensen_gap(from) + reduced_lgamma(a),

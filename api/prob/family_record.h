@@ -1,5 +1,5 @@
-// All that is known of one family of distributions. Family checks the parameters and the support, and chooses the
-// dtype, so a formula sees tensors of one dtype, and only values that `support` does not exclude.
+// FamilyRecord: the formulas that define one family of distributions. The class Family checks the parameters and the
+// support, and chooses the dtype. So a formula sees tensors of one dtype, and no value that `support` excludes.
 #pragma once
 
 #include "reel/prob/density.h"
@@ -12,32 +12,32 @@ struct FamilyRecord {
   const Domain* support = &domain::real;
   int64_t event_ndim = 0;
 
-  /// Whether it is computed in f64, because its terms cancel at large parameters.
+  /// Whether the formulas run in f64, because their terms cancel at large parameters.
   bool wide = false;
 
-  /// A family has one of these. `log_rest` takes the logarithms of what may be 0 through `Zeros`.
+  /// A family has exactly one of these two. `log_rest` takes each logarithm of a value that may be 0 through `Zeros`.
   Formula<Tensor> log_prob = {};
   Formula<Zeros*, Tensor> log_rest = {};
 
-  /// The usual and cheaper form of `log_rest`, for sizes that are known to be at most `large_size`. The sizes are so
-  /// many of the first parameters, or if that is 0 the value.
+  /// A cheaper form of `log_rest`, for sizes that are known to be at most `large_size`. The sizes are the first `sizes`
+  /// parameters. If `sizes` is 0, the size is the value itself.
   Formula<Zeros*, Tensor> small_log_rest = {};
   size_t sizes = 0;
 
-  /// It gets the shape of the result.
+  /// Returns draws of the given shape.
   Formula<Shape> sample;
 
-  /// Those that have no closed form are left out. For a positive x, `mean_log` is the mean of log(x), and
-  /// `jensen_gap` is how far that lies under the logarithm of a finite mean.
+  /// A formula with no closed form is left out. For a positive x, `mean_log` is the mean of log(x). `jensen_gap` is
+  /// log(mean) - mean_log, where the mean is finite.
   Formula<> mean = {}, variance = {}, entropy = {}, mean_log = {}, jensen_gap = {};
 
-  /// For a family whose parameters can be given in several ways: the forms that are the same for all ways. Each has
-  /// `form_ndim` axes after those of the batch.
+  /// For a family whose parameters can be given in several ways: standard forms that do not depend on the way. Each
+  /// form has `form_ndim` axes after those of the batch.
   std::array<Formula<>, 6> forms = {};
   int64_t form_ndim = 0;
 
-  /// The divergence from another of the family, in f64. It gets the parameters of one and then of the other; or, if
-  /// `kl_forms` is not 0, so many of their first forms.
+  /// The KL divergence between two members of the family, in f64. It takes the first member's parameters, and then the
+  /// second's. If `kl_forms` is not 0, it takes the first `kl_forms` forms of each instead.
   Formula<> kl = {};
   size_t kl_forms = 0;
 };

@@ -3,7 +3,6 @@
 #include "reel/ops/softmax.h"
 #include "reel/prob/continuous.h"
 #include "reel/prob/family_record.h"
-#include "reel/prob/gamma_sampler.h"
 #include "reel/prob/rejection.h"
 #include "reel/prob/stirling.h"
 #include "reel/prob/terms.h"
@@ -36,7 +35,7 @@ constexpr FamilyRecord exponential{
         },
 };
 
-// For a rate of 1. Where the formula's terms cancel, it is the series in 1 / a.
+// The entropy for a rate of 1. Where the formula's terms cancel, it uses the series in 1 / a.
 Tensor gamma_entropy(In a) {
   const Tensor large = a > 500;
   const Tensor small = where(large, 1, a), r = 1 / where(large, a, 1);
@@ -102,9 +101,10 @@ constexpr FamilyRecord inverse_gamma{
     .kl = gamma_kl,
 };
 
-// Independent Gammas of one rate are their sum, times shares that are Beta or Dirichlet and do not depend on it. So the
-// log-densities and the divergences of those two are the Gammas', less the sum's. The rate is the total concentration,
-// which gives the sum a mean of 1. This is one Gamma's divergence.
+// Independent Gammas of one rate factor into their sum and their shares of that sum. The shares are Beta or Dirichlet,
+// and independent of the sum. So the log-density and the divergence of a Beta or a Dirichlet are those of the Gammas
+// minus that of the sum. The rate is the total concentration, which gives the sum a mean of 1. This function is the
+// divergence of one of those Gammas.
 Tensor share_divergence(In a, In total, In b, In other_total) {
   return spread_divergence(a, b) + other_total * deviance(b / other_total, a / total);
 }
@@ -131,7 +131,7 @@ constexpr FamilyRecord beta_record{
         },
     .mean = [](In a, In b) { return a / (a + b); },
     .variance = [](In a, In b) { return a / (a + b) * (b / (a + b)) / (a + b + 1); },
-    // Independent gammas are their sum, times the shares; that change of variables costs log(sum) for each but one.
+    // Changing variables from the Gammas to their sum and shares costs log(sum) for each Gamma but one.
     .entropy = [](In a, In b) { return gamma_entropy(a) + gamma_entropy(b) - gamma_entropy(a + b) - digamma(a + b); },
     .mean_log = [](In a, In b) { return digamma(a) - digamma(a + b); },
     .jensen_gap = [](In a, In b) { return b / (a + b) / (2 * a) + (stirling_slope(a + b) - stirling_slope(a)); },
@@ -174,7 +174,7 @@ constexpr FamilyRecord dirichlet{
     .variance =
         [](In a) {
           const Tensor total = sum(a, -1, true);
-          // The others would be lost in the rounding of a concentration that dwarfs them.
+          // If one concentration dwarfs the others, `total - a` would lose them to rounding.
           const Tensor most = a > 0.75 * total, others = where(most, sum(where(most, 0, a), -1, true), total - a);
           return a / total * (others / total) / (total + 1);
         },

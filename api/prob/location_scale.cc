@@ -1,9 +1,9 @@
-// Normal, Cauchy and StudentT, what is made from them, and Uniform.
+// Normal, Cauchy and StudentT, the distributions that are made from them, and Uniform.
 
 #include "reel/ops/trigonometry.h"
 #include "reel/prob/continuous.h"
 #include "reel/prob/family_record.h"
-#include "reel/prob/gamma_sampler.h"
+#include "reel/prob/rejection.h"
 #include "reel/prob/terms.h"
 
 namespace reel::prob {
@@ -102,7 +102,7 @@ constexpr FamilyRecord half_cauchy{
     .kl = [](In scale, In other) { return log1p(square(scale - other) / (4 * scale * other)); },
 };
 
-// From here up, the differences of the next two functions cancel, and their series in 1 / a are exact to rounding.
+// Above this value, the terms of the next two functions cancel, and their series in 1 / a are exact to rounding.
 constexpr double large_half_df = 50;
 
 // lgamma(a + 1/2) - lgamma(a) - log(a) / 2

@@ -1,4 +1,5 @@
-// MultivariateNormal. Every formula is in the lower Cholesky factor of the covariance. Autocast leaves f64 alone.
+// MultivariateNormal. Every formula uses the lower Cholesky factor of the covariance. The formulas run in f64, which
+// Autocast leaves alone.
 
 #include "reel/core/fail.h"
 #include "reel/ops/einsum.h"
@@ -21,7 +22,7 @@ Tensor invert_factor(In factor) { return linalg::solve_triangular(factor, identi
 Tensor log_det(In factor) { return sum(log(linalg::diagonal(factor)), -1); }
 Tensor times(In matrix, In vectors) { return einsum("...ij,...j->...i", matrix, vectors); }
 
-// Whether each matrix is symmetric, and `cholesky` will take it. It never throws, and so a graph can go on.
+// Whether each matrix is symmetric, and `cholesky` will accept it. A bad matrix does not throw, so a graph can go on.
 Tensor is_positive_definite(In given) {
   const Tensor matrix = stop_gradient(given), diagonal = linalg::diagonal(matrix);
   const Tensor scales = rsqrt(where(diagonal > 0, diagonal, 1));
@@ -48,7 +49,7 @@ struct ByCovariance {
   static Tensor factor(In matrix) { return linalg::cholesky(matrix); }
 };
 
-// With its rows and columns reversed, the precision's own factor is the transposed inverse of the one that is wanted.
+// With the rows and columns reversed, the precision's Cholesky factor is the transposed inverse of the covariance's.
 struct ByPrecision {
   static constexpr std::string_view name = "precision_matrix";
   static constexpr Signature::Condition condition{
@@ -68,7 +69,7 @@ struct ByFactor {
   static Tensor factor(In matrix) { return tril(matrix); }
 };
 
-// The squared length of `factor^-1 distance`. No matrix is solved anew for each of the vectors that share it.
+// The squared length of `factor^-1 distance`. A matrix that several vectors share is solved only once.
 Tensor mahalanobis(In factor, In distance) {
   if (factor.ndim() > 2) return sum(square(times(invert_factor(factor), distance)), -1);
   const Tensor columns = transpose(reshape(distance, {-1, factor.shape()[-1]}));

@@ -1,7 +1,8 @@
 // The parameters of distributions and bijectors.
 //
-// An invalid one is an error at once if the host can read it: a number, or a tensor on the CPU. In a graph, under vmap
-// and on a GPU it makes NaN of each result of its distribution instead, so that a sampler can reject the point.
+// An invalid parameter throws at once if the host can read it, as it can read a number or a tensor on the CPU. In a
+// graph, under vmap and on a GPU, every result of its distribution becomes NaN instead, so that a sampler can reject
+// the point.
 #pragma once
 
 #include <array>
@@ -13,22 +14,23 @@
 #include "reel/core/tensor.h"
 #include "reel/core/variable.h"
 
-#pragma GCC visibility push(default)
-
-namespace reel::prob {
-namespace detail {
+namespace reel::prob::detail {
 class Parameters;
 class Placement;
 struct Domain;
 struct Resolved;
 struct Signature;
-}  // namespace detail
+}  // namespace reel::prob::detail
 
-/// A Tensor; a Variable, which is read at each use; or a number, which takes the dtype and the device of the tensors
-/// that it meets.
+#pragma GCC visibility push(default)
+
+namespace reel::prob {
+
+/// A Tensor, a Variable or a number. A Variable is read at each use. A number takes the dtype and the device of the
+/// tensors that it is combined with.
 class Parameter {
  public:
-  /// One that is not given.
+  /// A parameter that is not given.
   Parameter() = default;
   Parameter(Tensor tensor) : value_(std::move(tensor)) {}
   Parameter(const Variable& variable) : value_(variable) {}
@@ -43,7 +45,7 @@ class Parameter {
   std::variant<std::monostate, double, Tensor, Variable> value_;
 };
 
-/// For this object's lifetime, invalid parameters on this thread give NaN in eager code too, and no error.
+/// While this object lives, invalid parameters on this thread give NaN instead of throwing, even in eager code.
 class NanForInvalid {
  public:
   NanForInvalid();
@@ -55,7 +57,11 @@ class NanForInvalid {
   bool outer_;
 };
 
-namespace detail {
+}  // namespace reel::prob
+
+#pragma GCC visibility pop
+
+namespace reel::prob::detail {
 
 /// The parameters of one distribution or bijector, checked against its signature.
 class Parameters {
@@ -69,13 +75,13 @@ class Parameters {
   /// The length of the parameters that are vectors or matrices.
   int64_t length() const { return length_; }
 
-  /// `others`, after these tensors have had their say.
+  /// Returns `others` with these parameters' tensors added.
   Placement placed(Placement others) const;
 
   /// Whether the host can read parameter `i`, and finds all of it in `domain`.
   bool is_known_within(size_t i, const Domain& domain) const;
 
-  /// The present values. With `repair`, valid ones stand in for those that are not.
+  /// Reads the current values. With `repair`, valid values replace the invalid ones.
   Resolved resolve(DType dtype, Device device, bool repair = false) const;
 
  private:
@@ -83,7 +89,8 @@ class Parameters {
   Tensor read(size_t i, DType dtype, Device device) const;
   void find_shapes();
 
-  // These throw, or give whether the parameters are known to be valid.
+  // These return whether the parameters are known to be valid. They throw if one is known to be invalid, except under
+  // NanForInvalid.
   bool check(size_t i) const;
   bool check_together() const;
 
@@ -95,7 +102,4 @@ class Parameters {
   bool always_valid_together_ = false;
 };
 
-}  // namespace detail
-}  // namespace reel::prob
-
-#pragma GCC visibility pop
+}  // namespace reel::prob::detail

@@ -8,12 +8,12 @@
 namespace reel::prob::detail {
 namespace {
 
-// Stirling's series in 1 / a, and that of its derivative. From `series_start` up, they are exact to rounding.
+// Stirling's series in 1 / a, and the series of its derivative. Above `series_start`, both are exact to rounding.
 constexpr double series_start = 16;
 constexpr std::array error_series{1.0 / 12, -1.0 / 360, 1.0 / 1260, -1.0 / 1680, 1.0 / 1188};
 constexpr std::array slope_series{-1.0 / 12, 1.0 / 120, -1.0 / 252, 1.0 / 240, -1.0 / 132, 691.0 / 32760};
 
-// The coefficients, of which there are two or more, start with the constant one.
+// There are at least two coefficients, and the constant term comes first.
 Tensor polynomial(std::span<const double> coefficients, In x) {
   Tensor value = x * coefficients.back();
   for (size_t i = coefficients.size() - 2; i > 0; --i) value = x * (std::move(value) + coefficients[i]);
@@ -54,7 +54,7 @@ Tensor deviance(In k, In m) {
   return where(logical_and(m == 0, k > 0), infinity, result);
 }
 
-// For a large `a` it is written in y = x / mean, unless that is so far from 1 that it could leave the range of f64.
+// For a large `a`, the formula uses y = x / mean, unless y is so far from 1 that it could leave the range of f64.
 Tensor log_gamma_density(Zeros* zeros, In x, In a, In rate, bool share) {
   const Tensor large = a > large_size, size = where(large, a, large_size), r = 1 / size;
   const Tensor scale = where(large, rate / size, 0), relative = x * scale;
@@ -70,7 +70,8 @@ Tensor log_gamma_density(Zeros* zeros, In x, In a, In rate, bool share) {
 Tensor log_binomial_mass(In k, In j, In n, In log_p, In log_q) {
   // The logarithms of each mean over its count.
   const Tensor s = log_p + log1p(j / maximum(k, 1)), t = log_q + log1p(k / maximum(j, 1));
-  // The means add up to the counts, so this is 0 but for the rounding of s and t, which it takes out again.
+  // The means add up to the counts, so the surplus is 0 except for the rounding of s and t. Subtracting it cancels that
+  // rounding.
   const Tensor large = minimum(k, j) > large_size;
   const auto surplus = [&](In count, In log_ratio) {
     return stop_gradient(where(large, count, 0)) * expm1(stop_gradient(log_ratio));

@@ -1,5 +1,6 @@
-// Formulas for large counts and concentrations, all in f64. In the usual ones, terms of the size n log(n) cancel. These
-// take those terms out by hand, as in Loader's "Fast and accurate computation of binomial probabilities" (2000).
+// Formulas for large counts and concentrations, all in f64. In the usual formulas, terms of the size n log(n) cancel.
+// These versions remove those terms algebraically, as in Loader's "Fast and accurate computation of binomial
+// probabilities" (2000).
 #pragma once
 
 #include "reel/prob/density.h"
@@ -20,8 +21,8 @@ Tensor reduced_digamma(In a);
 /// `k log(k / m) - k + m` for k, m >= 0, which is the divergence between Poissons with these means.
 Tensor deviance(In k, In m);
 
-/// `(a - 1) log(x) - rate x + a log(rate) - lgamma(a)` for x >= 0. If `x` is a `share`, of which several add up to 1,
-/// the second term gives it no slope.
+/// `(a - 1) log(x) - rate x + a log(rate) - lgamma(a)` for x >= 0. `share` says that `x` is one of several values that
+/// add up to 1. The term `rate x` then adds nothing to the derivative with respect to `x`.
 Tensor log_gamma_density(Zeros* zeros, In x, In a, In rate, bool share = false);
 
 /// `log(n! / (k! j!)) + k log_p + j log_q` for counts with k + j = n, and the finite logarithms of p and 1 - p.

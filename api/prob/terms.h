@@ -1,5 +1,5 @@
-// Pieces that the formulas of several distributions share, and the ops that formulas are written in. On valid input
-// none of them makes a NaN, in a value or a gradient, and their infinities come from constants.
+// Terms that the formulas of several distributions share, and the ops that formulas are written in. On valid input, no
+// term makes a NaN in a value or a gradient, and any infinity comes from a constant.
 #pragma once
 
 #include <numbers>
@@ -31,24 +31,26 @@ inline constexpr Signature::Condition low_below_high{"low must be less than high
 Tensor guarded_log(In x);
 Tensor guarded_log_complement(In x);
 
-/// The slope of `x log(x)` at 0 is -inf, which a softmax or a sigmoid before it would turn into NaN. So the logarithm
-/// of the smallest normal number stands in for that of 0: `log_floor` is that number, and `floored_log` uses it.
+/// The logarithm of the dtype's smallest normal number, which stands in for log(0). The true slope of `x log(x)` at 0
+/// is -inf, which a softmax or a sigmoid before it would turn into NaN.
 double log_floor(DType dtype);
+
+/// `log(x)`, but log_floor where `x` is 0.
 Tensor floored_log(In x);
 
 /// `log(1 + x^2)`, without overflow.
 Tensor log1p_square(In x);
 
-/// `exp(x)` for f64, which stops at 1e304 and so leaves room for a factor.
+/// `exp(x)` for f64, capped at 1e304 so that multiplying by a factor does not overflow.
 inline Tensor bounded_exp(In x) { return exp(minimum(x, 700)); }
 
 /// Whether the sum over the last axis is further from 1 than the rounding of f32 explains.
 Tensor sum_is_not_one(In x);
 
-/// `result`, but NaN where `x` is, for a result that does not depend on `x`.
+/// Returns `result`, but NaN where `x` is NaN. It is for a result that does not otherwise depend on `x`.
 Tensor keeping_nan(In x, In result);
 
-/// Standard values in the dtype and on the device of `like`.
+/// Standard uniform or normal draws, in the dtype and on the device of `like`.
 inline Tensor uniform_noise(const Shape& shape, In like) { return random::uniform(shape, like.dtype(), like.device()); }
 inline Tensor normal_noise(const Shape& shape, In like) { return random::normal(shape, like.dtype(), like.device()); }
 

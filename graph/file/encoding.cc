@@ -205,7 +205,11 @@ std::string Decoder::text() {
   return value;
 }
 
-DType Decoder::dtype() { return detail::all_dtypes[index("dtype", detail::dtype_count)]; }
+DType Decoder::dtype() {
+  const uint64_t value = number();
+  if (value >= detail::dtype_count) fail("it uses dtype number {}, which only a newer release of Reel may have", value);
+  return detail::all_dtypes[value];
+}
 
 Shape Decoder::integers() {
   const uint64_t length = number();

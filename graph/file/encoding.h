@@ -14,13 +14,13 @@
 
 namespace reel::graph {
 
-/// How deep the bodies of control flow may lie inside each other. It bounds every recursion over a loaded graph.
+/// The deepest nesting of control flow that a file may have. It bounds every recursion over a loaded graph.
 inline constexpr size_t max_nesting = 64;
 
-/// The op that a file means by `name`. It is null unless the name is that of a primitive or of control flow.
+/// The op that `name` stands for in a file. Null unless the name belongs to a primitive or to control flow.
 const Op* find_stored_op(std::string_view name);
 
-/// Collects a file's contents. It holds tensors and does not copy them.
+/// Collects a file's contents. It keeps handles to tensors instead of copying their elements.
 class Encoder {
  public:
   void number(uint64_t value);
@@ -31,14 +31,14 @@ class Encoder {
   void integers(const Shape& values);
   void spec(const TensorSpec& value);
 
-  /// The elements alone, in row-major order.
+  /// Adds the elements in row-major order, without their spec.
   void elements(const Tensor& tensor);
 
   /// Writes the file, atomically.
   void write(const std::filesystem::path& path) const;
 
  private:
-  std::vector<std::pair<size_t, Tensor>> tensors_;  // Each with the place in `bytes_` where its elements belong.
+  std::vector<std::pair<size_t, Tensor>> tensors_;  // Each tensor, and the offset in `bytes_` where it belongs.
   std::string bytes_;
 };
 
@@ -57,9 +57,13 @@ class Decoder {
   TensorSpec spec();
   Tensor elements(const TensorSpec& spec);
 
-  /// A number that is 0 or 1; one below `limit`; and the length of a list, which the rest of the file has room for.
+  /// Reads a number that must be 0 or 1.
   bool flag();
+
+  /// Reads a number that must be below `limit`.
   size_t index(std::string_view of_what, size_t limit);
+
+  /// Reads the length of a list, which must not exceed the bytes that remain.
   size_t count();
 
   /// How many bytes of the contents have not been read.

@@ -1,4 +1,4 @@
-// GraphFunction::load. Passes and kernels trust a graph, so nothing enters one here before it has been checked.
+// GraphFunction::load. Passes and kernels trust their graph, so everything from the file is checked before it is added.
 
 #include <bit>
 #include <unordered_set>
@@ -14,7 +14,7 @@
 namespace reel::graph {
 namespace {
 
-// For the sum of all values, so that no plan of their memory can overflow.
+// Bounds the total size of all values, so that planning their memory cannot overflow.
 constexpr uint64_t max_total_bytes = uint64_t{1} << 60;
 
 class Loader {

@@ -1,4 +1,5 @@
-// GraphFunction::save. A file holds the graph as it was traced, so it has derivatives and owes nothing to the passes.
+// GraphFunction::save. A file holds the graph as it was traced. So a loaded graph can be differentiated, and the format
+// does not depend on the passes.
 
 #include <bit>
 #include <map>
@@ -16,7 +17,7 @@
 namespace reel::graph {
 namespace {
 
-// Along an axis on which it is broadcast, one position stands for all.
+// Stores only one position of each axis along which the tensor is broadcast.
 void write_constant(Encoder& out, const Tensor& tensor) {
   TensorSpec stored = tensor.spec();
   AxisSet repeated;
@@ -84,7 +85,7 @@ void write_graph(Encoder& out, const Graph& graph, size_t depth) {
 
 using Names = std::map<std::string_view, size_t>;
 
-// For each name of one of `variables`, its position there.
+// Maps each name in `named` to its Variable's position in `variables`. Names of other Variables are ignored.
 Names positions_by_name(const std::vector<Variable>& variables, const NamedVariables& named) {
   std::unordered_map<const void*, size_t> positions;
   for (size_t i = 0; i < variables.size(); ++i) positions[variables[i].id()] = i;
@@ -107,7 +108,7 @@ void write_variables(Encoder& out, const Closure& closure, const Names& names) {
     out.text(name);
     out.number(position);
   }
-  const VariableLock lock(closure.variables);  // So that no replay on another thread comes between two of the values.
+  const VariableLock lock(closure.variables);  // Another thread's replay must not run between two values.
   for (size_t i = 0; i < closure.variables.size(); ++i) {
     if (is_placeholder(lock.value(i))) {
       fail("a Variable of {} has no value yet; call the function once, outside any trace, before saving it",

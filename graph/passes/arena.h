@@ -1,4 +1,5 @@
-// Hands out ranges of a buffer that grows as needed: the smallest gap that fits, with neighbouring gaps merged.
+// Arena: allocates ranges of a buffer that grows as needed. It picks the smallest gap that fits, and merges adjacent
+// gaps.
 #pragma once
 
 #include <cstddef>
@@ -11,10 +12,12 @@ namespace reel::graph {
 
 class Arena {
  public:
-  /// Whoever takes a range over has to wait for its last user. So that steps may run side by side, small ranges rest a
-  /// while, up to `allowance` bytes of them. A step with large ones fills the device by itself.
+  /// A step that reuses a range has to wait for the range's last user. To let steps overlap, small freed ranges rest
+  /// for a while before they are reused, up to `allowance` bytes of them. Large ranges do not rest, since a step that
+  /// uses one fills the device by itself.
   explicit Arena(size_t allowance) : allowance_(allowance) {}
 
+  /// Returns the offset of a free range.
   size_t take(size_t bytes);
   void give_back(size_t offset, size_t bytes);
 

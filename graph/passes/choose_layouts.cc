@@ -1,22 +1,21 @@
-// Layouts flow forwards. Each kernel is prepared for its inputs as they lie, and says how its outputs will; a view only
-// changes strides. So a convolution's channels-last result stays so through the ops after it, with no copy between.
+// Layouts flow forwards. Each kernel is prepared for the strides that its inputs already have, and chooses the strides
+// of its outputs. A view only changes strides. So a convolution's channels-last result stays channels-last through the
+// ops after it, with no copy.
 
 #include "reel/core/autocast.h"
 #include "reel/core/plan.h"
 #include "reel/core/tensor_memory.h"
-#include "reel/graph/control_kernels.h"
 #include "reel/graph/graph_ops.h"
 #include "reel/graph/passes/passes.h"
 #include "reel/graph/schedule.h"
 #include "reel/ops/internal/fused.h"
 #include "reel/ops/internal/primitives.h"
-#include "reel/ops/linalg/attributes.h"
 
 namespace reel::graph {
 namespace {
 
 struct Located {
-  Tensor placeholder;  // With the strides that the value has.
+  Tensor placeholder;  // Has the value's actual strides.
   Place place = {};
 };
 using Locations = InlineVector<Located, 3>;
@@ -92,9 +91,9 @@ class Lowering {
     Plan plan = with_call(*node.op, inputs, node.attrs, make_plan);
     if (!plan.kernel.run) return lower(decomposition(node, inputs), operands);
 
-    Step step{.kernel = std::move(plan.kernel),
-              .may_fail = may_fail(graph, node),
-              .runs_alone = node.op->prepare || prim::is_linalg(*node.op)};
+    Step step{.kernel = std::move(plan.kernel), .may_fail = may_fail(graph, node)};
+    // An op that brings its own kernel, such as a user's op or a collective, may use more than its buffers.
+    if (node.op->prepare) step.kernel.runs_alone = true;
     for (const Located& operand : operands) step.inputs.push_back(operand.place);
     if (node.op->updates_first_input) step.scatter = {inputs, node.attrs};
     Locations results;
@@ -107,7 +106,7 @@ class Lowering {
     return results;
   }
 
-  // For an op that the device has no kernel for.
+  // Traces the decomposition of an op that the device has no kernel for.
   static Graph decomposition(const Node& node, const Tensors& inputs) {
     const auto decompose = [&](const std::vector<Tensor>& arguments) {
       return joined({with_call(*node.op, arguments, node.attrs, node.op->decompose)});
@@ -127,8 +126,8 @@ class Lowering {
     std::vector<bool> used;
     for (const Value output : node.outputs) used.push_back(uses[output] > 0);
     Step step{.kernel = prepare_control_flow(operands[0].placeholder.device(), node, used),
-              .may_fail = may_fail(graph, node),
-              .runs_alone = true};
+              .may_fail = may_fail(graph, node)};
+    step.kernel.runs_alone = true;
     for (const Located& operand : operands) {
       step.inputs.push_back((operand.placeholder.spec().is_contiguous() ? operand : copy_row_major(operand)).place);
     }

@@ -1,5 +1,6 @@
-// One sweep over the nodes. A group stays open, and can grow, until something outside it needs one of its values; it is
-// then emitted just before that. So open groups never depend on each other, any two can merge, and there is no cycle.
+// Fusion makes one sweep over the nodes. A group stays open, and can grow, until a node outside it needs one of its
+// values. The group is then emitted just before that node. So open groups never depend on each other, and any two can
+// merge without forming a cycle.
 
 #include <algorithm>
 #include <deque>
@@ -57,7 +58,8 @@ class Fuser {
       if (open_[input] && (sums_[input] || open_[input]->shape != shape)) close(open_[input]);
     }
 
-    // Takes in the groups of the inputs, as far as there is room. The first is kept, so a chain is not copied.
+    // Merges the groups of the inputs, as far as the limits allow. The first group grows in place, so a chain is not
+    // copied.
     Group* group = nullptr;
     for (const Value input : node.inputs) {
       Group* source = open_[input];

@@ -1,4 +1,5 @@
-// A norm and the loops at its ends become one node, where the last of them stood. So nodes only ever move down.
+// A norm and the loops before and after it become one node, at the position of the last of them. So a node only ever
+// moves to a later position.
 
 #include <algorithm>
 #include <memory>
@@ -10,7 +11,8 @@
 namespace reel::graph {
 namespace {
 
-// A backward op reads its gradient twice. Beyond this many inputs, computing it twice moves more than storing it does.
+// A backward norm reads its gradient twice. If the gradient's loop has more inputs than this, computing it twice moves
+// more memory than storing it does.
 constexpr size_t most_inputs_before = 2;
 
 bool is_backward(const Node& node) {
@@ -38,9 +40,7 @@ class NormFuser {
 
   void run() {
     for (const Node& node : graph_.nodes) {
-      if (!is_norm(node)) continue;
-      const TensorSpec& result = graph_.values[node.outputs[0]];
-      if (result.device != Device::cpu() && result.size() > 0) fuse(node);
+      if (is_norm(node) && graph_.values[node.outputs[0]].size() > 0) fuse(node);
     }
     std::vector<Node> nodes;
     for (const Node& node : graph_.nodes) {
@@ -55,7 +55,7 @@ class NormFuser {
     const Shape shape = graph_.values[norm.outputs[0]].shape;
     Value result = norm.outputs[0];
     const Node *before = loop_before(norm, shape), *after = loop_after(norm, shape, result);
-    if (!before && !after) return;
+    if ((!before && !after) || !is_preferred(fused::norm, graph_.values[norm.outputs[0]])) return;
 
     const auto fused = std::make_shared<FusedNorm>();
     fused->norm = norm.op;
@@ -89,7 +89,7 @@ class NormFuser {
     replacement(after ? *after : norm) = std::move(nodes);
   }
 
-  // The loop that computes the gradient for this norm alone.
+  // The loop that computes the gradient for a backward norm, if nothing else reads that gradient.
   const Node* loop_before(const Node& norm, const Shape& shape) {
     if (!is_backward(norm)) return nullptr;
     const auto sole_source = [&](Value value) { return uses_[value] == 1 ? producers_[value] : nullptr; };
@@ -99,7 +99,8 @@ class NormFuser {
     return fits && can_join(*node, shape) ? node : nullptr;
   }
 
-  // The loop that alone reads `result`, which becomes the value that it reads. The norm must be able to wait for it.
+  // The loop that is the only reader of `result`, perhaps through reshapes. `result` becomes the value that the loop
+  // reads. Null if the norm's other outputs are needed before that loop has run.
   const Node* loop_after(const Node& norm, const Shape& shape, Value& result) {
     const auto sole_reader = [&] { return uses_[result] == 1 ? first_readers_[result] : nullptr; };
     const Node* node = sole_reader();
@@ -133,7 +134,7 @@ class NormFuser {
     return loop;
   }
 
-  // An input of a loop, as it broadcasts to `shape`. A reshape for that joins `nodes`.
+  // Returns a loop's input in a shape that broadcasts to `shape`. If that needs a reshape, it is appended to `nodes`.
   Value fitted(const Node& loop, Value input, const Shape& shape, std::vector<Node>& nodes) {
     if (shape_of(loop.outputs[0]) == shape || shape_of(input).empty()) return input;
     const Shape wanted = graph_.values[input].size() == 1 ? Shape{} : shape;
@@ -150,7 +151,7 @@ class NormFuser {
   Graph& graph_;
   std::vector<size_t> uses_;
   std::vector<const Node*> producers_, first_readers_;
-  std::vector<std::optional<std::vector<Node>>> replacements_;  // For each node that does not stay.
+  std::vector<std::optional<std::vector<Node>>> replacements_;  // Set for each node that is replaced.
 };
 
 }  // namespace

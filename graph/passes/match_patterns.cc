@@ -1,5 +1,5 @@
-// Activations are not made post-ops of oneDNN, whose versions of them turn NaN into a number. They go into fused loops,
-// which run in place.
+// Rewrites of small groups of nodes. Activations are not made oneDNN post-ops, because oneDNN's activations turn NaN
+// into a number. They go into fused loops instead, which run in place.
 
 #include <algorithm>
 #include <deque>
@@ -12,12 +12,7 @@
 namespace reel::graph {
 namespace {
 
-// The CPU computes f16 and bf16 in f32, where the conversions would cost more than the addition.
-bool has_library(const TensorSpec& spec) {
-  return spec.device == Device::cpu() ? spec.dtype == DType::f32 : is_floating(spec.dtype);
-}
-
-// Changes nodes where they stand, and leaves those that it makes useless to `prune`.
+// Rewrites nodes in place, and leaves the nodes that become dead to `prune`.
 class Matcher {
  public:
   explicit Matcher(Graph& graph)
@@ -28,40 +23,39 @@ class Matcher {
     }
   }
 
-  // matmul(a, b) + c and conv2d(x, w) + c, where the library adds c as it writes the result.
+  // Fuses matmul(a, b) + c and conv2d(x, w) + c, so that the kernel adds c as it writes the result.
   void absorb_addend(Node& add) const {
     const TensorSpec& sum = graph_.values[add.outputs[0]];
     for (size_t side = 0; side < 2; ++side) {
       const Value product = add.inputs[side], addend = add.inputs[1 - side];
       const Node* producer = producers_[product];
-      if (!producer || uses_[product] != 1 || !has_library(sum) || graph_.values[product].shape != sum.shape) {
-        continue;
-      }
+      if (!producer || uses_[product] != 1 || graph_.values[product].shape != sum.shape) continue;
       const Shape& added = graph_.values[addend].shape;
       const bool matmul = producer->op == &prim::matmul && (added == sum.shape || added == Shape{sum.shape[-1]});
       if (!matmul && !(producer->op == &prim::conv2d && added == sum.shape)) continue;
-      add = {matmul ? &fused::matmul_add : &fused::conv2d_add, producer->attrs, producer->inputs, add.outputs};
+      const Op& fused_op = matmul ? fused::matmul_add : fused::conv2d_add;
+      if (!is_preferred(fused_op, sum)) continue;
+      add = {&fused_op, producer->attrs, producer->inputs, add.outputs};
       add.inputs.push_back(addend);
       return;
     }
   }
 
-  // The gradient of a convolution's bias comes with that of its weight, from the same pass over the output's gradient.
-  // oneDNN is slower with it than a sum is by itself.
+  // Computes the gradients of a convolution's weight and bias in one pass over the output's gradient.
   void absorb_bias_gradient(Node& weight_gradient) {
-    if (graph_.values[weight_gradient.outputs[0]].device == Device::cpu()) return;
     const Attrs over_channels = ReduceAttrs{{0b1101}, false};
     Node* sum = reader(weight_gradient.inputs[0], prim::sum);
     if (!sum || sum < &weight_gradient || sum->attrs != over_channels) return;
+    if (!is_preferred(fused::conv2d_backward_parameters, graph_.values[weight_gradient.outputs[0]])) return;
     weight_gradient.op = &fused::conv2d_backward_parameters;
     weight_gradient.outputs.push_back(sum->outputs[0]);
-    *sum = {&prim::stop_gradient};  // With no outputs, it is dead.
+    *sum = {&prim::stop_gradient};  // A node with no outputs is dead.
   }
 
   // The gradients of slices that cover a tensor, each padded with zeros, add up to their concatenation.
   void join_slices(Node& add) const {
     const Value total = add.outputs[0];
-    if (uses_[total] == 1 && reader(total, prim::add)) return;  // It is only a part of the sum.
+    if (uses_[total] == 1 && reader(total, prim::add)) return;  // This add is only a part of a longer sum.
     std::vector<const Node*> slices;
     for (std::vector<Value> terms(add.inputs.begin(), add.inputs.end()); !terms.empty();) {
       const Node* term = producers_[terms.back()];
@@ -87,7 +81,7 @@ class Matcher {
     if (end == first.extent) add = std::move(joined);
   }
 
-  // A concatenation of concatenations along the same axis copies their parts itself.
+  // Merges nested concatenations along the same axis, so that each part is copied once.
   void flatten_concat(Node& concat) const {
     const auto is_inner = [&](Value value) {
       const Node* producer = producers_[value];
@@ -115,8 +109,8 @@ class Matcher {
     if (uses_[gradient] == 1 && is_half(graph_.values[conversion->inputs[0]].dtype)) gradient = conversion->inputs[0];
   }
 
-  // max_pool(relu(x)) is relu(max_pool(x)), where relu has fewer elements. So it is for the gradient too: a window
-  // whose maximum moves is one that relu gives no gradient.
+  // max_pool(relu(x)) becomes relu(max_pool(x)), where relu has fewer elements. The gradient is the same too: the
+  // maximum moves only in a window where relu gives no gradient.
   void pool_before_relu(Node& relu) {
     const Value x = relu.inputs[0], y = relu.outputs[0];
     Node* pool = reader(y, prim::max_pool2d);
@@ -155,9 +149,86 @@ class Matcher {
   std::vector<InlineVector<Node*, 3>> readers_;
 };
 
+// Transposes the operands of a concatenation or a product instead of its result. Layouts flow forwards, so a kernel
+// cannot know that its result will be transposed. In these two places, a backward pass would pay for that with a copy
+// or with strided reads.
+class Hoister {
+ public:
+  explicit Hoister(Graph& graph)
+      : graph_(graph),
+        uses_(count_uses(graph)),
+        nodes_(std::exchange(graph.nodes, {})),
+        producers_(graph.values.size()),
+        reshaped_(graph.values.size()) {}
+
+  void run() {
+    for (const Node& node : nodes_) {
+      if (node.op == &prim::reshape) reshaped_[node.inputs[0]] = true;
+      if (node.outputs.size() == 1 && uses_[node.outputs[0]] == 1) producers_[node.outputs[0]] = &node;
+    }
+    for (const Node& node : nodes_) {
+      const bool replaced = node.op == &prim::transpose && (above_concat(node) || above_product(node));
+      if (!replaced) graph_.nodes.push_back(node);
+    }
+    prune(graph_);
+  }
+
+ private:
+  // transpose(concat(parts)) becomes concat(transposed parts). So the gradients of the parts of a packed tensor, such
+  // as queries, keys and values, are copied straight to their places.
+  bool above_concat(const Node& transpose) {
+    const Node* concat = source(transpose, prim::concat);
+    if (!concat || !reshaped_[transpose.outputs[0]]) return false;
+    const Shape axes = transpose.attrs.integers();
+    const int64_t axis = std::ranges::find(axes, concat->attrs.as<AxisAttrs>().axis) - axes.begin();
+    Node joined{&prim::concat, AxisAttrs{axis}, {}, transpose.outputs};
+    for (const Value part : concat->inputs) joined.inputs.push_back(transposed(part, axes));
+    graph_.nodes.push_back(std::move(joined));
+    return true;
+  }
+
+  // transpose(astype(matmul(a, b))) becomes astype(matmul(b^T, a^T)). So the gradient of a weight that was transposed
+  // and then converted gets the weight's own layout.
+  bool above_product(const Node& transpose) {
+    const Shape axes{1, 0};
+    const Node* conversion = source(transpose, prim::astype);
+    const Node* product = conversion ? source(*conversion, prim::matmul) : nullptr;
+    if (!product || transpose.attrs.integers() != axes) return false;
+    const Value left = transposed(product->inputs[1], axes), right = transposed(product->inputs[0], axes);
+    const Value result = add_transposed_value(product->outputs[0], axes);
+    graph_.nodes.push_back({&prim::matmul, product->attrs, {left, right}, {result}});
+    graph_.nodes.push_back({&prim::astype, conversion->attrs, {result}, transpose.outputs});
+    return true;
+  }
+
+  // The producer of the node's first input, if it is an `op` and nothing else reads its result.
+  const Node* source(const Node& node, const Op& op) const {
+    const Node* producer = producers_[node.inputs[0]];
+    return producer && producer->op == &op ? producer : nullptr;
+  }
+
+  Value transposed(Value value, const Shape& axes) {
+    const Value result = add_transposed_value(value, axes);
+    graph_.nodes.push_back({&prim::transpose, axes, {value}, {result}});
+    return result;
+  }
+
+  Value add_transposed_value(Value value, const Shape& axes) {
+    TensorSpec spec = graph_.values[value];
+    for (int64_t i = 0; i < axes.ndim(); ++i) spec.shape[i] = graph_.values[value].shape[axes[i]];
+    return graph_.add_value(spec);
+  }
+
+  Graph& graph_;
+  std::vector<size_t> uses_;
+  std::vector<Node> nodes_;
+  std::vector<const Node*> producers_;  // Set only for values that are used once.
+  std::vector<bool> reshaped_;
+};
+
 }  // namespace
 
-// Each kind of pattern gets a matcher of its own, since a change leaves the matcher's tables behind.
+// Each kind of pattern gets a new matcher, since a rewrite leaves the matcher's tables out of date.
 void match_patterns(Graph& graph) {
   const auto for_each = [&](const Op& op, auto match) {
     if (std::ranges::count(graph.nodes, &op, &Node::op) == 0) return;
@@ -173,7 +244,7 @@ void match_patterns(Graph& graph) {
   prune(graph);  // So that what is dead does not count as a use.
   for_each(prim::concat, &Matcher::flatten_concat);
   prune(graph);
-  hoist_transposes(graph);
+  if (std::ranges::count(graph.nodes, &prim::transpose, &Node::op) > 0) Hoister(graph).run();
   for_each(prim::adamw_update, &Matcher::absorb_widening);
 }
 

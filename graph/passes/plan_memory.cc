@@ -24,7 +24,7 @@ std::vector<Lifetime> find_lifetimes(const Schedule& schedule) {
   return lifetimes;
 }
 
-// Whether the step may write `output` over `buffer`, as far as its own reads of that buffer go.
+// Whether the step's own reads of `buffer` allow it to write `output` there.
 bool may_lie_over(const Step& step, const Step::Output& output, size_t buffer) {
   for (size_t i = 0; i < step.inputs.size(); ++i) {
     if (step.inputs[i].buffer == buffer && (step.inputs[i].offset != 0 || !output.may_overwrite.has(i))) return false;
@@ -32,7 +32,8 @@ bool may_lie_over(const Step& step, const Step::Output& output, size_t buffer) {
   return true;
 }
 
-// The scatters that lead from the input `under` to a result, if each is the last to read what it updates.
+// The chain of scatters that leads from the input `under` to the result in `buffer`. It is empty unless each scatter is
+// the last reader of the tensor that it updates.
 std::vector<size_t> scatters_between(const Schedule& schedule, const std::vector<Lifetime>& lifetimes, size_t under,
                                      size_t buffer) {
   std::vector<size_t> scatters;
@@ -51,7 +52,7 @@ std::vector<size_t> scatters_between(const Schedule& schedule, const std::vector
   return scatters;
 }
 
-// Makes a scatter save the elements that it changes, and gives the step that puts them back.
+// Makes a scatter save the elements that it changes, and returns the step that restores them.
 Step make_undoable(Schedule& schedule, size_t position) {
   Step& step = schedule.steps[position];
   const auto& [inputs, attrs] = *step.scatter;
@@ -72,8 +73,8 @@ Step make_undoable(Schedule& schedule, size_t position) {
           .undoes = position};
 }
 
-// A result is written straight into its output, unless the input under that is still needed. Then it is copied there
-// at the end.
+// A result is written straight into its output, unless the input that the output aliases is still needed. In that case
+// the result is copied there at the end.
 void place_results(Schedule& schedule, const Overlay& overlay) {
   const std::vector<Lifetime> lifetimes = find_lifetimes(schedule);
   const size_t first_safe =
@@ -87,8 +88,9 @@ void place_results(Schedule& schedule, const Overlay& overlay) {
         !scatters.empty()) {
       for (const size_t i : scatters) {
         schedule.buffers[schedule.steps[i].outputs[0].buffer] = destination;
-        // A GPU's kernels do not throw.
-        if (i + 1 < first_safe && spec.device == Device::cpu()) undos.push_back(make_undoable(schedule, i));
+        // The kernels of an asynchronous device do not throw.
+        if (i + 1 < first_safe && !backend_for(spec.device).is_asynchronous())
+          undos.push_back(make_undoable(schedule, i));
       }
       continue;
     }
@@ -144,7 +146,7 @@ void place_temporaries(Schedule& schedule, Arena arena) {
 void plan_memory(Schedule& schedule, const Overlay& overlay) {
   place_results(schedule, overlay);
   place_temporaries(schedule, Arena(0));
-  // The allowance follows the need, or it would use up what a checkpoint saves.
+  // The allowance grows with the arena. A fixed large allowance would use up the memory that a checkpoint saves.
   if (schedule.side_by_side) {
     place_temporaries(schedule, Arena(std::clamp<size_t>(schedule.arena_bytes / 4, 1 << 20, 16 << 20)));
   }

@@ -216,6 +216,16 @@ TEST_CASE("check_gradients finds a wrong rule, and says which") {
   expect_error([&] { check_gradients(cube, x.astype(DType::bf16)); }, {"too coarse"});
 }
 
+TEST_CASE("an unsigned tensor has no derivative, but may be a constant or a further result") {
+  for (const DType dtype : {DType::u16, DType::u32, DType::u64}) {
+    const Tensor counts = tensor({3, 40'000}, dtype), x = tensor({0.5, 2.0}, DType::f64);
+    const auto f = [&](const Tensor& y) { return std::pair{sum(y * counts), counts}; };
+    expect_equal(grad(f)(x).first, tensor({3.0, 40'000.0}, DType::f64));
+    check_gradients(f, x, {.order = 1});
+    expect_error([&] { check_gradients(f, counts); }, {"check_gradients", format_as(dtype), "not floating-point"});
+  }
+}
+
 TEST_CASE("a transform that is misused says how, and the next call works") {
   const auto twice = [](const Tensor& x) { return x * 2; };
   const auto misshapen = custom_gradient(twice, [](const Tensor&, const Tensor&, const Tensor&) { return ones({5}); });

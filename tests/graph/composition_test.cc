@@ -178,7 +178,7 @@ TEST_CASE("every pair of transforms nests") {
   }
 }
 
-// Only under a third do two of them meet as graphs, or on examples that disagree.
+// Two transforms meet as graphs, or on examples that disagree, only when a third transform encloses them.
 TEST_CASE("every triple of the basic transforms nests") {
   for (const Transform& outer : basic_transforms()) {
     for (const Transform& middle : basic_transforms()) {

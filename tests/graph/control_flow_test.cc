@@ -217,7 +217,7 @@ TEST_CASE("checkpoints lower the peak memory of a gradient") {
     (tracing ? traced(f) : f)({x});
     return (memory::stats().peak_bytes_in_use - memory::stats().bytes_in_use) / x.spec().bytes();
   };
-  // In carries: all 400, against a few lists of 20.
+  // Counted in carries, the memory is all 400 without checkpoints, and a few lists of 20 with them.
   CHECK(peak(0) >= 399);
   CHECK(peak(20) <= 400 / 3);
 }

@@ -12,7 +12,7 @@
 namespace reel::testing {
 namespace {
 
-// On three threads, so that the parts are uneven on any machine. Gives the number of loops.
+// Runs on three threads, so that the parts are uneven on any machine. Returns the number of loops.
 size_t check_fused(const Program& program, const List& arguments) {
   const int original = thread_count();
   set_thread_count(3);

@@ -1,7 +1,7 @@
 #include "tests/graph/one_graph.h"
 
-#include "reel/graph/executor.h"
 #include "reel/graph/function.h"
+#include "reel/graph/schedule.h"
 #include "reel/ops/creation.h"
 #include "reel/ops/internal/fused.h"
 #include "reel/ops/view.h"

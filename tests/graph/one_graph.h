@@ -12,7 +12,8 @@ namespace reel::testing {
 
 using Pass = void (*)(graph::Graph&);
 
-/// The graph of a program that uses no Variable, after `passes`. Checks that, compiled, it gives what eager code does.
+/// Returns a program's graph after `passes`, and checks that the compiled graph gives the same results as eager code.
+/// The program must use no Variable.
 graph::Graph graph_after(std::initializer_list<Pass> passes, const Program& program, const List& arguments,
                          std::source_location caller = std::source_location::current());
 

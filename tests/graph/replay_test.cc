@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "reel/core/tensor_memory.h"
+#include "reel/graph/replay.h"
 #include "tests/graph/side_by_side.h"
 #include "tests/support/expect.h"
 
@@ -335,6 +336,46 @@ TEST_CASE("a graph function is called inside another trace") {
   expect_alike(traced(nested), eager, {noise({3})}, {w});
   expect_alike(traced(gradient_of(nested, {w})), gradient_of(eager, {w}), {noise({3})}, {w});
   CHECK(replay.trace_count() == 1);
+}
+
+TEST_CASE("a Replay accepts only the calls that it was traced for") {
+  const Mode mode("scale", 2);
+  const Variable calls(number(0));
+  const auto f = [&](const List& x) {
+    calls.assign_add(1);
+    return List{sum(broadcast_to(x[0], {5, 2}) * mode.get())};
+  };
+  const graph::Replay replay(f, List{numbers({0, 0})});
+  CHECK(replay.writes_variables());
+  CHECK(replay.largest_tensor() == 10);
+  CHECK_FALSE(replay.in_place(0));
+  expect_equal(replay({numbers({1, 2})})[0], number(30));
+  expect_equal(calls, number(1));
+
+  CHECK(replay.accepts(List{numbers({1, 2, 3, 4})[Slice(0, 4, 2)]}));
+  CHECK_FALSE(replay.accepts(List{numbers({1, 2, 3})}));
+  CHECK_FALSE(replay.accepts(List{ones({2}, DType::f32)}));
+  CHECK_FALSE(replay.accepts(List{}));
+  mode.set(3);
+  CHECK_FALSE(replay.accepts(List{numbers({1, 2})}));
+}
+
+TEST_CASE("a Replay runs in place on the caller's memory, and a failed run changes no argument", "[cpu]") {
+  const auto f = [](const List& x) { return List{x[0] * 2, take(x[0], x[1], 0)}; };
+  const auto run = graph::Replay(f, List{numbers({0, 0}), tensor(0)}).in_place(1);
+  REQUIRE(run);
+  std::array state{1.0, 3.0};
+  int64_t index = 1;
+  double taken = 0;
+  const std::array<const void*, 2> arguments{state.data(), &index};
+  const std::array<void*, 2> results{state.data(), &taken};
+  for (int i = 0; i < 2; ++i) (*run)(arguments.data(), results.data());
+  CHECK(state == std::array{4.0, 12.0});
+  CHECK(taken == 6);
+
+  index = 2;
+  expect_error([&] { (*run)(arguments.data(), results.data()); }, {"index 2"});
+  CHECK(state == std::array{4.0, 12.0});
 }
 
 }  // namespace

@@ -92,7 +92,7 @@ TEST_CASE_METHOD(Sketch, "a step that updates an input waits for its readers, an
   const size_t x = buffer(Buffer::Kind::input, 0), y = buffer(Buffer::Kind::input, 1);
   step(x, at(0));
   step(y, buffer(Buffer::Kind::output, 0));
-  step(y, at(100)).runs_alone = true;
+  step(y, at(100)).kernel.runs_alone = true;
   step(y, at(200));
   CHECK(find_prerequisites(schedule, {}) == Prerequisites{{}, {}, {0, 1}, {2}});
   CHECK(find_prerequisites(schedule, {.count = 1}) == Prerequisites{{}, {0}, {0, 1}, {2}});

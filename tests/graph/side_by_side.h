@@ -18,16 +18,18 @@ using Program = std::function<List(const List&)>;
 /// `trace(program)`.
 Program traced(const Program& program);
 
-/// The function from the same arguments to the gradients of the sum of the sines of `program`'s results: for each
-/// argument, and then for each of `state`. All of these are floating-point.
+/// A function of the same arguments that returns the gradients of the sum of the sines of `program`'s results. There is
+/// one gradient for each argument, and then one for each Variable in `state`. All must be floating-point.
 Program gradient_of(const Program& program, const State& state = {});
 
-/// Standard normal f64 values; and f64 constants.
+/// Standard normal f64 values.
 Tensor noise(const Shape& shape);
+
+/// f64 constants.
 Tensor number(double value);
 Tensor numbers(const std::vector<double>& values);
 
-/// Each tensor is the expected one, but for the rounding of terms as large as 1 or as its largest element.
+/// Checks each tensor, allowing for the rounding of terms as large as its largest element, or as 1.
 void expect_all_close(const List& actual, const List& expected,
                       std::source_location caller = std::source_location::current());
 
@@ -36,7 +38,7 @@ void expect_all_close(const List& actual, const List& expected,
 void expect_alike(const Program& actual, const Program& expected, const List& arguments, const State& state = {},
                   std::source_location caller = std::source_location::current());
 
-/// The same for the traced program against the eager one.
+/// Runs expect_alike on the traced program and the eager program.
 void expect_traced_as_eager(const Program& program, const List& arguments, const State& state = {},
                             std::source_location caller = std::source_location::current());
 

@@ -40,6 +40,24 @@ TEST_CASE("verify finds a captured C++ value that has changed") {
   expect_equal(total, number(3));
 }
 
+TEST_CASE("verify, recheck and the reason for a new trace tell the largest u64 values apart") {
+  const auto u64 = [](uint64_t value) { return from_vector(std::vector{value}, Shape{}); };
+  uint64_t captured = UINT64_MAX;
+  const Program f = [&](const List& x) { return List{x[0] + u64(captured)}; };
+  const Program verified = trace(f, {.verify = true}), rechecked = traced(f);
+  const List x{u64(0)};
+  CHECK(verified(x)[0].item<uint64_t>() == UINT64_MAX);
+  CHECK(rechecked(x)[0].item<uint64_t>() == UINT64_MAX);
+  --captured;
+  expect_error([&] { verified(x); }, {"is 18446744073709551615 in the graph, but 18446744073709551614"});
+  expect_error([&] { rechecked(x); }, {"now takes 18446744073709551614, where it took 18446744073709551615"});
+
+  const auto of_number = trace(u64);
+  of_number(uint64_t{1});
+  CHECK(of_number(UINT64_MAX).item<uint64_t>() == UINT64_MAX);
+  CHECK(of_number.retrace_reason() == "argument 0 changed from 1 to 18446744073709551615");
+}
+
 TEST_CASE("verify changes no result, draw or Variable") {
   const Variable w(noise({3}));
   const Program f = [&](const List& x) {

@@ -142,6 +142,49 @@ TEST_CASE_METHOD(Loading, "a file written from the manual loads, and is what sav
   expect_equal(f.variable("w"), tensor({{12.0, 14.0}, {26.0, 28.0}}));
 }
 
+TEST_CASE_METHOD(Loading, "each dtype keeps its number in a file") {
+  struct Stored {
+    uint64_t number;
+    DType dtype;
+    Bytes element;
+    std::string value;
+  };
+  const std::vector<Stored> all{
+      {0, DType::boolean, raw<uint8_t>(1), "true"},
+      {1, DType::u8, raw<uint8_t>(255), "255"},
+      {2, DType::i8, raw<int8_t>(-128), "-128"},
+      {3, DType::i16, raw<int16_t>(-32768), "-32768"},
+      {4, DType::i32, raw<int32_t>(INT32_MIN), "-2147483648"},
+      {5, DType::i64, raw<int64_t>(INT64_MIN), "-9223372036854775808"},
+      {6, DType::f16, raw<uint16_t>(0x3e00), "1.5"},
+      {7, DType::bf16, raw<uint16_t>(0x3fc0), "1.5"},
+      {8, DType::f32, raw(0.1F), "0.1"},
+      {9, DType::f64, raw(1e300), "1e+300"},
+      {10, DType::u16, raw<uint16_t>(65535), "65535"},
+      {11, DType::u32, raw<uint32_t>(UINT32_MAX), "4294967295"},
+      {12, DType::u64, raw<uint64_t>(UINT64_MAX), "18446744073709551615"},
+  };
+  CHECK(all.size() == detail::dtype_count);
+  for (const Stored& stored : all) {
+    CAPTURE(stored.dtype);
+    // A graph that returns one 0-d constant.
+    const Bytes constant = number(stored.number) + shape({}) + number(0) + stored.element;
+    const Bytes file = file_of(none + list({constant}) + none + list({number(0)}) + no_variables);
+    const GraphFunction f = load(file);
+    CHECK(f({})[0].dtype() == stored.dtype);
+    CHECK(f.listing() == "result 0 = " + stored.value + "\n");
+    f.save(folder.path() / "saved.reel");
+    CHECK(contents_of(folder.path() / "saved.reel") == file);
+  }
+}
+
+TEST_CASE_METHOD(Loading, "a dtype beyond the table is refused as a newer release's") {
+  const std::string reason = "dtype number " + std::to_string(detail::dtype_count) + ", which only a newer release";
+  expect_wrong(list({number(detail::dtype_count) + shape({})}), reason);
+  expect_wrong("astype", {f32({2})}, number(detail::dtype_count), reason);
+  expect_wrong(list({number(256 + 8) + shape({})}), "dtype number 264, which only a newer release");
+}
+
 TEST_CASE_METHOD(Loading, "a missing, foreign, newer, cut or changed file is refused") {
   expect_error([&] { GraphFunction::load(folder.path() / "absent.reel"); }, {"absent.reel", "No such file"});
   expect_error([&] { GraphFunction::load(folder.path()); }, {"not a regular file"});
@@ -165,7 +208,6 @@ TEST_CASE_METHOD(Loading, "wrong contents under a right checksum are refused") {
   expect_wrong(sound + "x", "need 16 bytes, but it has 17");
   expect_wrong(number(huge), "only 0 are left");
   expect_wrong(Bytes(11, '\xff'), "more than 64 bits");
-  expect_wrong(list({number(10) + shape({})}), "dtype 10 is not defined");
   expect_wrong(list({f32({-1})}), "negative size");
   expect_wrong(list({f32({huge, huge})}), "too large");
   expect_wrong(list({f32({huge, 1 << 18}), f32({1})}), "more than 2^60 bytes");

@@ -223,6 +223,10 @@ std::vector<Program> programs() {
                    with_gradients(layers),
                    {wave({2, 1, 5, 5}, 0, dtype), wave({2, 1, 2, 2}, 1, dtype)}});
   }
+  const auto to_unsigned = [](const TensorList& in) -> TensorList {
+    return {in[0].astype(DType::u16), in[0].astype(DType::u32), in[0].astype(DType::u64)};
+  };
+  all.push_back({"unsigned integers", to_unsigned, {tensor({0.0, 1.0, 40'000.0})}});
   return all;
 }
 

@@ -159,6 +159,27 @@ TEST_CASE_METHOD(Files, "a loaded function has Variables of its own, and gradien
   expect_equal(tape.gradient(y, loaded.variable("w")), tensor(24.0));
 }
 
+TEST_CASE_METHOD(Files, "unsigned constants, Variables and conversions keep their largest values") {
+  using Values = std::vector<uint64_t>;
+  for (const auto& [dtype, largest] : std::initializer_list<std::pair<DType, uint64_t>>{
+           {DType::u16, UINT16_MAX}, {DType::u32, UINT32_MAX}, {DType::u64, UINT64_MAX}}) {
+    CAPTURE(dtype);
+    const Tensor constant = from_vector(Values{largest, 3}, {2}).astype(dtype);
+    const Variable counter(from_vector(Values{largest - 1, 7}, {2}).astype(dtype));
+    const auto f = trace([&](const Tensor& x) {
+      counter.assign_add(x.astype(counter.dtype()));
+      return TensorList{constant, (-x).astype(counter.dtype())};
+    });
+    const GraphFunction loaded = reloaded(f.graph(tensor({1, 0})), {{"counter", counter}});
+
+    const TensorList results = loaded({tensor({1, 0})});
+    for (const Tensor& x : {results[0], results[1], loaded.variable("counter").value()}) CHECK(x.dtype() == dtype);
+    CHECK(results[0].to_vector<uint64_t>() == Values{largest, 3});
+    CHECK(results[1].to_vector<uint64_t>() == Values{largest, 0});  // -1 wraps around.
+    CHECK(loaded.variable("counter").value().to_vector<uint64_t>() == Values{largest, 7});
+  }
+}
+
 TEST_CASE_METHOD(Files, "a broadcast constant stays small") {
   const Tensor rows = broadcast_to(tensor({1.0, 2.0}), {1'000'000, 2});
   const GraphFunction loaded = reloaded(trace([&](const Tensor& x) { return sum(rows * x, 0); }).graph(tensor(1.0)));

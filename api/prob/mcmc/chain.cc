@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::suspend_always leapfrog_step;
 
-// Doubles or halves a step size until the accuracy of one step changes.
+// Doubles the step size until one step is no longer accurate, or halves it until one step is accurate.
 class StepSizeSearch {
  public:
   StepSizeSearch(double& step_size, std::string_view caller) : step_size_(step_size), caller_(caller) {}
@@ -103,7 +103,8 @@ Chain::Coroutine Chain::live() {
     trajectory_->begin(step_size);
     do {
       co_await leapfrog_step;
-      // Warm-up tries wild points. Later, an index out of range or the like shows a model that fails on its posterior.
+      // Warm-up tries extreme points, so its errors only reject them. After warm-up, an error such as an index out of
+      // range shows that the model fails on its own posterior.
       if (i >= options.warmup && integrator_.mistake(row_)) std::rethrow_exception(integrator_.mistake(row_));
     } while (trajectory_->extend());
 

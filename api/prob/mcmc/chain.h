@@ -4,8 +4,8 @@
 #include <coroutine>
 #include <memory>
 
+#include "reel/prob/mcmc/adaptation.h"
 #include "reel/prob/mcmc/integrator.h"
-#include "reel/prob/mcmc/metric.h"
 #include "reel/prob/mcmc/record.h"
 #include "reel/prob/mcmc/trajectory.h"
 
@@ -20,16 +20,17 @@ struct Run {
   Record& record;
 };
 
-/// It keeps the references, and does not move.
+/// A Chain keeps references to its arguments, and cannot be moved.
 class Chain {
  public:
-  /// The chain with that `number` in the run, which has that `row` in the integrator.
+  /// `number` is the chain's position in the run, and `row` is its position in the integrator's batch.
   Chain(const Run& run, int64_t number, Integrator& integrator, int64_t row);
   Chain(const Chain&) = delete;
   Chain& operator=(const Chain&) = delete;
   ~Chain();
 
-  /// Goes on until its particle is ready for a step. False if it has all its draws; steps then leave it where it is.
+  /// Runs until the chain's particle is ready for a leapfrog step. Returns false once the chain has all its draws.
+  /// Further steps then leave the particle where it is.
   bool advance();
 
  private:

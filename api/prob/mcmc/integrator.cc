@@ -1,18 +1,46 @@
 #include "reel/prob/mcmc/integrator.h"
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <numeric>
 
-#include "reel/core/allocator.h"
-#include "reel/core/interceptor.h"
+#include "reel/autograd/vmap.h"
+#include "reel/core/fail.h"
+#include "reel/core/inspection.h"
 #include "reel/core/tensor_memory.h"
-#include "reel/graph/executor.h"
+#include "reel/ops/arithmetic.h"
 #include "reel/ops/creation.h"
 #include "reel/ops/linalg/attributes.h"
+#include "reel/ops/matmul.h"
+#include "reel/ops/reduction.h"
+#include "reel/ops/view.h"
 
 namespace reel::prob::mcmc {
 namespace {
+
+std::pair<Tensor, Tensor> evaluate_rows(const Target& target, const Tensor& positions) {
+  const auto evaluate = [&](const Tensor& position) { return target.value_and_gradient(position); };
+  if (positions.shape()[0] > 1) return vmap(evaluate, {.randomness = Randomness::same})(positions);
+  const auto [value, gradient] = evaluate(positions[0]);
+  return {expand_dims(value, 0), expand_dims(gradient, 0)};
+}
+
+std::vector<Tensor> take_step(const Target& target, const std::vector<Tensor>& inputs) {
+  const NanForInvalid rejecting;          // Eager code then rejects the same points as a graph.
+  const inspection::Unchecked unchecked;  // A step that overflows is a divergence.
+  const Tensor &half_step = inputs[Leapfrog::half_step], &inverse_mass = inputs[Leapfrog::inverse_mass];
+  const auto velocity_of = [&](const Tensor& momentum) {
+    return inverse_mass.ndim() == 2 ? inverse_mass * momentum
+                                    : squeeze(matmul(inverse_mass, expand_dims(momentum, 2)), 2);
+  };
+  const Tensor midway = inputs[Leapfrog::momentum] + half_step * inputs[Leapfrog::gradient];
+  const Tensor position = inputs[Leapfrog::position] + 2 * (half_step * velocity_of(midway));
+  const auto [log_density, gradient] = evaluate_rows(target, position);
+  const Tensor momentum = midway + half_step * gradient;
+  const Tensor velocity = velocity_of(momentum);
+  return {position, momentum, gradient, velocity, log_density, sum(momentum * velocity, 1)};
+}
 
 constexpr size_t carried = Leapfrog::velocity;  // The outputs that take the place of inputs.
 
@@ -26,12 +54,7 @@ Row row_of(void* rows, const TensorSpec& spec, int64_t chain) {
   return {static_cast<double*>(rows) + chain * length, static_cast<size_t>(length)};
 }
 
-bool can_run_in_place(const Leapfrog& leapfrog) {
-  return leapfrog.graph && !Interceptor::any_active() && leapfrog.graph->closure().variables.empty() &&
-         graph::device_of(leapfrog.graph->optimized()) == Device::cpu();
-}
-
-// The Error that `action` throws, or null. A lack of memory is no fault of a position, and goes on.
+// Returns the Error that `action` throws, or null. OutOfMemory is rethrown, since it is not the fault of a position.
 std::exception_ptr error_of(const auto& action) {
   try {
     action();
@@ -55,8 +78,31 @@ bool is_bad_matrix(const std::exception_ptr& error) {
 
 }  // namespace
 
-// The search for the chains that made a step throw. It takes the step again with only some of them, while the others
-// rest at the start. So it serves every op and every device, and costs nothing until a step fails.
+Leapfrog::Leapfrog(const Target& target, int64_t chains, bool dense, bool eager) {
+  const auto spec = [&](const Shape& shape) {
+    return TensorSpec::row_major(target.caller(), shape, DType::f64, target.device());
+  };
+  const TensorSpec rows = spec({chains, target.size()});
+  inputs = {rows, rows, rows, spec({chains, 1}), dense ? spec({chains, target.size(), target.size()}) : rows};
+  outputs = {rows, rows, rows, rows, spec({chains}), spec({chains})};
+  function = [&target](const std::vector<Tensor>& arguments) { return take_step(target, arguments); };
+  if (eager) return;
+
+  std::vector<Tensor> placeholders;
+  placeholders.reserve(inputs.size());
+  for (const TensorSpec& input : inputs) placeholders.push_back(make_placeholder(input));
+  replay.emplace(function, placeholders);
+  if (replay->writes_variables()) {
+    fail(
+        "{}: the log-density writes a Variable or draws random numbers, but must depend only on its parameters; put "
+        "any model in eval mode",
+        target.caller());
+  }
+  function = *replay;
+}
+
+// Finds the chains that made a step throw. It repeats the step with only some of the chains, while the others rest at
+// the start. So it works for every op and every device, and costs nothing until a step fails.
 class Integrator::Trial {
  public:
   // A step that throws leaves its inputs as they were.
@@ -81,7 +127,7 @@ class Integrator::Trial {
     }
   }
 
-  // The step of those chains of a range that have no error.
+  // Takes the step for the chains in a range that have no error.
   void step_only(size_t begin, size_t end) {
     for (size_t chain = 0; chain < saved_.size(); ++chain) {
       const Particle particle = integrator_.particle(static_cast<int64_t>(chain));
@@ -118,10 +164,7 @@ Integrator::Integrator(const Leapfrog& leapfrog, ConstRow start)
   };
   for (size_t i = 0; i < inputs_.size(); ++i) inputs_[i] = zeroed(leapfrog.inputs[i]);
   for (size_t i = 0; i < outputs_.size(); ++i) outputs_[i] = i < carried ? inputs_[i] : zeroed(leapfrog.outputs[i]);
-  if (can_run_in_place(leapfrog)) {
-    kernel_ = graph::compile(leapfrog.graph->optimized(), {.first_input = 0, .first_output = 0, .count = carried});
-    arena_ = backend_for(Device::cpu()).allocator().allocate(std::max<size_t>(kernel_.scratch_bytes, 1));
-  }
+  if (leapfrog.replay) in_place_ = leapfrog.replay->in_place(carried);
 }
 
 Particle Integrator::particle(int64_t chain) const {
@@ -161,8 +204,8 @@ void Integrator::step() {
 }
 
 void Integrator::run() {
-  if (!kernel_.run) return step_through_tensors();
-  kernel_.run({inputs_.data(), outputs_.data(), arena_.data()});
+  if (!in_place_) return step_through_tensors();
+  (*in_place_)(inputs_.data(), outputs_.data());
 }
 
 void Integrator::step_through_tensors() {

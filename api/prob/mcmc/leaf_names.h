@@ -1,4 +1,4 @@
-// The names by which the samplers and their summary know the tensors of a tree.
+// Names for the tensors of a tree, as the samplers and their summary use them.
 #pragma once
 
 #include <string>
@@ -45,7 +45,7 @@ void collect_names(const T& node, const std::string& path, std::vector<std::stri
 
 }  // namespace detail
 
-/// For each leaf, the map keys and the positions that lead to it, such as "layers.0.bias". A lone tensor is "x".
+/// Names each leaf by the map keys and positions that lead to it, such as "layers.0.bias". A lone tensor is named "x".
 template <class Tree>
 std::vector<std::string> leaf_names(const Tree& tree) {
   std::vector<std::string> names;

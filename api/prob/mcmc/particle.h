@@ -1,4 +1,5 @@
-// A chain's place in phase space, and its copies of places where it has been. All are on the host, in f64.
+// A chain's state in phase space, saved copies of earlier states, and its random generator. All are on the host, in
+// f64.
 #pragma once
 
 #include <algorithm>
@@ -21,7 +22,7 @@ struct Particle {
 
   double energy() const { return twice_kinetic_energy / 2 - log_density; }
 
-  /// The next step then only evaluates the density where the particle is.
+  /// Stops the particle, so that the next step only evaluates the density at its position.
   void rest() const {
     std::ranges::fill(momentum, 0);
     std::ranges::fill(gradient, 0);

@@ -9,18 +9,18 @@
 
 namespace reel::prob::mcmc {
 
-/// All its memory is taken at once, so that a run that cannot fit fails before it starts. Different chains may write
-/// from different threads.
+/// A Record allocates all its memory at once, so a run that does not fit fails before it starts. Different chains may
+/// write to it from different threads.
 class Record {
  public:
-  /// It keeps the references.
+  /// A Record keeps references to both arguments.
   Record(const Target& target, const SamplerOptions& options);
 
-  /// Takes every transition after warm-up, counted from 0, and thins them.
+  /// Call this for every transition after warm-up. `count` numbers them from 0, and the record thins them.
   void add(int64_t chain, int64_t count, const Point& point, const Transition& transition);
   void add_adaptation(int64_t chain, double step_size, ConstRow inverse_mass);
 
-  /// On the target's device. The record must be complete.
+  /// The results, on the target's device. Every chain must have finished.
   Posterior<std::vector<Tensor>> posterior() const;
 
  private:

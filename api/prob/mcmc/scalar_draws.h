@@ -8,11 +8,19 @@
 #include <vector>
 
 #include "reel/core/tensor.h"
-#include "reel/prob/mcmc/mixing.h"
 
 namespace reel::prob::mcmc {
 
-/// diagnostics.h defines the statistics. The draws are sorted once, when one first needs it.
+/// At least two chains of at least two finite values each, stored one chain after another.
+struct Series {
+  std::vector<double> values;
+  size_t length;
+
+  size_t chains() const { return values.size() / length; }
+};
+
+/// The draws of one scalar. diagnostics.h defines the statistics. The draws are sorted once, when a statistic first
+/// needs that.
 class ScalarDraws {
  public:
   /// `values` has one chain after another. `scores` has the normal scores of the half chains' ranks 1, 1.5, 2, ...
@@ -22,7 +30,7 @@ class ScalarDraws {
   double sd() const;
   double quantile(double probability);
 
-  /// The chains in which the draws of a half are all equal. With any, the statistics below are NaN.
+  /// The chains that are constant in one of their halves. If there is any, the statistics below are NaN.
   const std::vector<int64_t>& stuck_chains() const { return stuck_chains_; }
 
   double r_hat();
@@ -51,12 +59,12 @@ class ScalarDraws {
   std::vector<double> sorted_;
 };
 
-/// A tensor with the axes [chains, draws, ...].
+/// A tensor with the axes [chains, draws, ...], split into the draws of each scalar.
 class DrawTable {
  public:
   DrawTable(std::string_view caller, const Tensor& draws);
 
-  /// Those of one draw.
+  /// The shape of one draw, and its number of elements.
   const Shape& shape() const { return shape_; }
   int64_t size() const { return size_; }
 

@@ -88,7 +88,7 @@ std::vector<Tensor> Target::split(const Tensor& positions) const {
 }
 
 std::pair<Tensor, Tensor> Target::value_and_gradient(const Tensor& position) const {
-  // The gradient is taken for the pieces: that of a slice would fill a whole vector for each.
+  // The tape watches the pieces, because the gradient of each slice would fill a whole vector.
   const std::vector<Tensor> pieces = split(position);
   GradientTape tape({.watch_variables = false});
   tape.watch(pieces);
@@ -103,7 +103,7 @@ std::pair<Tensor, Tensor> Target::value_and_gradient(const Tensor& position) con
   }
   for (size_t i = 0; i < parts_.size(); ++i) {
     if (!parts_[i].constraint) continue;
-    // The sum of one number would still be a kernel of its own.
+    // Summing a single number would still cost a kernel.
     const Tensor log_det = parts_[i].constraint->log_det_jacobian(pieces[i]);
     value = value + (log_det.ndim() == 0 ? log_det : sum(log_det));
   }

@@ -12,21 +12,22 @@ namespace reel::prob::mcmc {
 
 class Target {
  public:
-  /// Checks the start, and the density there. It keeps a reference to the density.
+  /// Checks the start, and the density at the start. A Target keeps a reference to `log_density`.
   Target(std::string_view caller, const detail::FlatDensity& log_density, const std::vector<Tensor>& start,
          std::vector<std::string> names, const std::map<std::string, Bijector>& constraints);
 
   std::string_view caller() const { return caller_; }
   const std::vector<std::string>& names() const { return names_; }
   Device device() const { return device_; }
-  DType dtype() const { return dtype_; }  ///< The widest of the parameters'.
+  DType dtype() const { return dtype_; }  ///< The widest dtype among the parameters.
   int64_t size() const { return std::ssize(start_); }
   ConstRow start() const { return start_; }
 
-  /// The log-density, with the constraints' log-determinants, and its gradient. All three are f64.
+  /// Returns the log-density, including the constraints' log-determinants, and its gradient. The position and both
+  /// results are f64.
   std::pair<Tensor, Tensor> value_and_gradient(const Tensor& position) const;
 
-  /// The constrained parameters, with the axes that `positions` has before its last.
+  /// Returns the constrained parameters. Each keeps the leading axes of `positions`, whose last axis is the vector.
   std::vector<Tensor> parameters(const Tensor& positions) const;
 
  private:

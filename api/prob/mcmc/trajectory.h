@@ -16,24 +16,24 @@ struct Transition {
   double acceptance = 0;
 };
 
-/// Whether the integrator has lost the path, from the energy at the start less that of now.
+/// Whether a trajectory has diverged. `energy_drop` is the energy at its start minus the current energy.
 inline bool is_divergent(double energy_drop) { return !std::isfinite(energy_drop) || energy_drop < -1000; }
 
 class Trajectory {
  public:
   virtual ~Trajectory() = default;
 
-  /// The particle is at the chain's current point, with a new momentum. This readies it for its first step.
+  /// Prepares the particle for its first step. It must be at the chain's current point, with a new momentum.
   virtual void begin(double step_size) = 0;
 
-  /// Takes in the step that the particle has just made, and says whether it is to make another. If not, the current
-  /// point is the new draw.
+  /// Adds the step that the particle has just made, and returns whether it should make another. If not, the chain's
+  /// current point is the new draw.
   virtual bool extend() = 0;
 
   virtual Transition transition() const = 0;
 };
 
-/// They keep the references.
+/// Both kinds of trajectory keep references to their arguments.
 std::unique_ptr<Trajectory> hmc_trajectory(const Particle& particle, Point& current, Generator& generator,
                                            int64_t steps, bool random_steps);
 std::unique_ptr<Trajectory> nuts_trajectory(const Particle& particle, Point& current, Generator& generator,

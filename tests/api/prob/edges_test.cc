@@ -168,6 +168,34 @@ TEST_CASE("an infinite mean makes a divergence infinite, and leaves its gradient
   expect_edge([](In rate) { return kl_divergence(InverseGamma(0.5, 1), Exponential(rate)); }, 1, inf, 0);
 }
 
+TEST_CASE("values and parameters may be unsigned integers") {
+  for (const DType dtype : {DType::u16, DType::u32, DType::u64}) {
+    CAPTURE(dtype);
+    const Tensor two = tensor(2, dtype);
+    expect_close(Poisson(f64(1)).log_prob(two), f64(-1 - log_2));
+    expect_close(Binomial(tensor(4, dtype), {.probs = f64(0.5)}).log_prob(two), f64(std::log(0.375)));
+    expect_close(Categorical({.probs = f64({2, 1, 1})}).log_prob(tensor({2, 3}, dtype)), f64({-2 * log_2, -inf}));
+    expect_close(Uniform(two, f64(6)).log_prob(tensor({1, 3}, dtype)), f64({-inf, -2 * log_2}));
+  }
+  // As an i64, this value would be negative, and so outside the support.
+  const Tensor huge = from_vector(std::vector{uint64_t{1} << 63}, {1});
+  expect_close(Exponential(f64(0x1p-63)).log_prob(huge), f64({-63 * log_2 - 1}));
+}
+
+TEST_CASE("a mixture draws from a user's distribution over u64") {
+  struct TwoConstants final : Distribution {
+    std::string_view name() const override { return "TwoConstants"; }
+    Shape batch_shape() const override { return {2}; }
+    Shape event_shape() const override { return {}; }
+    Tensor log_prob(const Operand& value) const override { return where(value.tensor() == draw({2}), 0.0, -inf); }
+    Tensor draw(const Shape& shape) const override {
+      return broadcast_to(from_vector(std::vector<uint64_t>{1, UINT64_MAX - 1}), shape);
+    }
+  };
+  const MixtureSameFamily second(Categorical({.probs = f64({0, 1})}), TwoConstants());
+  CHECK(second.sample({3}).to_vector<uint64_t>() == std::vector<uint64_t>(3, UINT64_MAX - 1));
+}
+
 TEST_CASE("an f32 exponential draw has the tails of an f64 one") {
   random::seed(1);
   const Tensor wide = Exponential(f64(2)).sample({100});

@@ -10,7 +10,7 @@
 #include "reel/ops/matmul.h"
 #include "reel/prob/continuous.h"
 #include "reel/prob/discrete.h"
-#include "reel/prob/gamma_sampler.h"
+#include "reel/prob/rejection.h"
 #include "reel/prob/terms.h"
 #include "tests/api/prob/cases.h"
 #include "tests/support/expect.h"

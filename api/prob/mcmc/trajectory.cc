@@ -1,14 +1,47 @@
-// The No-U-Turn trajectory, with multinomial sampling. It doubles, forwards or backwards in time, until it or one of
-// its halves, quarters and so on has turned back.
-//
-// There is no recursion. The steps of a doubling are counted in binary: a stack has a finished segment for each 1 in
-// the count, and each carry joins two segments of the same length.
-#include <utility>
-
 #include "reel/prob/mcmc/trajectory.h"
+
+#include <utility>
 
 namespace reel::prob::mcmc {
 namespace {
+
+// A trajectory whose length is chosen in advance. A Metropolis test accepts or rejects its end.
+class HmcTrajectory final : public Trajectory {
+ public:
+  HmcTrajectory(const Particle& particle, Point& current, Generator& generator, int64_t steps, bool random_steps)
+      : particle_(particle), current_(current), generator_(generator), steps_(steps), random_steps_(random_steps) {}
+
+  void begin(double step_size) override {
+    transition_ = {};
+    length_ = steps_;
+    if (random_steps_) length_ = 1 + static_cast<int64_t>(generator_.uniform() * static_cast<double>(2 * steps_ - 1));
+    current_.energy = particle_.energy();
+    particle_.half_step = step_size / 2;
+  }
+
+  bool extend() override {
+    ++transition_.leapfrog_steps;
+    const double energy_drop = current_.energy - particle_.energy();
+    transition_.divergent = is_divergent(energy_drop);
+    if (transition_.divergent) return false;
+    if (transition_.leapfrog_steps < length_) return true;
+    transition_.acceptance = std::exp(std::min(energy_drop, 0.0));
+    if (generator_.uniform() < transition_.acceptance) current_.take(particle_);
+    return false;
+  }
+
+  Transition transition() const override { return transition_; }
+
+ private:
+  const Particle& particle_;
+  Point& current_;
+  Generator& generator_;
+  int64_t steps_;
+  bool random_steps_;
+
+  int64_t length_ = 0;
+  Transition transition_;
+};
 
 struct Motion {
   Vector momentum, velocity;
@@ -19,20 +52,20 @@ struct Motion {
   }
 };
 
-// Points that follow each other. The last is the one nearest to the particle. On the stack, a segment of one point has
-// only its `first`.
+// Consecutive points of a trajectory. `last` is the point nearest to the particle. On the stack, a segment of one point
+// sets only its `first`.
 struct Segment {
   Vector total_momentum;
   Motion first, last;
 };
 
-// The same for points of which the particle is the last.
+// A segment whose last point is the particle itself.
 struct OpenSegment {
   ConstRow total_momentum, first_momentum, first_velocity;
 };
 
-// Adds `b` to `a`, and says whether the two ends still move apart. So must those of each part with the nearest point of
-// the other, or a turn that falls between the parts could be missed.
+// Appends `b` to `a`, and returns whether the two ends still move apart. It also checks each part extended by the
+// nearest point of the other, or a U-turn that falls between the parts could be missed.
 bool join(Segment& a, const OpenSegment& b, ConstRow last_velocity) {
   double whole_first = 0, whole_last = 0, a_first = 0, a_last = 0, b_first = 0, b_last = 0;
 #pragma omp simd reduction(+ : whole_first, whole_last, a_first, a_last, b_first, b_last)
@@ -50,7 +83,7 @@ bool join(Segment& a, const OpenSegment& b, ConstRow last_velocity) {
   return whole_first > 0 && whole_last > 0 && a_first > 0 && a_last > 0 && b_first > 0 && b_last > 0;
 }
 
-// The same for two single points, which half of all joins are. The three checks are then one.
+// Like `join`, for two single points. Half of all joins are of this kind, and need only one of the three checks.
 bool join_points(Segment& a, const Particle& b) {
   a.total_momentum.resize(b.momentum.size());
   double first = 0, last = 0;
@@ -63,6 +96,11 @@ bool join_points(Segment& a, const Particle& b) {
   return first > 0 && last > 0;
 }
 
+// The No-U-Turn trajectory, with multinomial sampling. It doubles, forwards or backwards in time, until the whole
+// trajectory or one of its halves, quarters and so on has turned back.
+//
+// There is no recursion. The steps of a doubling are counted in binary: a stack has a finished segment for each 1 in
+// the count, and each carry joins two segments of the same length.
 class NutsTrajectory final : public Trajectory {
  public:
   NutsTrajectory(const Particle& particle, Point& current, Generator& generator, int64_t max_depth)
@@ -147,9 +185,9 @@ class NutsTrajectory final : public Trajectory {
   const Particle& particle_;
   Point& current_;
   Generator& generator_;
-  Transition transition_;  // With the sum of the acceptances.
+  Transition transition_;  // Its `acceptance` holds the sum, and not yet the mean.
   double initial_energy_ = 0;
-  double reference_energy_ = 0;  // That of a weight of 1.
+  double reference_energy_ = 0;  // The energy of a point whose weight is 1.
 
   // The trajectory before this doubling.
   Segment whole_;
@@ -165,6 +203,11 @@ class NutsTrajectory final : public Trajectory {
 };
 
 }  // namespace
+
+std::unique_ptr<Trajectory> hmc_trajectory(const Particle& particle, Point& current, Generator& generator,
+                                           int64_t steps, bool random_steps) {
+  return std::make_unique<HmcTrajectory>(particle, current, generator, steps, random_steps);
+}
 
 std::unique_ptr<Trajectory> nuts_trajectory(const Particle& particle, Point& current, Generator& generator,
                                             int64_t max_depth) {

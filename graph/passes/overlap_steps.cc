@@ -1,5 +1,8 @@
+// For a device that overlaps kernels: finds which steps must wait for which, and joins independent steps.
+
 #include <algorithm>
 #include <map>
+#include <unordered_map>
 
 #include "reel/graph/schedule.h"
 
@@ -10,7 +13,8 @@ struct Range {
   size_t begin, end;
 };
 
-// Which steps last touched each part of a line of addresses. Each access notes the steps that it has to wait for.
+// Tracks which steps last touched each part of an address space. Each access adds the steps that it must wait for to
+// `awaited`.
 class Accesses {
  public:
   void read(Range range, size_t step, std::vector<size_t>& awaited) {
@@ -34,11 +38,11 @@ class Accesses {
  private:
   struct Part {
     std::optional<size_t> writer;
-    std::vector<size_t> readers;  // Since it was written.
+    std::vector<size_t> readers;  // The readers since the last write.
   };
 
-  // If a write left some of a part that many steps have read, each later write there would wait for them all again. So
-  // it counts as covering that part, and they wait for it.
+  // Widens a write to cover the whole of a part that many steps have read. Otherwise each later write to the rest of
+  // that part would wait for all those readers again. This way, later writes wait only for this one.
   Range without_crowded_rest(Range range) const {
     constexpr size_t crowd = 16;
     const auto first = std::prev(parts_.upper_bound(range.begin)), after = parts_.lower_bound(range.end);
@@ -46,15 +50,16 @@ class Accesses {
             std::prev(after)->second.readers.size() > crowd ? after->first : range.end};
   }
 
-  // The part that starts at `address`.
+  // Returns the part that starts at `address`, splitting a part there if necessary.
   std::map<size_t, Part>::iterator split(size_t address) {
     return parts_.try_emplace(address, std::prev(parts_.upper_bound(address))->second).first;
   }
 
-  std::map<size_t, Part> parts_{{0, {}}};  // Each lasts until the next, and nothing has touched the last.
+  std::map<size_t, Part> parts_{{0, {}}};  // Keyed by start address. The last part is never touched.
 };
 
-// After the arena, each input and output has one address, which they share if one lies over the other.
+// The addresses of a buffer. Each input and output of the graph counts as one address beyond the arena. An output that
+// aliases an input shares that input's address.
 Range range_of(const Schedule& schedule, const Overlay& overlay, size_t buffer) {
   const auto& [kind, position, bytes] = schedule.buffers[buffer];
   if (kind == Buffer::Kind::constant) return {};
@@ -62,6 +67,19 @@ Range range_of(const Schedule& schedule, const Overlay& overlay, size_t buffer) 
   const std::optional<size_t> input = kind == Buffer::Kind::input ? position : overlay.input_under(position);
   const size_t address = schedule.arena_bytes + (input ? 2 * *input : 2 * position + 1);
   return {address, address + 1};
+}
+
+Step joined(std::vector<Step> steps, Backend& backend) {
+  if (steps.size() == 1) return std::move(steps[0]);
+  Step all;
+  std::vector<JoinedPart> parts;
+  for (Step& step : steps) {
+    parts.push_back({std::move(step.kernel), all.inputs.size(), all.outputs.size()});
+    for (const Place& input : step.inputs) all.inputs.push_back(input);
+    for (const Step::Output& output : step.outputs) all.outputs.push_back(output);
+  }
+  all.kernel = backend.join(parts);
+  return all;
 }
 
 }  // namespace
@@ -73,7 +91,7 @@ Prerequisites find_prerequisites(const Schedule& schedule, const Overlay& overla
   for (size_t i = 0; i < schedule.steps.size(); ++i) {
     const Step& step = schedule.steps[i];
     std::vector<size_t>& awaited = prerequisites[i];
-    if (step.runs_alone) {
+    if (step.kernel.runs_alone) {
       for (size_t earlier = barrier.value_or(0); earlier < i; ++earlier) awaited.push_back(earlier);
       barrier = i;
       accesses = {};
@@ -91,6 +109,26 @@ Prerequisites find_prerequisites(const Schedule& schedule, const Overlay& overla
     if (awaited.empty() && barrier) awaited = {*barrier};
   }
   return prerequisites;
+}
+
+// Joining gives any optimizer, built in or not, a few launches instead of one for each parameter.
+void join_steps(Schedule& schedule, const Overlay& overlay, Backend& backend) {
+  const Prerequisites prerequisites = find_prerequisites(schedule, overlay);
+  std::vector<std::vector<Step>> groups;
+  std::vector<size_t> group_of;
+  std::unordered_map<const void*, size_t> last_of_kind;
+  for (Step& step : std::exchange(schedule.steps, {})) {
+    size_t earliest = 0;
+    for (const size_t awaited : prerequisites[group_of.size()]) earliest = std::max(earliest, group_of[awaited] + 1);
+    size_t group = groups.size();
+    if (const void* kind = step.kernel.runs_alone ? nullptr : backend.kind_of(step.kernel)) {
+      size_t& last = last_of_kind.try_emplace(kind, group).first->second;
+      group = last = last >= earliest ? last : group;
+    }
+    if (group == groups.size()) groups.emplace_back();
+    groups[group_of.emplace_back(group)].push_back(std::move(step));
+  }
+  for (std::vector<Step>& group : groups) schedule.steps.push_back(joined(std::move(group), backend));
 }
 
 }  // namespace reel::graph
