@@ -22,25 +22,25 @@ std::set<std::string> distinct_names(std::string_view caller, const NamedVariabl
 }
 
 bool fits(const Tensor& value, const Variable& variable) {
-  return value.defined() && value.shape() == variable.shape() &&
-         is_floating(value.dtype()) == is_floating(variable.dtype()) &&
-         is_integer(value.dtype()) == is_integer(variable.dtype());
+  return value.defined() && value.shape() == variable.shape() && kind_of(value.dtype()) == kind_of(variable.dtype());
 }
 
 Tensor converted(const Tensor& value, const Variable& variable) {
   return value.astype(variable.dtype()).to(variable.device());
 }
 
-// A conversion between integers wraps, and one between floats gives infinity.
+// Whether converting to `dtype` would wrap an integer around, or make a float infinite.
 bool overflows(const Tensor& value, DType dtype) {
   if (can_cast(value.dtype(), dtype)) return false;
   const Tensor narrow = value.astype(dtype);
-  return any(is_integer(dtype) ? narrow.astype(DType::i64) != value.astype(DType::i64) : isinf(narrow) != isinf(value))
-      .item<bool>();
+  if (!is_integer(dtype)) return any(isinf(narrow) != isinf(value)).item<bool>();
+  // A value that wraps between a signed and an unsigned dtype may survive the round trip, but its sign changes.
+  return any(logical_or(narrow.astype(value.dtype()) != value, (narrow < 0) != (value < 0))).item<bool>();
 }
 
-// Variables that an object has gained since its state could first be saved, each with an older one of that object.
-// Values that have only the older one are of an earlier release, and make the newer one zero.
+// Variables that were added to an object's state after a release had saved that state. Each is paired with an older
+// Variable of the same object. A file that has only the older Variable is from such a release, and zeroes the newer
+// one.
 constexpr std::pair<std::string_view, std::string_view> gained_variables[] = {{"epoch_layout", "batch"}};
 
 StateDict with_gained_variables(StateDict values, const NamedVariables& variables) {

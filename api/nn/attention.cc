@@ -35,14 +35,14 @@ int64_t checked_width(int64_t embed_dim, int64_t num_heads, const MultiheadAtten
 
 bool is_same(const Tensor& a, const Tensor& b) { return &a.node() == &b.node(); }
 
-// Both are masks of scaled_dot_product_attention, or undefined.
+// Combines two masks for scaled_dot_product_attention. Either may be undefined.
 Tensor both(const Tensor& a, const Tensor& b) {
   if (!a.defined() || !b.defined()) return a.defined() ? a : b;
   if (is_floating(a.dtype())) return is_floating(b.dtype()) ? a + b : where(b, a, -INFINITY);
   return is_floating(b.dtype()) ? both(b, a) : logical_and(a, b);
 }
 
-// One mask for scaled_dot_product_attention, for `queries` that are split into heads.
+// Turns the masks into one mask for scaled_dot_product_attention. `queries` is already split into heads.
 Tensor combined(const AttentionMasks& masks, const Tensor& queries, int64_t keys) {
   const int64_t batch = queries.shape()[0], heads = queries.shape()[1], count = queries.shape()[2];
   const auto convert = [](std::string_view role, const Tensor& mask, const Shape& usual, const Shape& other) {
@@ -66,7 +66,7 @@ Tensor combined(const AttentionMasks& masks, const Tensor& queries, int64_t keys
 
 }  // namespace
 
-// [batch, heads, positions, features], and the sequence that the queries come from.
+// The projected queries, keys and values, each [batch, heads, positions, features]. `query` is the unprojected input.
 struct MultiheadAttention::Heads {
   Heads(Tensor sequence, Tensor projected, const ProjectedMemory& memory)
       : query(std::move(sequence)), queries(std::move(projected)), keys(memory.keys), values(memory.values) {
@@ -109,7 +109,8 @@ Parts MultiheadAttention::parts() const {
           {"v_proj_weight", v_proj_weight},   {"in_proj_bias", in_proj_bias},   {"out_proj", out_proj}};
 }
 
-// Of the queries (0), the keys (1) and the values (2), `count` from `first` on. They are views of one product.
+// Computes `count` projections of `x`, starting at `first`: 0 is the queries, 1 the keys and 2 the values. The results
+// are views of one matrix product.
 std::vector<Tensor> MultiheadAttention::projections(const Tensor& x, int64_t first, int64_t count) const {
   const auto rows = [&](const Tensor& all) {
     return count == 3 || !all.defined() ? all : all[Slice(first * width_, (first + count) * width_)];
@@ -127,10 +128,12 @@ std::vector<Tensor> MultiheadAttention::projections(const Tensor& x, int64_t fir
   return count == 1 ? std::vector{heads} : split(heads, count, 1);
 }
 
-ProjectedMemory MultiheadAttention::project(const Tensor& key, const Tensor& value) const {
+ProjectedMemory MultiheadAttention::project(const Tensor& key, const Tensor& value) const try {
   if (!in_proj_weight || !is_same(key, value)) return {projections(key, 1, 1)[0], projections(value, 2, 1)[0]};
   const std::vector<Tensor> pair = projections(key, 1, 2);
   return {pair[0], pair[1]};
+} catch (Error& error) {
+  detail::rethrow_in_layer(error, *this, caller, in_proj_weight);
 }
 
 MultiheadAttention::Heads MultiheadAttention::heads_of(const Tensor& query, const Tensor& key,
@@ -142,7 +145,7 @@ MultiheadAttention::Heads MultiheadAttention::heads_of(const Tensor& query, cons
   return {query, all[0], {all[1], all[2]}};
 }
 
-// The heads' results as a sequence that is laid out as `query` is.
+// Joins the heads' results into a sequence with the layout of `query`, and applies the output projection.
 Tensor MultiheadAttention::merged(const Tensor& mixed, const Tensor& query) const {
   const bool batch_first = options_.batch_first || query.ndim() == 2;
   return out_proj(reshape(transpose(mixed, batch_first ? Shape{0, 2, 1, 3} : Shape{2, 0, 1, 3}), query.shape()));
@@ -155,25 +158,34 @@ Tensor MultiheadAttention::attend(const Heads& heads, const AttentionMasks& mask
   return merged(scaled_dot_product_attention(heads.queries, heads.keys, heads.values, options), heads.query);
 }
 
-Tensor MultiheadAttention::operator()(const Tensor& x, const AttentionMasks& masks) const {
+Tensor MultiheadAttention::operator()(const Tensor& x, const AttentionMasks& masks) const try {
   return attend(heads_of(x, x, x), masks);
+} catch (Error& error) {
+  detail::rethrow_in_layer(error, *this, caller, in_proj_weight);
 }
 
 Tensor MultiheadAttention::operator()(const Tensor& query, const Tensor& key, const Tensor& value,
-                                      const AttentionMasks& masks) const {
+                                      const AttentionMasks& masks) const try {
   return attend(heads_of(query, key, value), masks);
+} catch (Error& error) {
+  detail::rethrow_in_layer(error, *this, caller, in_proj_weight);
 }
 
 Tensor MultiheadAttention::operator()(const Tensor& query, const ProjectedMemory& memory,
-                                      const AttentionMasks& masks) const {
+                                      const AttentionMasks& masks) const try {
   return attend({query, projections(query, 0, 1)[0], memory}, masks);
+} catch (Error& error) {
+  detail::rethrow_in_layer(error, *this, caller, in_proj_weight);
 }
 
-Tensor MultiheadAttention::operator()(const Tensor& x, const KeyValueCache& cache, const AttentionMasks& masks) const {
+Tensor MultiheadAttention::operator()(const Tensor& x, const KeyValueCache& cache, const AttentionMasks& masks) const
+    try {
   const Heads heads = heads_of(x, x, x);
   const Tensor mask = combined(masks, heads.queries, cache.capacity());
   cache.append(heads.keys, heads.values);
   return merged(cache.attend(heads.queries, {.mask = mask, .dropout = dropout_now()}), x);
+} catch (Error& error) {
+  detail::rethrow_in_layer(error, *this, caller, in_proj_weight);
 }
 
 KeyValueCache MultiheadAttention::make_cache(int64_t batch, int64_t capacity) const {
@@ -182,7 +194,7 @@ KeyValueCache MultiheadAttention::make_cache(int64_t batch, int64_t capacity) co
 }
 
 AttentionResult MultiheadAttention::with_weights(const Tensor& query, const Tensor& key, const Tensor& value,
-                                                 const AttentionMasks& masks) const {
+                                                 const AttentionMasks& masks) const try {
   const Heads heads = heads_of(query, key, value);
   const double scale = std::sqrt(static_cast<double>(heads_) / static_cast<double>(width_));
   Tensor scores = matmul(heads.queries * scale, matrix_transpose(heads.keys));
@@ -195,6 +207,8 @@ AttentionResult MultiheadAttention::with_weights(const Tensor& query, const Tens
   const Tensor weights =
       dropout(where(blind, 0, softmax(where(blind, 0, scores))), dropout_now()).astype(heads.values.dtype());
   return {merged(matmul(weights, heads.values), query), query.ndim() == 2 ? squeeze(weights, 0) : weights};
+} catch (Error& error) {
+  detail::rethrow_in_layer(error, *this, caller, in_proj_weight);
 }
 
 }  // namespace reel::nn

@@ -1,4 +1,4 @@
-// Multi-head attention, with the names, layouts and masks of PyTorch's.
+// Multi-head attention, with the names, layouts and masks that PyTorch uses.
 #pragma once
 
 #include <optional>
@@ -13,16 +13,16 @@
 namespace reel::nn {
 
 struct MultiheadAttentionOptions {
-  double dropout = 0;  ///< Of the weights, in training mode.
+  double dropout = 0;  ///< The probability of dropping an attention weight, in training mode.
   bool bias = true;
-  std::optional<int64_t> kdim = {};  ///< The features of the keys, and of the values: `embed_dim` if left out.
-  std::optional<int64_t> vdim = {};
+  std::optional<int64_t> kdim = {};  ///< The number of features of the keys. The default is `embed_dim`.
+  std::optional<int64_t> vdim = {};  ///< The number of features of the values. The default is `embed_dim`.
   bool batch_first = false;  ///< Sequences are [batch, positions, features], and not [positions, batch, features].
   DType dtype = default_dtype();
 };
 
-/// A bool mask **hides** the keys where it is true, which is the opposite of `scaled_dot_product_attention`'s. A
-/// floating-point one is added to the scores. With a cache, there are as many keys as its capacity.
+/// A bool mask **hides** the keys where it is true, which is the opposite of `scaled_dot_product_attention`. A
+/// floating-point mask is added to the scores. With a cache, the number of keys is the cache's capacity.
 struct AttentionMasks {
   Tensor attn_mask = {};         ///< [queries, keys] or [batch * heads, queries, keys]
   Tensor key_padding_mask = {};  ///< [batch, keys]
@@ -42,31 +42,39 @@ struct AttentionResult {
   auto fields() { return std::tie(output, weights); }
 };
 
-/// The batch axis of the sequences may be left out. A query that sees no key takes zeros from every head.
-class MultiheadAttention : public Module {
+/// PyTorch's MultiheadAttention. The sequences may lack the batch axis. A query that sees no key takes zeros from every
+/// head.
+class MultiheadAttention : public detail::BuiltInLayer {
  public:
   MultiheadAttention(int64_t embed_dim, int64_t num_heads, const MultiheadAttentionOptions& options = {});
 
-  /// Self-attention, which takes one projection; and attention over another sequence.
+  /// Self-attention. One matrix product projects the queries, the keys and the values.
   Tensor operator()(const Tensor& x, const AttentionMasks& masks = {}) const;
+
+  /// Attention of `query` over another sequence.
   Tensor operator()(const Tensor& query, const Tensor& key, const Tensor& value,
                     const AttentionMasks& masks = {}) const;
 
-  /// The same with the weights, which it has to hold in memory.
+  /// Attention that also returns the attention weights, and so has to hold all of them in memory.
   AttentionResult with_weights(const Tensor& query, const Tensor& key, const Tensor& value,
                                const AttentionMasks& masks = {}) const;
 
-  /// Causal self-attention for the positions that follow those in the cache, to which it appends them.
+  /// Causal self-attention for new positions, which follow those in the cache. Their keys and values join the cache.
   Tensor operator()(const Tensor& x, const KeyValueCache& cache, const AttentionMasks& masks = {}) const;
+
+  /// An empty cache that fits this layer.
   KeyValueCache make_cache(int64_t batch, int64_t capacity) const;
 
-  /// Attention over a sequence that is projected once for many calls.
+  /// Attention over a sequence whose keys and values `project` has already computed.
   Tensor operator()(const Tensor& query, const ProjectedMemory& memory, const AttentionMasks& masks = {}) const;
+
+  /// Projects keys and values once, for many calls.
   ProjectedMemory project(const Tensor& key, const Tensor& value) const;
 
   Parts parts() const override;
 
-  /// [3 * embed_dim, embed_dim], for queries, keys and values. If `kdim` or `vdim` differs there are three instead.
+  /// [3 * embed_dim, embed_dim], for queries, keys and values. If `kdim` or `vdim` differs from `embed_dim`, the three
+  /// separate weights below exist instead.
   std::optional<Variable> in_proj_weight;
   std::optional<Variable> q_proj_weight, k_proj_weight, v_proj_weight;
   std::optional<Variable> in_proj_bias;  ///< [3 * embed_dim]

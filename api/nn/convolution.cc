@@ -25,7 +25,7 @@ Variable initial_filters(bool transposed, int64_t in_channels, int64_t out_chann
 }
 
 Tensor with_margins(const Tensor& x, const Shape& padding, PadMode mode) {
-  if (x.ndim() <= padding.ndim()) return x;  // The convolution says what is wrong.
+  if (x.ndim() <= padding.ndim()) return x;  // The convolution will report the bad shape.
   std::vector<PadWidth> widths(x.ndim() - padding.ndim(), {0, 0});
   for (const int64_t width : padding) widths.emplace_back(width, width);
   return pad(x, widths, {.mode = mode});
@@ -41,7 +41,7 @@ Conv<Rank>::Conv(int64_t in_channels, int64_t out_channels, SizeNd<Rank> kernel_
       options_(options) {}
 
 template <int Rank>
-Tensor Conv<Rank>::operator()(const Tensor& x) const {
+Tensor Conv<Rank>::operator()(const Tensor& x) const try {
   const ConvLayerOptions<Rank>& o = options_;
   const bool by_zeros = o.padding_mode == PadMode::constant;
   const Tensor input = by_zeros ? x : with_margins(x, per_axis(o.padding), o.padding_mode);
@@ -50,6 +50,8 @@ Tensor Conv<Rank>::operator()(const Tensor& x) const {
   if constexpr (Rank == 1) return conv1d(input, weight, value_if_any(bias), window);
   if constexpr (Rank == 2) return conv2d(input, weight, value_if_any(bias), window);
   if constexpr (Rank == 3) return conv3d(input, weight, value_if_any(bias), window);
+} catch (Error& error) {
+  detail::rethrow_in_layer(error, *this, message("Conv{}d", Rank), weight);
 }
 
 template <int Rank>
@@ -60,12 +62,14 @@ ConvTranspose<Rank>::ConvTranspose(int64_t in_channels, int64_t out_channels, Si
       options_(options) {}
 
 template <int Rank>
-Tensor ConvTranspose<Rank>::operator()(const Tensor& x) const {
+Tensor ConvTranspose<Rank>::operator()(const Tensor& x) const try {
   const OfRank<Rank, ConvTranspose1dOptions, ConvTranspose2dOptions, ConvTranspose3dOptions> window{
       options_.stride, options_.padding, options_.output_padding, options_.dilation, options_.groups};
   if constexpr (Rank == 1) return conv_transpose1d(x, weight, value_if_any(bias), window);
   if constexpr (Rank == 2) return conv_transpose2d(x, weight, value_if_any(bias), window);
   if constexpr (Rank == 3) return conv_transpose3d(x, weight, value_if_any(bias), window);
+} catch (Error& error) {
+  detail::rethrow_in_layer(error, *this, message("ConvTranspose{}d", Rank), weight);
 }
 
 template struct Conv<1>;

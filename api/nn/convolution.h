@@ -1,4 +1,4 @@
-// Convolution layers, over sequences, images and volumes. They are initialised as PyTorch's are.
+// Convolution layers, over sequences, images and volumes. Their weights are initialised as in PyTorch.
 #pragma once
 
 #include <optional>
@@ -19,13 +19,13 @@ struct ConvLayerOptions {
   SizeNd<Rank> dilation = 1;
   int64_t groups = 1;
   bool bias = true;
-  PadMode padding_mode = PadMode::constant;  ///< PyTorch's "zeros"; its "replicate" is `edge`.
+  PadMode padding_mode = PadMode::constant;  ///< `constant` is PyTorch's "zeros", and `edge` its "replicate".
   DType dtype = default_dtype();
 };
 
 /// `conv1d`, `conv2d` or `conv3d` with its own weight and bias.
 template <int Rank>
-struct Conv : Module {
+struct Conv : detail::BuiltInLayer {
   Conv(int64_t in_channels, int64_t out_channels, SizeNd<Rank> kernel_size, const ConvLayerOptions<Rank>& options = {});
 
   Tensor operator()(const Tensor& x) const;
@@ -55,7 +55,7 @@ struct ConvTransposeLayerOptions {
 
 /// `conv_transpose1d`, `conv_transpose2d` or `conv_transpose3d` with its own weight and bias.
 template <int Rank>
-struct ConvTranspose : Module {
+struct ConvTranspose : detail::BuiltInLayer {
   ConvTranspose(int64_t in_channels, int64_t out_channels, SizeNd<Rank> kernel_size,
                 const ConvTransposeLayerOptions<Rank>& options = {});
 

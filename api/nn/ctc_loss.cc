@@ -1,7 +1,7 @@
 // CTC. The states of a target are its labels, with a blank before, between and after them. In each frame an alignment
 // stays in its state, moves to the next, or skips the blank between two labels that differ. All probabilities are
-// logarithms. Those of the states are f64: they grow with the number of frames, and the gradient needs their last
-// digits.
+// stored as logarithms. The states' log-probabilities are f64, because they grow with the number of frames, and the
+// gradient needs their last digits.
 
 #include <cmath>
 #include <tuple>
@@ -10,12 +10,11 @@
 #include "reel/autograd/gradients.h"
 #include "reel/core/fail.h"
 #include "reel/graph/control_flow.h"
-#include "reel/nn/lengths.h"
+#include "reel/nn/labels.h"
 #include "reel/nn/loss_terms.h"
 #include "reel/ops/creation.h"
 #include "reel/ops/gather.h"
 #include "reel/ops/internal/checks.h"
-#include "reel/ops/internal/index_tensors.h"
 #include "reel/ops/internal/precision.h"
 #include "reel/ops/manipulation.h"
 #include "reel/ops/real_functions.h"
@@ -40,7 +39,7 @@ class Moves {
       : margin_(full({labels.shape()[0], 2}, -INFINITY, DType::f64, labels.device())),
         skips_(certain_where(labels != roll(labels, 2, 1), DType::f64)) {}
 
-  // The probability of arriving in each state, from that of being in each.
+  // Given the probability of being in each state, returns the probability of arriving in each state at the next frame.
   Tensor operator()(const Tensor& present) const {
     const Tensor padded = concat({margin_, present}, 1);
     return logaddexp(logaddexp(present, slice(padded, 1, Slice(1, -1))), slice(padded, 1, Slice(0, -2)) + skips_);
@@ -64,7 +63,8 @@ Tensor arrivals_from_start(const Tensor& emissions, const Tensor& labels) {
   return arrivals(emissions, labels, zeros({labels.shape()[0], 1}, DType::i64, labels.device()));
 }
 
-// Gives such arrivals, which were found without derivatives, the ones that a second derivative of the loss needs.
+// `known` holds arrivals that were computed without derivatives. This attaches their derivatives, which a second
+// derivative of the loss needs.
 Tensor with_derivatives(const Tensor& known, const Tensor& all_emissions, const Tensor& all_labels) {
   const auto value = [](const Tensor& forward, const Tensor&, const Tensor&) { return forward; };
   const auto gradient = [](const Tensor&, const Tensor& emissions, const Tensor& labels, const Tensor&,
@@ -75,8 +75,9 @@ Tensor with_derivatives(const Tensor& known, const Tensor& all_emissions, const 
   return custom_gradient(value, gradient)(known, all_emissions, all_labels);
 }
 
-// [batch, 1]. Its gradient is the share of the alignments that pass through each state. To find that from both ends
-// takes a fraction of the time of differentiating each step. The last frame is one that is past the end of every input.
+// The log-likelihood of each target, [batch, 1]. Its gradient is the share of the alignments that pass through each
+// state. The forward-backward algorithm finds that share much faster than differentiating each step would. The last
+// frame of the emissions must be past the end of every input.
 Tensor log_likelihood(const Tensor& all_emissions, const Tensor& all_labels, const Tensor& last_states) {
   const auto value = [](const Tensor& forward, const Tensor&, const Tensor&, const Tensor& last) {
     return gather(forward[-1], last, 1);
@@ -96,12 +97,14 @@ Tensor log_likelihood(const Tensor& all_emissions, const Tensor& all_labels, con
   return custom_gradient(value, gradient)(from_start, all_emissions, all_labels, last_states);
 }
 
-// The label of each state. Those after a target's last state do not matter, since no alignment comes back from them.
+// The label of each state. States after a target's last state do not matter, since no alignment comes back from them.
 Tensor state_labels(const Tensor& targets, const Tensor& lengths, int64_t classes, int64_t blank) {
   const Tensor used = positions(targets, 1) < lengths;
-  const Tensor blanks = logical_and(used, targets == blank);
+  const Tensor given = as_indices("ctc_loss, targets", where(used, targets, 0));  // The padding may hold anything.
+  const Tensor blanks = logical_and(used, given == blank);
   if (is_on_host(blanks) && any(blanks).item<bool>()) fail("ctc_loss: the targets hold {}, which is the blank", blank);
-  const Tensor labels = as_labels("ctc_loss, targets", where(blanks, classes, where(used, targets, blank)), classes);
+  // Where the host cannot see a blank, it becomes a label out of range, which the gather refuses.
+  const Tensor labels = checked_labels("ctc_loss, targets", where(blanks, classes, where(used, given, blank)), classes);
   const Tensor pairs = flatten(stack({full_like(labels, blank), labels}, 2), 1);
   return pad(pairs, {{0, 0}, {0, 1}}, {.value = blank});
 }
@@ -129,14 +132,14 @@ Tensor ctc_loss(const Tensor& log_probabilities, const Tensor& targets, const Te
   };
   const Tensor frames = column("input_lengths", input_lengths, time);
   const Tensor lengths = column("target_lengths", target_lengths, longest);
-  const Tensor padded = reshape(targets.astype(DType::i64).to(device), {batch, longest});
+  const Tensor padded = reshape(targets.to(device), {batch, longest});
   const Tensor labels = state_labels(padded, lengths, classes, options.blank), last = 2 * lengths;
 
-  // Past the end of its input, an alignment is in the last state. With one more frame, that holds for all of them.
+  // Past the end of its input, an alignment is in the last state. One extra frame takes every input past its end.
   const Tensor scores =
       pad(reshape(in_compute_dtype(log_probabilities), {time, batch, classes}), {{0, 1}, {0, 0}, {0, 0}});
   const Tensor emissions =
-      where(reshape(positions(scores, 0), {-1, 1, 1}) < frames, gather(scores, expand_dims(labels, 0), 2),
+      where(reshape(positions(scores, 0), {-1, 1, 1}) < frames, gather_by_label(scores, expand_dims(labels, 0), 2),
             certain_where(positions(labels, 1) == last, scores.dtype()));
 
   Tensor losses = -log_likelihood(emissions, labels, last).astype(scores.dtype());

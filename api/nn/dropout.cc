@@ -16,7 +16,7 @@ Dropout::Dropout(double probability, int rank) : probability_(probability), rank
   }
 }
 
-Tensor Dropout::operator()(const Tensor& x) const {
+Tensor Dropout::operator()(const Tensor& x) const try {
   if (rank_ > 0 && (x.ndim() != rank_ + 2 || !is_floating(x.dtype()))) {
     fail("Dropout{}d: the input is {}, but must be floating-point and [batch, channels, {}]", rank_, x.spec(),
          spatial::axis_names(rank_));
@@ -26,6 +26,8 @@ Tensor Dropout::operator()(const Tensor& x) const {
   Shape channels = x.shape();
   std::fill(channels.begin() + 2, channels.end(), 1);
   return (x * dropout(ones(channels, compute_dtype(x.dtype()), x.device()), probability_)).astype(x.dtype());
+} catch (Error& error) {
+  detail::rethrow_in_layer(error, *this);
 }
 
 }  // namespace reel::nn

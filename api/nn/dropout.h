@@ -8,7 +8,7 @@
 namespace reel::nn {
 
 /// Zeroes each element with the given probability, and scales the others so that the expectation stays the same.
-class Dropout : public Module {
+class Dropout : public detail::BuiltInLayer {
  public:
   Dropout() : Dropout(0.5) {}
   explicit Dropout(double probability) : Dropout(probability, 0) {}
@@ -20,10 +20,10 @@ class Dropout : public Module {
 
  private:
   double probability_;
-  int rank_;  // The number of spatial axes that share one draw.
+  int rank_;  // The number of spatial axes that share one random number.
 };
 
-/// The same for whole channels of [batch, channels, ...], with `Rank` spatial axes.
+/// Dropout that zeroes whole channels of [batch, channels, ...], which has `Rank` spatial axes.
 template <int Rank>
 struct ChannelDropout : Dropout {
   ChannelDropout() : ChannelDropout(0.5) {}

@@ -2,10 +2,9 @@
 
 #include "reel/core/fail.h"
 #include "reel/nn/initial_values.h"
+#include "reel/nn/labels.h"
 #include "reel/ops/comparison.h"
 #include "reel/ops/creation.h"
-#include "reel/ops/gather.h"
-#include "reel/ops/internal/index_tensors.h"
 #include "reel/ops/random.h"
 #include "reel/ops/view.h"
 
@@ -29,11 +28,18 @@ Embedding::Embedding(int64_t num_embeddings, int64_t embedding_dim, const Embedd
     : weight(initial_table({num_embeddings, embedding_dim}, options)),
       padding_row_(resolve_row(options.padding_idx, num_embeddings)) {}
 
-Tensor Embedding::operator()(const Tensor& indices) const {
+Tensor Embedding::operator()(const Tensor& indices) const try {
   if (!is_integer(indices.dtype())) fail("Embedding: the input is {}, but must be integers", indices.spec());
-  Tensor rows = take(weight, as_labels("Embedding", indices, weight.shape()[0]), 0);
+  const Tensor table = weight;
+  const Tensor labels = checked_labels("Embedding", indices, table.shape()[0]);
+  Shape shape = labels.shape();
+  for (int64_t axis = 1; axis < table.ndim(); ++axis) shape.push_back(table.shape()[axis]);
+  const Tensor column = reshape(labels, with_size(Shape(table.shape().size(), 1), 0, labels.size()));
+  Tensor rows = reshape(gather_by_label(table, column, 0), shape);
   if (!padding_row_) return rows;
-  return where(expand_dims(indices.astype(DType::i64), -1) == *padding_row_, stop_gradient(rows), rows);
+  return where(expand_dims(labels, -1) == *padding_row_, stop_gradient(rows), rows);
+} catch (Error& error) {
+  detail::rethrow_in_layer(error, *this, "Embedding", weight);
 }
 
 }  // namespace reel::nn

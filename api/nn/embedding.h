@@ -1,4 +1,4 @@
-// A table of vectors.
+// Embedding: a table that maps integers to learnable vectors.
 #pragma once
 
 #include <optional>
@@ -11,13 +11,14 @@
 namespace reel::nn {
 
 struct EmbeddingOptions {
-  /// A row that starts as zeros, and gets no gradient. A negative one counts from the end.
+  /// A row that starts as zeros, and gets no gradient. A negative index counts from the end.
   std::optional<int64_t> padding_idx = {};
   DType dtype = default_dtype();
 };
 
-/// Replaces each integer by that row of `weight`, which starts standard normal. One outside the table is an error.
-struct Embedding : Module {
+/// Replaces each integer of the input by that row of `weight`. An integer outside the table is an error. The weight is
+/// initialised from the standard normal distribution.
+struct Embedding : detail::BuiltInLayer {
   Embedding(int64_t num_embeddings, int64_t embedding_dim, const EmbeddingOptions& options = {});
 
   Tensor operator()(const Tensor& indices) const;

@@ -61,13 +61,13 @@ void normal(const Variable& variable, double mean, double stddev) {
   variable.assign(random::normal(variable.shape(), mean, stddev, variable.dtype(), variable.device()));
 }
 
-// It inverts the distribution function.
+// Samples by inverting the cumulative distribution function.
 void trunc_normal(const Variable& variable, double mean, double stddev, double low, double high) {
   require_floating("trunc_normal", variable.spec());
   const double unit = stddev * std::numbers::sqrt2;
   const double first = std::erf((low - mean) / unit), last = std::erf((high - mean) / unit);
   if (!(stddev > 0 && last - first > 1e-12)) {
-    fail("trunc_normal: a normal distribution of mean {} and stddev {} has next to no values from {} to {}", mean,
+    fail("trunc_normal: a normal distribution of mean {} and stddev {} has almost no values from {} to {}", mean,
          stddev, low, high);
   }
   const Tensor shares =

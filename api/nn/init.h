@@ -1,6 +1,6 @@
-// Initialisers, with the definitions of PyTorch's. Each assigns to a Variable, and draws from `reel::random`.
+// Weight initialisers, defined as in PyTorch. Each assigns to a Variable, and draws from `reel::random`.
 //
-// A weight is [out, in, kernel...]. Its fan-in is `in`, and its fan-out `out`, times the size of the kernel.
+// A weight is [out, in, kernel...]. Its fan-in is `in` times the kernel's size. Its fan-out is `out` times that size.
 #pragma once
 
 #include <cstdint>
@@ -19,16 +19,16 @@ void ones(const Variable& variable);
 void uniform(const Variable& variable, double low = 0, double high = 1);
 void normal(const Variable& variable, double mean = 0, double stddev = 1);
 
-/// The normal distribution between two bounds. They are values, and not multiples of `stddev`.
+/// Draws from a normal distribution that is truncated to [low, high]. The bounds are values, not multiples of `stddev`.
 void trunc_normal(const Variable& variable, double mean = 0, double stddev = 1, double low = -2, double high = 2);
 
-/// `linear` also stands for a convolution.
+/// For a convolution without an activation, use `linear`.
 enum class Nonlinearity : uint8_t { linear, sigmoid, tanh, relu, leaky_relu, selu };
 
-/// The factor that makes up for the variance that a nonlinearity takes away.
+/// The gain: the factor on the standard deviation that makes up for the variance that a nonlinearity removes.
 double calculate_gain(Nonlinearity nonlinearity, double negative_slope = 0.01);
 
-/// A standard deviation of `gain * sqrt(2 / (fan-in + fan-out))`.
+/// Xavier (Glorot) initialisation, with a standard deviation of `gain * sqrt(2 / (fan-in + fan-out))`.
 void xavier_uniform(const Variable& weight, double gain = 1);
 void xavier_normal(const Variable& weight, double gain = 1);
 
@@ -40,12 +40,12 @@ struct KaimingOptions {
   Nonlinearity nonlinearity = Nonlinearity::leaky_relu;
 };
 
-/// A standard deviation of `gain / sqrt(fan)`.
+/// Kaiming (He) initialisation, with a standard deviation of `gain / sqrt(fan)`.
 void kaiming_uniform(const Variable& weight, const KaimingOptions& options = {});
 void kaiming_normal(const Variable& weight, const KaimingOptions& options = {});
 
-/// With all axes but the first merged, the rows or the columns, whichever are fewer, are orthogonal and of length
-/// `gain`.
+/// Makes the weight an orthogonal matrix times `gain`, with all axes after the first flattened. If the matrix is not
+/// square, its rows or its columns are orthogonal, whichever are fewer.
 void orthogonal(const Variable& weight, double gain = 1);
 
 }  // namespace reel::nn::init

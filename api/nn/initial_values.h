@@ -1,4 +1,4 @@
-// The values that layers start from. Each function throws in the name of `layer`.
+// The initial values of layers' parameters. Error messages begin with `layer`.
 #pragma once
 
 #include <optional>
@@ -8,13 +8,13 @@
 
 namespace reel::nn {
 
-/// The spec of a parameter on the default device.
+/// The spec of a parameter on the default device. Throws for a bad shape, or a dtype that is not floating-point.
 TensorSpec checked_spec(std::string_view layer, const Shape& shape, DType dtype);
 
 /// A weight of shape [out, ...], uniform within 1 / sqrt(fan in), as in PyTorch.
 Variable initial_weight(std::string_view layer, const Shape& shape, DType dtype);
 
-/// The bias for such a weight, if one is wanted, from the same range. Its size is `out` unless one is given.
+/// The bias for a weight, if it is wanted, drawn from the same range as the weight. By default its size is `out`.
 std::optional<Variable> initial_bias(const Variable& weight, bool wanted, std::optional<int64_t> size = {});
 
 Variable initial_constant(std::string_view layer, const Shape& shape, double value, DType dtype,

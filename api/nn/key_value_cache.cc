@@ -23,7 +23,7 @@ Variable empty_store(const Shape& shape, const KeyValueCacheOptions& options) {
   return Variable(zeros(spec.shape, spec.dtype, options.device), {.trainable = false});
 }
 
-// Gives the number of positions in `x`.
+// Throws unless `x` has the store's shape, apart from the number of positions. Returns that number.
 int64_t require_fit(std::string_view role, const Tensor& x, const Variable& store) {
   const Shape& s = store.shape();
   if (!is_floating(x.dtype()) || x.ndim() != 4 || x.shape() != Shape{s[0], s[1], x.shape()[2], s[3]}) {
@@ -61,7 +61,7 @@ void KeyValueCache::append(const Tensor& new_keys, const Tensor& new_values) con
 Tensor KeyValueCache::attend(const Tensor& query, const CachedAttentionOptions& options) const {
   const int64_t count = require_fit("queries", query, keys);
   const Tensor end = length();
-  // Where the length costs nothing to read, the positions after it are cut off, and not just masked.
+  // If the host can read the length without waiting, the unused positions are sliced off instead of masked.
   const int64_t width = is_on_host(end) ? end.item<int64_t>() : capacity();
   if (options.causal && count > width) {
     fail("KeyValueCache: {} queries cannot be the last of {} positions; append their keys first", count, width);
@@ -84,7 +84,7 @@ Tensor KeyValueCache::attend(const Tensor& query, const CachedAttentionOptions& 
   return Autocast::dtype() ? mixed : mixed.astype(query.dtype());
 }
 
-// A mask would not hide an old NaN or infinity among the values, since its product with a weight of 0 is NaN.
+// The contents are zeroed too. A mask would not hide an old NaN or infinity, whose product with a weight of 0 is NaN.
 void KeyValueCache::reset() const {
   for (const auto& [name, variable] : state()) {
     variable.assign(zeros(variable.shape(), variable.dtype(), variable.device()));

@@ -1,4 +1,4 @@
-// The keys and values of the positions that attention has seen, for decoding a few positions at a time.
+// A cache of attention's keys and values, for decoding a few positions at a time.
 //
 //   const Tensor positions = cache.length() + arange(n);
 //   ...
@@ -17,38 +17,41 @@
 namespace reel::nn {
 
 struct KeyValueCacheOptions {
-  std::optional<int64_t> value_features = {};  ///< As many as the keys have, if left out.
+  std::optional<int64_t> value_features = {};  ///< By default, the values have as many features as the keys.
   DType dtype = default_dtype();
   Device device = default_device();
 };
 
 struct CachedAttentionOptions {
-  /// As in `scaled_dot_product_attention`. It broadcasts to [batch, heads, queries, capacity].
+  /// A mask as for `scaled_dot_product_attention`. It broadcasts to [batch, heads, queries, capacity].
   Tensor mask = {};
 
-  /// The queries stand at the last positions that are held, and each sees those up to its own. Otherwise it sees all.
+  /// If true, the queries belong to the last cached positions, and each query sees the keys up to its own position. If
+  /// false, each query sees all cached keys.
   bool causal = true;
 
-  std::optional<double> scale = {};  ///< It is 1 / sqrt(features) if left out.
+  std::optional<double> scale = {};  ///< The default is 1 / sqrt(features).
   double dropout = 0;
 };
 
-/// Its shapes never change and its length is a Variable, so one traced step serves every position. It is a handle, as a
-/// Variable is. No gradient flows through it to the keys and values.
+/// The cache has a fixed capacity and keeps its length in a Variable, so one traced step serves every position. Copies
+/// share their contents. No gradient flows through the cache to the keys and values.
 class KeyValueCache {
  public:
   KeyValueCache(int64_t batch, int64_t heads, int64_t capacity, int64_t features,
                 const KeyValueCacheOptions& options = {});
 
-  /// Writes [batch, heads, n, features] after what is held, in place. To pass the capacity is an error, and overwrites
-  /// nothing. In a graph or on a GPU, that error speaks of an index out of range for `scatter`.
+  /// Appends keys and values of [batch, heads, n, features], in place. Exceeding the capacity is an error, and
+  /// overwrites nothing. In a graph or on a GPU, that error reports an index out of range in `scatter`.
   void append(const Tensor& new_keys, const Tensor& new_values) const;
 
-  /// The attention of `query`, [batch, heads, n, features], over what is held.
+  /// The attention of `query`, [batch, heads, n, features], over the cached keys and values.
   Tensor attend(const Tensor& query, const CachedAttentionOptions& options = {}) const;
 
-  /// The number of positions held, as a 0-d i64; and the most that it can be.
+  /// The number of cached positions, as a 0-d i64 tensor.
   Tensor length() const { return length_; }
+
+  /// The most positions that the cache can hold.
   int64_t capacity() const { return keys.shape()[2]; }
 
   /// Empties the cache.
@@ -57,8 +60,8 @@ class KeyValueCache {
   void to(Device device) const;
   NamedVariables state() const { return {{"keys", keys}, {"values", values}, {"length", length_}}; }
 
-  /// [batch, heads, capacity, features], with zeros after the length. While a tensor holds the value of one of these,
-  /// `append` has to copy it.
+  /// [batch, heads, capacity, features], with zeros after the length. While you hold a tensor that was read from either
+  /// Variable, `append` has to copy that Variable's whole buffer.
   Variable keys;
   Variable values;
 

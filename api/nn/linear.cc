@@ -9,6 +9,10 @@ Linear::Linear(int64_t in_features, int64_t out_features, const LinearOptions& o
     : weight(initial_weight("Linear", {out_features, in_features}, options.dtype)),
       bias(initial_bias(weight, options.bias)) {}
 
-Tensor Linear::operator()(const Tensor& x) const { return linear(x, weight, value_if_any(bias)); }
+Tensor Linear::operator()(const Tensor& x) const try {
+  return linear(x, weight, value_if_any(bias));
+} catch (Error& error) {
+  detail::rethrow_in_layer(error, *this, "Linear", weight);
+}
 
 }  // namespace reel::nn

@@ -15,8 +15,9 @@ struct LinearOptions {
   DType dtype = default_dtype();
 };
 
-/// Maps the last axis from `in_features` to `out_features`. It is initialised as PyTorch's is.
-struct Linear : Module {
+/// Computes `x @ weight^T + bias`, which maps the last axis from `in_features` to `out_features`. The weight and the
+/// bias are initialised as in PyTorch.
+struct Linear : detail::BuiltInLayer {
   Linear(int64_t in_features, int64_t out_features, const LinearOptions& options = {});
 
   Tensor operator()(const Tensor& x) const;

@@ -9,18 +9,18 @@
 
 namespace reel::nn {
 
-/// What becomes of the losses of the single examples. `batchmean` divides their sum by the size of the first axis.
+/// How the losses of the examples are combined. `batchmean` divides their sum by the size of the first axis.
 enum class Reduction : uint8_t { mean, sum, none, batchmean };
 
 // Losses over classes. The scores are [classes], [batch, classes] or [batch, classes, ...], and integer labels have the
-// same shape without the class axis. A label outside [0, classes) is an error, unless it is the ignored one.
+// same shape without the class axis. A label outside [0, classes) is an error, unless it is `ignore_index`.
 
 struct CrossEntropyOptions {
   Reduction reduction = Reduction::mean;
-  /// [classes]. The mean over labels divides by the sum of their weights.
+  /// A weight for each class, [classes]. With integer labels, the mean divides by the sum of the labels' weights.
   Tensor weight = {};
-  /// An example with this label has no loss and no gradient, whatever its logits, and does not count in the mean. The
-  /// mean of none is NaN.
+  /// An example with this label has no loss and no gradient, whatever its logits, and does not count in the mean. If
+  /// all examples are ignored, the mean is NaN.
   int64_t ignore_index = -100;
   /// The share of the target that is spread evenly over all classes.
   double label_smoothing = 0;
@@ -29,7 +29,7 @@ struct CrossEntropyOptions {
 /// The cross-entropy of `softmax(logits)`. The target holds labels, or probabilities in the shape of `logits`.
 Tensor cross_entropy(const Tensor& logits, const Tensor& target, const CrossEntropyOptions& options = {});
 
-/// As for `cross_entropy`.
+/// The fields mean what they do in CrossEntropyOptions.
 struct NllLossOptions {
   Reduction reduction = Reduction::mean;
   Tensor weight = {};
@@ -43,14 +43,14 @@ struct CtcLossOptions {
   /// `mean` first divides each loss by its target's length, or by 1 if that is 0.
   Reduction reduction = Reduction::mean;
   int64_t blank = 0;
-  /// A target that no alignment gives has a loss of 0, and not of infinity. Its gradient is 0 either way.
+  /// If true, an impossible target has a loss of 0 instead of infinity. Its gradient is 0 either way.
   bool zero_infinity = false;
 };
 
 /// Connectionist temporal classification: the negative log-probability of all the alignments that give each target.
-/// `log_probabilities` is [time, batch, classes], `targets` is [batch, longest], and the lengths are [batch]; or all
-/// lack the batch axis. What lies beyond a length is not read. A length out of range, or a label that is out of range
-/// or the blank, is an error.
+/// `log_probabilities` is [time, batch, classes], `targets` is [batch, longest], and the lengths are [batch]. For a
+/// single sequence, all of them may lack the batch axis. Frames and labels beyond a length are not read. A length or a
+/// label that is out of range is an error, and so is a blank among the labels.
 Tensor ctc_loss(const Tensor& log_probabilities, const Tensor& targets, const Tensor& input_lengths,
                 const Tensor& target_lengths, const CtcLossOptions& options = {});
 
@@ -60,8 +60,10 @@ struct LossOptions {
   Reduction reduction = Reduction::mean;
 };
 
-/// The squared difference; and the absolute one.
+/// The squared difference.
 Tensor mse_loss(const Tensor& prediction, const Tensor& target, const LossOptions& options = {});
+
+/// The absolute difference.
 Tensor l1_loss(const Tensor& prediction, const Tensor& target, const LossOptions& options = {});
 
 struct SmoothL1LossOptions {
@@ -69,7 +71,7 @@ struct SmoothL1LossOptions {
   double beta = 1;
 };
 
-/// A parabola for differences below `beta`, and beyond that a line of slope 1.
+/// For a difference d: `d^2 / (2 * beta)` if `|d| < beta`, and otherwise `|d| - beta / 2`.
 Tensor smooth_l1_loss(const Tensor& prediction, const Tensor& target, const SmoothL1LossOptions& options = {});
 
 struct HuberLossOptions {
@@ -77,7 +79,7 @@ struct HuberLossOptions {
   double delta = 1;
 };
 
-/// Half the square for differences below `delta`, and beyond that a line of slope `delta`.
+/// For a difference d: `d^2 / 2` if `|d| < delta`, and otherwise `delta * (|d| - delta / 2)`.
 Tensor huber_loss(const Tensor& prediction, const Tensor& target, const HuberLossOptions& options = {});
 
 struct BinaryCrossEntropyOptions {
@@ -85,23 +87,23 @@ struct BinaryCrossEntropyOptions {
   Tensor weight = {};  ///< Multiplies the losses, and broadcasts to their shape.
 };
 
-/// Its logarithms stop at -100, so it is finite at 0 and 1. A probability outside [0, 1] is an error, or in a graph or
-/// on a GPU gives NaN.
+/// `-target * log(p) - (1 - target) * log(1 - p)`. The logarithms are clamped at -100, so the loss is finite at 0
+/// and 1. A probability outside [0, 1] is an error. In a graph or on a GPU, it gives NaN instead.
 Tensor binary_cross_entropy(const Tensor& probabilities, const Tensor& target,
                             const BinaryCrossEntropyOptions& options = {});
 
 struct BinaryCrossEntropyWithLogitsOptions {
   Reduction reduction = Reduction::mean;
   Tensor weight = {};      ///< Multiplies the losses, and broadcasts to their shape.
-  Tensor pos_weight = {};  ///< The same, for the term of the positive class alone.
+  Tensor pos_weight = {};  ///< Multiplies only the term of the positive class, and broadcasts likewise.
 };
 
-/// The same of `sigmoid(logits)`, accurate for logits of any size.
+/// The binary cross-entropy of `sigmoid(logits)`. It is accurate for logits of any size.
 Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target,
                                         const BinaryCrossEntropyWithLogitsOptions& options = {});
 
 struct KlDivOptions {
-  Reduction reduction = Reduction::mean;  ///< `batchmean` gives the divergence as mathematics defines it.
+  Reduction reduction = Reduction::mean;  ///< Use `batchmean` for the true KL divergence.
   bool log_target = false;                ///< The target holds logarithms too.
 };
 

@@ -9,7 +9,7 @@
 
 namespace reel::nn {
 
-/// A result in the dtype of the inputs, unless Autocast keeps it wide.
+/// Rounds a loss to the dtype of the inputs. Under Autocast, the loss keeps its wider dtype.
 inline Tensor rounded(const Tensor& loss, DType dtype) { return Autocast::dtype() ? loss : loss.astype(dtype); }
 
 inline Tensor reduce(const Tensor& losses, Reduction reduction) {
@@ -21,8 +21,8 @@ inline Tensor reduce(const Tensor& losses, Reduction reduction) {
   }
 }
 
-/// The product, in which 0 times infinity is 0. A huge logarithm counts as infinite there: masks are often the lowest
-/// finite number, which would overflow the weight's gradient, and make NaN of that of a softmax before it.
+/// `weight * logarithm`, where 0 times infinity is 0. A huge logarithm counts as infinite, because masks often use the
+/// lowest finite number. That number would overflow the weight's gradient, and turn an earlier softmax's into NaN.
 inline Tensor weighted_log(const Tensor& weight, const Tensor& logarithm) {
   constexpr double huge = 1e19;
   return weight * where(logical_and(weight == 0, logical_or(logarithm<-huge, logarithm> huge)), 0, logarithm);

@@ -1,4 +1,4 @@
-// Module: the convention by which a model names its parts.
+// Module: the base class of layers and models, which names their parameters and submodules.
 //
 //   struct Mlp : nn::Module {
 //     nn::Linear hidden{784, 128}, head{128, 10};
@@ -10,12 +10,21 @@
 #include <concepts>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
+#include "reel/core/error.h"
+#include "reel/core/mistakes.h"
 #include "reel/core/mode.h"
 #include "reel/core/variable.h"
 #include "reel/state.h"
+
+namespace reel::nn::detail {
+class Cloning;
+class PathSearch;
+}  // namespace reel::nn::detail
 
 #pragma GCC visibility push(default)
 
@@ -24,13 +33,18 @@ namespace reel::nn {
 class Module;
 
 namespace detail {
-class Cloning;
 
 /// Gives `copy`, which is a copy of `original`, Variables and modes of its own.
 void unshare(Module& copy, const Module& original);
+
+/// Call it in the handler of an error that a layer's work has thrown. It puts the layer's path before the message, and
+/// rethrows. If no path is known, the message names `type` and the shape of `weight` instead.
+[[noreturn]] void rethrow_in_layer(Error& error, const Module& layer, std::string_view type = {},
+                                   const std::optional<Variable>& weight = {});
+
 }  // namespace detail
 
-/// A name, and the member that it stands for: a Variable, a Module, or an optional or a vector of those.
+/// A named member of a module. The member is a Variable, a Module, or an optional or a vector of those.
 /// The elements of a vector are called "name.0", "name.1" and so on.
 class Part {
  public:
@@ -42,17 +56,22 @@ class Part {
  private:
   friend class Module;
   friend class detail::Cloning;
+  friend class detail::PathSearch;
 
   void add(const std::string& name, const Variable& variable);
-  void add(const std::string& name, const Module& module) { modules_.emplace_back(name, &module); }
+  void add(const std::string& name, const Module& module);
   template <class T>
   void add(const std::string& name, const std::optional<T>& member) {
     if (member) add(name, *member);
   }
   template <class T>
   void add(const std::string& name, const std::vector<T>& members) {
+    if (!std::is_base_of_v<Module, T> && !may_read_any_vector()) return;
     for (size_t i = 0; i < members.size(); ++i) add(name + "." + std::to_string(i), members[i]);
   }
+
+  // False while the search for a layer's path lists a module that may be only half constructed.
+  static bool may_read_any_vector();
 
   std::vector<std::pair<std::string, Variable>> variables_;
   std::vector<std::pair<std::string, const Module*>> modules_;
@@ -60,42 +79,53 @@ class Part {
 
 using Parts = std::vector<Part>;
 
-/// The base of layers and models. Like a Variable it is a handle: a copy shares the original's Variables and mode.
-/// `clone` gives a module with weights of its own.
+/// The base of layers and models. Like a Variable, a module is a handle: a copy shares the original's Variables and its
+/// training mode. `clone` gives a module with weights of its own.
 class Module {
  public:
-  Module() = default;
-  Module(const Module&) = default;
+  Module();
+  Module(const Module& other) noexcept;
+  Module(Module&& other) noexcept;
   Module& operator=(const Module& other);
-  virtual ~Module() = default;
+  Module& operator=(Module&& other) noexcept;
+  virtual ~Module();
 
-  /// The module's own Variables and submodules.
+  /// Override this to name the module's own Variables and submodules. It should do nothing else: when any layer throws,
+  /// Reel may call it to find the layer's path, even while the module's constructor is running.
   virtual Parts parts() const { return {}; }
 
-  /// The trainable Variables here and in all submodules, frozen or not, in the order in which the parts are named. One
-  /// that is tied to another appears once.
+  /// The trainable Variables of this module and all submodules, in the order of `parts()`. Frozen Variables are
+  /// included. A tied Variable appears only once.
   std::vector<Variable> parameters() const;
+
+  /// The parameters with their dotted paths, such as "hidden.weight".
   NamedVariables named_parameters() const;
 
-  /// The other Variables, such as running statistics.
+  /// The Variables that are not trainable, such as running statistics, with their paths.
   NamedVariables named_buffers() const;
 
-  /// Both kinds, each under every name that it has; and their values.
+  /// All parameters and buffers. A tied Variable appears under each of its names.
   NamedVariables state() const;
+
+  /// The current values of `state()`. Later writes to the Variables do not change them.
   StateDict state_dict() const { return values_of(state()); }
 
-  /// Assigns such values, as `restore` does: a mismatch lists every wrong key, and changes nothing.
+  /// Assigns a state dict's values to the Variables, as `restore` does. On a mismatch, the error lists every wrong key,
+  /// and nothing is changed.
   SkippedKeys load_state_dict(const StateDict& values, const LoadOptions& options = {}) const {
     return restore(state(), values, options, "load_state_dict");
   }
 
-  /// Variable::freeze for all parameters.
+  /// Freezes or unfreezes all parameters. Optimizers leave frozen parameters alone.
   void freeze(bool frozen = true) const;
 
-  /// Moves every Variable here and in all submodules. An optimizer's state follows its parameters.
+  /// Moves all parameters and buffers to a device. An optimizer's state follows its parameters.
   void to(Device device) const;
+  REEL_MISTAKE("a layer keeps its dtype: construct it with `{.dtype = ...}`, or compute under `Autocast`")
+  void to(DType dtype) const;
+  REEL_MISTAKE("write `model.to(Device::cuda())` or `model.to(Device::cpu())`") void to(const char* device) const;
 
-  /// Puts this module and all submodules in training mode, in which they start, or in evaluation mode.
+  /// Puts this module and all submodules in training mode or in evaluation mode. A new module is in training mode.
   void train(bool training = true) const;
   void eval() const { train(false); }
   bool is_training() const { return training_.get() != 0; }
@@ -103,18 +133,40 @@ class Module {
  private:
   friend class detail::Cloning;
 
-  /// For a module that shares the objects of its submodules with its copies: replaces them by copies.
+  /// A module that shares its submodule objects with its copies overrides this, to replace them by copies for `clone`.
   virtual void copy_submodules() {}
 
+  Parts noted_parts() const;
   void collect(const std::string& prefix, NamedVariables& found) const;
   NamedVariables distinct_variables(bool trainable) const;
 
   Mode training_{"training", 1};
 };
 
-/// A copy that shares no Variable and no mode with `module`, as from Python's `copy.deepcopy`. It starts with the same
-/// values, frozen parameters and modes, and Variables that are tied in `module` are tied in the copy. It covers what
-/// `parts()` names, which must be members, and not be held by pointer or reference.
+namespace detail {
+
+/// The base of Reel's own layers. These names are not in Module, so that a user's modules are free to use them.
+struct BuiltInLayer : Module {
+  template <class... Arguments>
+  REEL_MISTAKE("call the layer itself: write `layer(x)`")
+  Tensor forward(const Arguments&... arguments) const;
+  REEL_MISTAKE("a layer is a value, not a pointer: write `layer(x)` or `layer.weight`")
+  BuiltInLayer* operator->() const;
+  REEL_MISTAKE("no gradients are stored, so remove the call: `optimizer.minimize` computes new ones at each step")
+  void zero_grad() const;
+  REEL_MISTAKE("write `model.to(Device::cuda())`") void cuda() const;
+};
+
+}  // namespace detail
+
+// A call in a model's constructor finds this through its argument. It is a template, so that any other match wins.
+template <class = void>
+REEL_MISTAKE("make the layer a member, and name it: `nn::Parts parts() const override { return {{\"fc\", fc}}; }`")
+reel::detail::Anything register_module(reel::detail::Anything name, reel::detail::Anything module);
+
+/// A deep copy, as from Python's `copy.deepcopy`: it shares no Variable and no mode with `module`. It starts with the
+/// same values, frozen parameters and modes. Variables that are tied in `module` are tied in the copy. Everything that
+/// `parts()` names must be held by value, and not by pointer or reference.
 template <std::derived_from<Module> Model>
 Model clone(const Model& module) {
   Model copy = module;

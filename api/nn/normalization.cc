@@ -48,20 +48,22 @@ Parts ChannelNorm::parts() const {
           {"num_batches_tracked", num_batches_tracked}};
 }
 
-Tensor ChannelNorm::operator()(const Tensor& x) const {
+Tensor ChannelNorm::operator()(const Tensor& x) const try {
   const bool lacks_axis = x.ndim() == rank_ + 1 && (per_example_ || rank_ == 1);
   const bool unbatched = lacks_axis && per_example_;
   if ((x.ndim() != rank_ + 2 && !lacks_axis) || x.shape()[unbatched ? 0 : 1] != channels_) {
     fail("{}: the input is {}, but must be [batch, {}, {}]", name(), x.spec(), channels_, spatial::axis_names(rank_));
   }
   return unbatched ? squeeze(normalize(expand_dims(x, 0)), 0) : normalize(x);
+} catch (Error& error) {
+  detail::rethrow_in_layer(error, *this, name(), weight);
 }
 
 Tensor ChannelNorm::normalize(const Tensor& x) const {
   NormOptions norm{.weight = value_if_any(weight), .bias = value_if_any(bias), .eps = options_.eps};
   if (running_mean && !is_training()) return batch_norm(x, *running_mean, *running_var, norm);
 
-  // Examples that have statistics of their own are more channels of a single one.
+  // Instance norm is batch norm on a single example that has the channels of all examples.
   Tensor input = x;
   if (per_example_) {
     input = expand_dims(flatten(x, 0, 1), 0);
@@ -103,8 +105,10 @@ GroupNorm::GroupNorm(int64_t groups, int64_t channels, const GroupNormOptions& o
     fail("GroupNorm: cannot split {} channels into {} groups", channels, groups);
 }
 
-Tensor GroupNorm::operator()(const Tensor& x) const {
+Tensor GroupNorm::operator()(const Tensor& x) const try {
   return group_norm(x, groups_, {.weight = value_if_any(weight), .bias = value_if_any(bias), .eps = eps_});
+} catch (Error& error) {
+  detail::rethrow_in_layer(error, *this, "GroupNorm", weight);
 }
 
 LayerNorm::LayerNorm(const NormalizedShape& normalized_shape, const LayerNormOptions& options)
@@ -113,8 +117,10 @@ LayerNorm::LayerNorm(const NormalizedShape& normalized_shape, const LayerNormOpt
   bias = constant_if(options.elementwise_affine && options.bias, "LayerNorm", shape_, 0, options.dtype);
 }
 
-Tensor LayerNorm::operator()(const Tensor& x) const {
+Tensor LayerNorm::operator()(const Tensor& x) const try {
   return layer_norm(x, shape_, {.weight = value_if_any(weight), .bias = value_if_any(bias), .eps = eps_});
+} catch (Error& error) {
+  detail::rethrow_in_layer(error, *this, "LayerNorm", weight);
 }
 
 RMSNorm::RMSNorm(const NormalizedShape& normalized_shape, const RMSNormOptions& options)
@@ -122,8 +128,10 @@ RMSNorm::RMSNorm(const NormalizedShape& normalized_shape, const RMSNormOptions& 
       shape_(normalized_shape.sizes),
       eps_(options.eps) {}
 
-Tensor RMSNorm::operator()(const Tensor& x) const {
+Tensor RMSNorm::operator()(const Tensor& x) const try {
   return rms_norm(x, shape_, {.weight = value_if_any(weight), .eps = eps_});
+} catch (Error& error) {
+  detail::rethrow_in_layer(error, *this, "RMSNorm", weight);
 }
 
 }  // namespace reel::nn

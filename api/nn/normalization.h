@@ -13,7 +13,7 @@ namespace reel::nn {
 
 struct BatchNormOptions {
   double eps = 1e-5;
-  /// The share of each batch in the running statistics. With `std::nullopt` all batches count the same.
+  /// The weight of each new batch in the running statistics. `std::nullopt` gives the plain average of all batches.
   std::optional<double> momentum = 0.1;
   bool affine = true;  ///< Whether there are a weight and a bias.
   bool track_running_stats = true;
@@ -28,9 +28,10 @@ struct InstanceNormOptions {
   DType dtype = default_dtype();
 };
 
-/// What BatchNorm and InstanceNorm share. In training they use the input's statistics and update the running ones,
-/// whose variance has the divisor n - 1. In evaluation they use the running ones, if they track any.
-class ChannelNorm : public Module {
+/// The base of BatchNorm and InstanceNorm. In training mode, a layer normalises with the input's statistics, and
+/// updates its running statistics. The running variance is the unbiased one, with the divisor n - 1. In evaluation
+/// mode, a layer normalises with its running statistics, if it tracks any.
+class ChannelNorm : public detail::BuiltInLayer {
  public:
   Tensor operator()(const Tensor& x) const;
   Parts parts() const override;
@@ -84,8 +85,8 @@ struct GroupNormOptions {
   DType dtype = default_dtype();
 };
 
-/// Normalises each example of [batch, channels, ...] over each of `groups` equal runs of channels.
-struct GroupNorm : Module {
+/// Normalises each example of [batch, channels, ...] within each of `groups` equal groups of channels.
+struct GroupNorm : detail::BuiltInLayer {
   GroupNorm(int64_t groups, int64_t channels, const GroupNormOptions& options = {});
 
   Tensor operator()(const Tensor& x) const;
@@ -99,7 +100,7 @@ struct GroupNorm : Module {
   double eps_;
 };
 
-/// The size of the last axis, `768`, or those of the last axes, `{3, 32}`.
+/// The axes to normalise over: the size of the last axis, `768`, or the sizes of the last few axes, `{3, 32}`.
 struct NormalizedShape {
   NormalizedShape(int64_t features) : sizes{features} {}
   NormalizedShape(std::initializer_list<int64_t> shape) : sizes(shape) {}
@@ -115,7 +116,7 @@ struct LayerNormOptions {
 };
 
 /// Normalises over the last axes, and then scales and shifts.
-struct LayerNorm : Module {
+struct LayerNorm : detail::BuiltInLayer {
   explicit LayerNorm(const NormalizedShape& normalized_shape, const LayerNormOptions& options = {});
   explicit LayerNorm(std::initializer_list<int64_t> normalized_shape) : LayerNorm(normalized_shape, {}) {}
 
@@ -131,13 +132,13 @@ struct LayerNorm : Module {
 };
 
 struct RMSNormOptions {
-  std::optional<double> eps = {};  ///< As for `rms_norm`.
+  std::optional<double> eps = {};  ///< The default is that of `rms_norm`.
   bool elementwise_affine = true;
   DType dtype = default_dtype();
 };
 
 /// Divides by the root mean square over the last axes, and then scales.
-struct RMSNorm : Module {
+struct RMSNorm : detail::BuiltInLayer {
   explicit RMSNorm(const NormalizedShape& normalized_shape, const RMSNormOptions& options = {});
   explicit RMSNorm(std::initializer_list<int64_t> normalized_shape) : RMSNorm(normalized_shape, {}) {}
 

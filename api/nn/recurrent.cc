@@ -5,7 +5,7 @@
 #include "reel/core/dispatch.h"
 #include "reel/core/fail.h"
 #include "reel/nn/initial_values.h"
-#include "reel/nn/lengths.h"
+#include "reel/nn/labels.h"
 #include "reel/ops/comparison.h"
 #include "reel/ops/creation.h"
 #include "reel/ops/internal/checks.h"
@@ -20,7 +20,7 @@
 namespace reel::nn {
 namespace {
 
-// The states of one layer after each step. Under Autocast only the input's projection is narrow.
+// The states of one layer after each step. Under Autocast, only the input's projection runs in half precision.
 Tensor states_of(RnnAttrs attrs, const RecurrentWeights& weights, const Tensor& x, const Tensor& initial,
                  const Tensor& active) {
   const Tensor weight = weights.weight_hh;
@@ -79,7 +79,7 @@ Parts Recurrent::parts() const {
   return named;
 }
 
-Tensor Recurrent::joined(const LSTMState& state) const {
+Tensor Recurrent::joined(const LSTMState& state) const try {
   const auto& [hidden, cell] = state;
   if (!hidden.defined() && !cell.defined()) return {};
   if (!hidden.defined() || !cell.defined()) fail("{}: give both tensors of the state, or neither", kind_.name);
@@ -87,13 +87,15 @@ Tensor Recurrent::joined(const LSTMState& state) const {
     fail("{}: the hidden state {} and the cell state {} must have one shape", kind_.name, hidden.spec(), cell.spec());
   }
   return concat({hidden, cell}, -1);
+} catch (Error& error) {
+  detail::rethrow_in_layer(error, *this, kind_.name, weights[0].weight_ih);
 }
 
 Tensor Recurrent::zero_part(int64_t batch) const {
   return zeros({std::ssize(weights), batch, hidden_size_}, options_.dtype, weights[0].weight_hh.device());
 }
 
-// `shape` is that of each part of the state, but for the last axis.
+// Checks a given state, or makes one of zeros. `shape` is the state's shape without its last axis.
 Tensor Recurrent::checked_state(const Tensor& state, Shape shape) const {
   const int64_t parts = RnnAttrs{kind_.is_lstm}.parts();
   shape.push_back(parts * hidden_size_);
@@ -109,7 +111,7 @@ Tensor Recurrent::checked_state(const Tensor& state, Shape shape) const {
   return converted;
 }
 
-RecurrentResult<Tensor> Recurrent::run(const Tensor& x, const Tensor& state, const Tensor& lengths) const {
+RecurrentResult<Tensor> Recurrent::run(const Tensor& x, const Tensor& state, const Tensor& lengths) const try {
   const int64_t features = weights[0].weight_ih.shape()[1], layers = std::ssize(weights);
   const int64_t time = options_.batch_first && x.ndim() == 3 ? 1 : 0;
   if (x.ndim() < 2 || x.ndim() > 3 || x.shape()[-1] != features || x.shape()[time] == 0) {
@@ -124,9 +126,11 @@ RecurrentResult<Tensor> Recurrent::run(const Tensor& x, const Tensor& state, con
   const auto [output, last] =
       run_layers(swapaxes(x, 0, time), checked_state(state, {layers, x.shape()[1 - time]}), lengths);
   return {swapaxes(output, 0, time), last};
+} catch (Error& error) {
+  detail::rethrow_in_layer(error, *this, kind_.name, weights[0].weight_ih);
 }
 
-Tensor Recurrent::run_one_step(const Tensor& x, const Tensor& state) const {
+Tensor Recurrent::run_one_step(const Tensor& x, const Tensor& state) const try {
   const int64_t features = weights[0].weight_ih.shape()[1];
   if (x.ndim() < 1 || x.ndim() > 2 || x.shape()[-1] != features) {
     fail("{}: the input is {}, but must be [batch, {}] or [{}]", kind_.name, x.spec(), features, features);
@@ -136,6 +140,8 @@ Tensor Recurrent::run_one_step(const Tensor& x, const Tensor& state) const {
   const Tensor next = states_of({kind_.is_lstm}, weights[0], step, reshape(initial, {-1, initial.shape()[-1]}),
                                 active_steps(kind_.name, step, {}));
   return reshape(next, initial.shape());
+} catch (Error& error) {
+  detail::rethrow_in_layer(error, *this, kind_.name, weights[0].weight_ih);
 }
 
 RecurrentResult<Tensor> Recurrent::run_layers(Tensor x, const Tensor& state, const Tensor& lengths) const {

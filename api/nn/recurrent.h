@@ -20,7 +20,7 @@ struct RecurrentOptions {
   int64_t num_layers = 1;
   bool bias = true;
   bool batch_first = false;  ///< Whether the input and the output, but not the state, are [batch, steps, features].
-  double dropout = 0;        ///< Between the layers, in training.
+  double dropout = 0;        ///< The probability of dropout between the layers, in training mode.
   bool bidirectional = false;
   DType dtype = default_dtype();
 };
@@ -46,16 +46,16 @@ struct LSTMState {
 template <class State>
 struct RecurrentResult {
   Tensor output;  ///< The last layer's hidden state at each step, with the two directions side by side.
-  State state;    ///< After each sequence's last step.
+  State state;    ///< The state after each sequence's last step.
   auto fields() { return std::tie(output, state); }
 };
 
-/// What the four layers below share.
-class Recurrent : public Module {
+/// The base of LSTM, GRU, LSTMCell and GRUCell.
+class Recurrent : public detail::BuiltInLayer {
  public:
   Parts parts() const override;
 
-  std::vector<RecurrentWeights> weights;  ///< Layer by layer, and the forward direction first.
+  std::vector<RecurrentWeights> weights;  ///< Layer by layer. In each layer, the forward direction comes first.
 
  protected:
   struct Kind {
@@ -65,7 +65,7 @@ class Recurrent : public Module {
   };
   Recurrent(Kind kind, int64_t input_size, int64_t hidden_size, const RecurrentOptions& options);
 
-  /// A state is one tensor here, with an LSTM's two parts side by side.
+  /// These methods hold a state as one tensor. An LSTM's hidden state and cell state lie side by side in it.
   Tensor joined(const LSTMState& state) const;
   Tensor zero_part(int64_t batch) const;
   RecurrentResult<Tensor> run(const Tensor& x, const Tensor& state, const Tensor& lengths) const;
@@ -81,11 +81,12 @@ class Recurrent : public Module {
   RecurrentOptions options_;
 };
 
-/// Runs over `x`, which is [steps, batch, input_size], or [steps, input_size] for one sequence. Each tensor of a state
+/// PyTorch's LSTM. `x` is [steps, batch, input_size], or [steps, input_size] for one sequence. Each tensor of a state
 /// is [num_layers * directions, batch, hidden_size], and is zeros if left out.
 ///
-/// `lengths` holds an integer from 0 to `steps` for each sequence. What lies beyond it is not read, the output there is
-/// zero, and the backward direction starts at the sequence's own end: as with PyTorch's packed sequences.
+/// `lengths` holds an integer from 0 to `steps` for each sequence. It takes the place of PyTorch's packed sequences.
+/// Steps beyond a sequence's length are not read, and their output is zero. The backward direction starts at the
+/// sequence's own end.
 struct LSTM : Recurrent {
   LSTM(int64_t input_size, int64_t hidden_size, const RecurrentOptions& options = {});
 
@@ -93,7 +94,7 @@ struct LSTM : Recurrent {
   LSTMState zero_state(int64_t batch) const { return {zero_part(batch), zero_part(batch)}; }
 };
 
-/// The same with gated recurrent units, whose state is one tensor.
+/// PyTorch's GRU. It is called like LSTM, but its state is a single tensor.
 struct GRU : Recurrent {
   GRU(int64_t input_size, int64_t hidden_size, const RecurrentOptions& options = {});
 
@@ -101,13 +102,14 @@ struct GRU : Recurrent {
   Tensor zero_state(int64_t batch) const { return zero_part(batch); }
 };
 
-/// One step: [batch, input_size] and a state of [batch, hidden_size] give the next state.
+/// One step of an LSTM. It takes [batch, input_size] and a state of [batch, hidden_size], and returns the next state.
 struct LSTMCell : Recurrent {
   LSTMCell(int64_t input_size, int64_t hidden_size, const RecurrentCellOptions& options = {});
 
   LSTMState operator()(const Tensor& x, const LSTMState& state = {}) const;
 };
 
+/// One step of a GRU, with the shapes of LSTMCell.
 struct GRUCell : Recurrent {
   GRUCell(int64_t input_size, int64_t hidden_size, const RecurrentCellOptions& options = {});
 

@@ -1,9 +1,17 @@
 #include "reel/nn/sequential.h"
 
+#include "reel/nn/layer_path.h"
+
 namespace reel::nn {
 
 Tensor Sequential::operator()(Tensor x) const {
-  for (const Step& layer : layers_) x = layer.apply(std::move(x));
+  for (size_t i = 0; i < layers_.size(); ++i) {
+    try {
+      x = layers_[i].apply(std::move(x));
+    } catch (Error& error) {
+      layer_path::rethrow_in_step(error, *this, i);
+    }
+  }
   return x;
 }
 

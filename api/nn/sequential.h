@@ -1,4 +1,4 @@
-// A chain of layers.
+// Sequential: a model that applies its layers one after another.
 #pragma once
 
 #include <concepts>
@@ -15,8 +15,8 @@
 namespace reel::nn {
 
 /// Applies its layers in order: `Sequential model(Linear(784, 128), relu, Linear(128, 10))`. A layer is a Module or
-/// any other callable from Tensor to Tensor. As in PyTorch, each is named by its position: "0.weight", "2.bias".
-class Sequential : public Module {
+/// any other callable from Tensor to Tensor. As in PyTorch, a layer's name is its position: "0.weight", "2.bias".
+class Sequential : public detail::BuiltInLayer {
  public:
   template <std::invocable<Tensor>... Layers>
   explicit Sequential(Layers... layers) {
@@ -28,6 +28,10 @@ class Sequential : public Module {
     layers_.push_back(step_for(std::move(layer)));
   }
 
+  REEL_MISTAKE("write `model.append(layer)`") void push_back(reel::detail::Anything layer);
+  REEL_MISTAKE("keep the layer in a variable before you append it: the Sequential's copy shares its weights")
+  const Module& operator[](size_t position) const;
+
   size_t size() const { return layers_.size(); }
 
   Tensor operator()(Tensor x) const;
@@ -37,7 +41,7 @@ class Sequential : public Module {
   struct Step {
     std::function<Tensor(Tensor&&)> apply;
     const Module* module = nullptr;         // Owned by `apply`; null for a plain callable.
-    Step (*copy)(const Module&) = nullptr;  // Null unless it is a module that can be copied.
+    Step (*copy)(const Module&) = nullptr;  // Null unless the layer is a module that can be copied.
   };
 
   template <class Layer>

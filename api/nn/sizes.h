@@ -1,4 +1,4 @@
-// The sizes, strides and paddings of layers that exist for sequences, images and volumes.
+// The type of a kernel size, a stride or a padding, for layers with 1, 2 or 3 spatial axes.
 #pragma once
 
 #include <cstdint>
@@ -11,10 +11,11 @@
 
 namespace reel::nn {
 
-/// For the engine: the first, the second or the third of the types, for 1, 2 or 3 spatial axes.
+/// For the engine: picks the first, second or third of `Types`, for a `Rank` of 1, 2 or 3.
 template <int Rank, class... Types>
 using OfRank = std::tuple_element_t<Rank - 1, std::tuple<Types...>>;
 
+/// One integer for each spatial axis. A single integer stands for all axes.
 template <int Rank>
 using SizeNd = OfRank<Rank, int64_t, Size2d, Size3d>;
 

@@ -1,4 +1,5 @@
-// Layers without Variables, for use in a Sequential. Elsewhere the function that each one calls does as well.
+// Activations, pooling and other layers without Variables, for use in a Sequential. In a model of your own, you can
+// call the functions instead, such as `relu(x)`.
 #pragma once
 
 #include <utility>
@@ -15,29 +16,47 @@
 namespace reel::nn {
 namespace detail {
 
-/// `Function(x)`.
+/// A layer that computes `Function(x)`.
 template <auto Function>
-struct Activation : Module {
-  Tensor operator()(Tensor x) const { return Function(std::move(x)); }
+struct Activation : BuiltInLayer {
+  Tensor operator()(Tensor x) const {
+    try {
+      return Function(std::move(x));
+    } catch (Error& error) {
+      rethrow_in_layer(error, *this);
+    }
+  }
 };
 
-/// `Function(x, setting)`.
+/// A layer that computes `Function(x, setting)`.
 template <auto Function, class Setting>
-class WithSetting : public Module {
+class WithSetting : public BuiltInLayer {
  public:
   explicit WithSetting(Setting setting) : setting_(setting) {}
-  Tensor operator()(const Tensor& x) const { return Function(x, setting_); }
+  Tensor operator()(const Tensor& x) const {
+    try {
+      return Function(x, setting_);
+    } catch (Error& error) {
+      rethrow_in_layer(error, *this);
+    }
+  }
 
  private:
   Setting setting_;
 };
 
-/// `Function(x, kernel_size, options)`.
+/// A layer that computes `Function(x, kernel_size, options)`.
 template <auto Function, class Size, class Options>
-class Pool : public Module {
+class Pool : public BuiltInLayer {
  public:
   explicit Pool(Size kernel_size, const Options& options = {}) : kernel_size_(kernel_size), options_(options) {}
-  Tensor operator()(const Tensor& x) const { return Function(x, kernel_size_, options_); }
+  Tensor operator()(const Tensor& x) const {
+    try {
+      return Function(x, kernel_size_, options_);
+    } catch (Error& error) {
+      rethrow_in_layer(error, *this);
+    }
+  }
 
  private:
   Size kernel_size_;
@@ -46,16 +65,22 @@ class Pool : public Module {
 
 }  // namespace detail
 
-struct Identity : Module {
+struct Identity : detail::BuiltInLayer {
   Tensor operator()(Tensor x) const { return x; }
 };
 
 /// Merges the axes from `first` to `last`: by default all but the batch axis.
-class Flatten : public Module {
+class Flatten : public detail::BuiltInLayer {
  public:
   Flatten() = default;
   explicit Flatten(int64_t first, int64_t last = -1) : first_(first), last_(last) {}
-  Tensor operator()(const Tensor& x) const { return flatten(x, first_, last_); }
+  Tensor operator()(const Tensor& x) const {
+    try {
+      return flatten(x, first_, last_);
+    } catch (Error& error) {
+      detail::rethrow_in_layer(error, *this);
+    }
+  }
 
  private:
   int64_t first_ = 1, last_ = -1;
@@ -80,11 +105,11 @@ struct ELU : detail::WithSetting<elu, double> {
   explicit ELU(double alpha) : WithSetting(alpha) {}
 };
 
-/// These are constructed from the axis: `Softmax(-1)`.
+/// The constructors take the axis: `Softmax(-1)`.
 using Softmax = detail::WithSetting<softmax, int64_t>;
 using LogSoftmax = detail::WithSetting<log_softmax, int64_t>;
 
-/// These are constructed from the size of the result: `AdaptiveAvgPool2d(1)`.
+/// The constructors take the size of the result: `AdaptiveAvgPool2d(1)`.
 using AdaptiveAvgPool1d = detail::WithSetting<adaptive_avg_pool1d, int64_t>;
 using AdaptiveAvgPool2d = detail::WithSetting<adaptive_avg_pool2d, Size2d>;
 using AdaptiveAvgPool3d = detail::WithSetting<adaptive_avg_pool3d, Size3d>;
@@ -92,7 +117,7 @@ using AdaptiveMaxPool1d = detail::WithSetting<adaptive_max_pool1d, int64_t>;
 using AdaptiveMaxPool2d = detail::WithSetting<adaptive_max_pool2d, Size2d>;
 using AdaptiveMaxPool3d = detail::WithSetting<adaptive_max_pool3d, Size3d>;
 
-/// These are constructed from the size of the window, and perhaps the options: `MaxPool2d(3, {.stride = 2})`.
+/// The constructors take the size of the window, and then any options: `MaxPool2d(3, {.stride = 2})`.
 using MaxPool1d = detail::Pool<max_pool1d, int64_t, MaxPool1dOptions>;
 using MaxPool2d = detail::Pool<max_pool2d, Size2d, MaxPool2dOptions>;
 using MaxPool3d = detail::Pool<max_pool3d, Size3d, MaxPool3dOptions>;

@@ -31,7 +31,7 @@ std::string with_unit(int64_t bytes) {
   return message("{:.1f} {}", size, units[unit]);
 }
 
-// Rows as a tree of dotted paths, in which each part shows the sum of what it holds.
+// Arranges rows as a tree, by their dotted paths. A submodule's row shows the total of the elements that it holds.
 class Outline {
  public:
   void add(const std::string& path, Row row) {
@@ -52,7 +52,7 @@ class Outline {
   std::vector<Row> rows;
 
  private:
-  std::vector<std::pair<std::string, size_t>> open_;  // The paths and the rows of the parts around the last Variable.
+  std::vector<std::pair<std::string, size_t>> open_;  // The path and row of each submodule around the last Variable.
 };
 
 std::string tabulate(const std::vector<Row>& parts, const std::vector<Row>& totals) {
@@ -106,5 +106,7 @@ Summary summary(const Module& model) {
 }
 
 std::ostream& operator<<(std::ostream& out, const Summary& summary) { return out << summary.table; }
+
+std::ostream& operator<<(std::ostream& out, const Module& model) { return out << summary(model); }
 
 }  // namespace reel::nn

@@ -1,4 +1,4 @@
-// What a model is made of: `std::cout << nn::summary(model);`
+// A table of a model's parameters and their sizes: `std::cout << nn::summary(model);`
 #pragma once
 
 #include <cstdint>
@@ -11,7 +11,7 @@
 
 namespace reel::nn {
 
-/// A Variable that is tied to another counts once, under its first name.
+/// A model's sizes. A tied Variable counts once, under its first name.
 struct Summary {
   struct Total {
     int64_t elements = 0;
@@ -22,7 +22,7 @@ struct Summary {
   Total frozen;
   Total buffers;
 
-  /// A line for each Variable, under lines for the parts that hold it, and then the totals. It is what is printed.
+  /// The text that is printed. It has a line for each submodule and each Variable, and then the totals.
   std::string table;
 };
 
@@ -30,6 +30,9 @@ Summary summary(const Module& model);
 
 inline const std::string& format_as(const Summary& summary) { return summary.table; }
 std::ostream& operator<<(std::ostream& out, const Summary& summary);
+
+/// Prints `summary(model)`.
+std::ostream& operator<<(std::ostream& out, const Module& model);
 
 }  // namespace reel::nn
 

@@ -48,13 +48,17 @@ Parts TransformerEncoderLayer::parts() const {
           {"linear2", linear2},     {"norm1", norm1},     {"norm2", norm2}};
 }
 
-Tensor TransformerEncoderLayer::operator()(const Tensor& x, const AttentionMasks& masks) const {
+Tensor TransformerEncoderLayer::operator()(const Tensor& x, const AttentionMasks& masks) const try {
   return feed_forward(residual(x, norm1, [&](const Tensor& h) { return self_attn(h, masks); }), norm2);
+} catch (Error& error) {
+  detail::rethrow_in_layer(error, *this, "TransformerEncoderLayer");
 }
 
 Tensor TransformerEncoderLayer::operator()(const Tensor& x, const KeyValueCache& cache,
-                                           const AttentionMasks& masks) const {
+                                           const AttentionMasks& masks) const try {
   return feed_forward(residual(x, norm1, [&](const Tensor& h) { return self_attn(h, cache, masks); }), norm2);
+} catch (Error& error) {
+  detail::rethrow_in_layer(error, *this, "TransformerEncoderLayer");
 }
 
 TransformerDecoderLayer::TransformerDecoderLayer(int64_t d_model, int64_t nhead, const TransformerLayerOptions& options)
@@ -76,15 +80,19 @@ Tensor TransformerDecoderLayer::after_self_attention(const Tensor& x, const Proj
                       norm3);
 }
 
-Tensor TransformerDecoderLayer::operator()(const Tensor& x, const Tensor& memory, const DecoderMasks& masks) const {
+Tensor TransformerDecoderLayer::operator()(const Tensor& x, const Tensor& memory, const DecoderMasks& masks) const try {
   const Tensor y = residual(x, norm1, [&](const Tensor& h) { return self_attn(h, for_target(masks)); });
   return after_self_attention(y, project(memory), masks);
+} catch (Error& error) {
+  detail::rethrow_in_layer(error, *this, "TransformerDecoderLayer");
 }
 
 Tensor TransformerDecoderLayer::operator()(const Tensor& x, const ProjectedMemory& memory, const KeyValueCache& cache,
-                                           const DecoderMasks& masks) const {
+                                           const DecoderMasks& masks) const try {
   const Tensor y = residual(x, norm1, [&](const Tensor& h) { return self_attn(h, cache, for_target(masks)); });
   return after_self_attention(y, memory, masks);
+} catch (Error& error) {
+  detail::rethrow_in_layer(error, *this, "TransformerDecoderLayer");
 }
 
 template <class Layer>
@@ -106,36 +114,46 @@ std::vector<KeyValueCache> TransformerStack<Layer>::make_caches(int64_t batch, i
 template class TransformerStack<TransformerEncoderLayer>;
 template class TransformerStack<TransformerDecoderLayer>;
 
-Tensor TransformerEncoder::operator()(Tensor x, const AttentionMasks& masks) const {
+Tensor TransformerEncoder::operator()(Tensor x, const AttentionMasks& masks) const try {
   for (const TransformerEncoderLayer& layer : layers) x = layer(x, masks);
   return finish(x);
+} catch (Error& error) {
+  detail::rethrow_in_layer(error, *this, "TransformerEncoder");
 }
 
 Tensor TransformerEncoder::operator()(Tensor x, const std::vector<KeyValueCache>& caches,
-                                      const AttentionMasks& masks) const {
+                                      const AttentionMasks& masks) const try {
   require_one_each("TransformerEncoder", layers.size(), caches.size(), "caches");
   for (size_t i = 0; i < layers.size(); ++i) x = layers[i](x, caches[i], masks);
   return finish(x);
+} catch (Error& error) {
+  detail::rethrow_in_layer(error, *this, "TransformerEncoder");
 }
 
-Tensor TransformerDecoder::operator()(Tensor x, const Tensor& memory, const DecoderMasks& masks) const {
+Tensor TransformerDecoder::operator()(Tensor x, const Tensor& memory, const DecoderMasks& masks) const try {
   for (const TransformerDecoderLayer& layer : layers) x = layer(x, memory, masks);
   return finish(x);
+} catch (Error& error) {
+  detail::rethrow_in_layer(error, *this, "TransformerDecoder");
 }
 
 Tensor TransformerDecoder::operator()(Tensor x, const std::vector<ProjectedMemory>& memory,
-                                      const std::vector<KeyValueCache>& caches, const DecoderMasks& masks) const {
+                                      const std::vector<KeyValueCache>& caches, const DecoderMasks& masks) const try {
   require_one_each("TransformerDecoder", layers.size(), memory.size(), "projections of the memory");
   require_one_each("TransformerDecoder", layers.size(), caches.size(), "caches");
   for (size_t i = 0; i < layers.size(); ++i) x = layers[i](x, memory[i], caches[i], masks);
   return finish(x);
+} catch (Error& error) {
+  detail::rethrow_in_layer(error, *this, "TransformerDecoder");
 }
 
-std::vector<ProjectedMemory> TransformerDecoder::project(const Tensor& memory) const {
+std::vector<ProjectedMemory> TransformerDecoder::project(const Tensor& memory) const try {
   std::vector<ProjectedMemory> projected;
   projected.reserve(layers.size());
   for (const TransformerDecoderLayer& layer : layers) projected.push_back(layer.project(memory));
   return projected;
+} catch (Error& error) {
+  detail::rethrow_in_layer(error, *this, "TransformerDecoder");
 }
 
 }  // namespace reel::nn

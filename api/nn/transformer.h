@@ -1,4 +1,4 @@
-// The blocks of a transformer, and stacks of them, with the names and layouts of PyTorch's.
+// The blocks of a transformer, and stacks of them, with the names and layouts that PyTorch uses.
 #pragma once
 
 #include <functional>
@@ -21,13 +21,13 @@ struct TransformerLayerOptions {
   std::function<Tensor(Tensor)> activation = relu;
   double layer_norm_eps = 1e-5;
   bool batch_first = false;  ///< Sequences are [batch, positions, features], and not [positions, batch, features].
-  bool norm_first = false;   ///< Each sublayer's input is normalised, and not its sum with its result.
+  bool norm_first = false;   ///< Normalises before each sublayer (pre-norm), and not after the residual sum.
   bool bias = true;
   DType dtype = default_dtype();
 };
 
-/// What the two kinds of layer share.
-class TransformerLayer : public Module {
+/// The base of the encoder layer and the decoder layer.
+class TransformerLayer : public detail::BuiltInLayer {
  public:
   /// An empty cache for `self_attn`.
   KeyValueCache make_cache(int64_t batch, int64_t capacity) const { return self_attn.make_cache(batch, capacity); }
@@ -48,7 +48,7 @@ class TransformerLayer : public Module {
   TransformerLayerOptions options_;
 };
 
-/// Self-attention, and a feed-forward network.
+/// Self-attention, followed by a feed-forward network.
 class TransformerEncoderLayer : public TransformerLayer {
  public:
   TransformerEncoderLayer(int64_t d_model, int64_t nhead, const TransformerLayerOptions& options = {})
@@ -56,7 +56,7 @@ class TransformerEncoderLayer : public TransformerLayer {
 
   Tensor operator()(const Tensor& x, const AttentionMasks& masks = {}) const;
 
-  /// A causal pass over the positions that follow those in the cache.
+  /// A causal pass over new positions, which follow those in the cache.
   Tensor operator()(const Tensor& x, const KeyValueCache& cache, const AttentionMasks& masks = {}) const;
 
   Parts parts() const override;
@@ -78,9 +78,11 @@ class TransformerDecoderLayer : public TransformerLayer {
 
   Tensor operator()(const Tensor& x, const Tensor& memory, const DecoderMasks& masks = {}) const;
 
-  /// A causal pass over the positions that follow those in the cache, with a memory that is projected once.
+  /// A causal pass over new positions, which follow those in the cache. `memory` comes from `project`.
   Tensor operator()(const Tensor& x, const ProjectedMemory& memory, const KeyValueCache& cache,
                     const DecoderMasks& masks = {}) const;
+
+  /// Projects the encoder's output to keys and values once, for many decoding steps.
   ProjectedMemory project(const Tensor& memory) const { return multihead_attn.project(memory, memory); }
 
   Parts parts() const override;
@@ -92,9 +94,9 @@ class TransformerDecoderLayer : public TransformerLayer {
   Tensor after_self_attention(const Tensor& x, const ProjectedMemory& memory, const DecoderMasks& masks) const;
 };
 
-/// Layers in a row, and perhaps a last norm. As in PyTorch, each is a clone of the given one.
+/// A stack of layers, with an optional final norm. As in PyTorch, each layer starts as a clone of the given layer.
 template <class Layer>
-class TransformerStack : public Module {
+class TransformerStack : public detail::BuiltInLayer {
  public:
   TransformerStack(const Layer& layer, int64_t num_layers, const std::optional<LayerNorm>& last_norm = {});
 
@@ -116,24 +118,25 @@ extern template class TransformerStack<TransformerDecoderLayer>;
 struct TransformerEncoder : TransformerStack<TransformerEncoderLayer> {
   using TransformerStack::TransformerStack;
 
-  /// Each layer in turn, with the same masks, and then the norm.
+  /// Applies each layer in turn, with the same masks, and then the norm.
   Tensor operator()(Tensor x, const AttentionMasks& masks = {}) const;
 
-  /// A causal pass over the positions that follow those in the caches, which `make_caches` gives.
+  /// A causal pass over new positions, which follow those in the caches. `caches` comes from `make_caches`.
   Tensor operator()(Tensor x, const std::vector<KeyValueCache>& caches, const AttentionMasks& masks = {}) const;
 };
 
 struct TransformerDecoder : TransformerStack<TransformerDecoderLayer> {
   using TransformerStack::TransformerStack;
 
-  /// Each layer in turn, with the same memory and masks, and then the norm.
+  /// Applies each layer in turn, with the same memory and masks, and then the norm.
   Tensor operator()(Tensor x, const Tensor& memory, const DecoderMasks& masks = {}) const;
 
-  /// A causal pass over the positions that follow those in the caches. `project` and `make_caches` give the vectors.
+  /// A causal pass over new positions, which follow those in the caches. `memory` comes from `project`, and `caches`
+  /// from `make_caches`.
   Tensor operator()(Tensor x, const std::vector<ProjectedMemory>& memory, const std::vector<KeyValueCache>& caches,
                     const DecoderMasks& masks = {}) const;
 
-  /// The memory as each layer reads it.
+  /// Projects the encoder's output to each layer's keys and values, once for many decoding steps.
   std::vector<ProjectedMemory> project(const Tensor& memory) const;
 };
 

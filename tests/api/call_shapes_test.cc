@@ -66,6 +66,25 @@ TEST_CASE("taking gradients") {
   expect_equal(dw, tensor({{20.0, 28.0}, {28.0, 40.0}}));
 }
 
+TEST_CASE("a user's own module may have the names that Reel's layers refuse") {
+  struct Methods {
+    int forward() const { return 1; }
+    int zero_grad() const { return 2; }
+  };
+  struct Model : nn::Module, Methods {};
+  struct Doubled : nn::Linear {
+    using Linear::Linear;
+    Tensor forward(const Tensor& x) const { return 2 * (*this)(x); }
+  };
+  CHECK(Model().forward() + Model().zero_grad() == 3);
+  const Doubled layer(2, 3);
+  expect_equal(layer.forward(zeros({2})), 2 * layer.bias->value());
+
+  std::ostringstream out;
+  out << layer;
+  CHECK(out.str() == nn::summary(layer).table);
+}
+
 TEST_CASE("training") {
   const Tensor images = random::uniform({4, 784});
   nn::Linear model(784, 10);

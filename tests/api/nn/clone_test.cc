@@ -9,7 +9,7 @@
 namespace reel::testing {
 namespace {
 
-// The clone starts as the original is, and then neither follows the other.
+// The clone starts with the original's values, and changing the clone does not change the original.
 template <class Model>
 void expect_independent_clone(const Model& model) {
   const StateDict before = model.state_dict();

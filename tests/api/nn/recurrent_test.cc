@@ -33,7 +33,7 @@ StateDict named(const nn::RecurrentResult<State>& result) {
   return all;
 }
 
-// What `inputs` lacks is left out of the call.
+// An argument that `inputs` lacks is left out of the call.
 StateDict results_of(const nn::LSTM& layer, StateDict in) {
   return named(layer(in["x"], {in["hidden"], in["cell"]}, in["lengths"]));
 }

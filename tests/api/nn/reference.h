@@ -17,7 +17,7 @@ using Forward = std::function<Tensor(Arguments)>;
 /// training and in evaluation, eagerly and traced.
 void expect_like_pytorch(const std::string& name, const nn::Module& module, const Forward& forward);
 
-/// The same for a layer of one input.
+/// Makes that comparison for a layer with one input.
 template <class Layer>
 void expect_like_pytorch(const std::string& name, const Layer& layer) {
   expect_like_pytorch(name, layer, [&](Arguments x) { return layer(x[0]); });

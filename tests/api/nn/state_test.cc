@@ -105,5 +105,22 @@ TEST_CASE("restore converts integers, but refuses to change one, and a name that
   expect_error([&] { values_of({{"a", count}, {"a", count}}); }, {"two Variables", "'a'"});
 }
 
+TEST_CASE("restore converts between signed and unsigned integers only the values that fit") {
+  const auto restored = [](const Tensor& value, DType dtype) {
+    const Variable variable(zeros({1}, dtype));
+    restore({{"n", variable}}, {{"n", value}});
+    return variable.value();
+  };
+  const auto u64 = [](uint64_t value) { return from_vector(std::vector{value}, {1}); };
+  CHECK(restored(u64(UINT64_MAX), DType::u64).item<uint64_t>() == UINT64_MAX);
+  CHECK(restored(u64(INT64_MAX), DType::i64).item<int64_t>() == INT64_MAX);
+  CHECK(restored(u64(UINT32_MAX), DType::u32).item<uint32_t>() == UINT32_MAX);
+  CHECK(restored(tensor({65535}), DType::u16).item<uint16_t>() == 65535);
+  expect_error([&] { restored(u64(uint64_t{1} << 63), DType::i64); }, {"out of range", "i64"});
+  expect_error([&] { restored(tensor({-1}), DType::u64); }, {"out of range", "u64"});
+  expect_error([&] { restored(tensor({-1}, DType::i8), DType::u32); }, {"out of range", "u32"});
+  expect_error([&] { restored(tensor({65536}), DType::u16); }, {"out of range", "u16"});
+}
+
 }  // namespace
 }  // namespace reel::testing
