@@ -1,4 +1,4 @@
-// What this machine has to compute on.
+// Reports which devices this machine has.
 #pragma once
 
 #include <string>
@@ -7,11 +7,11 @@
 
 namespace reel {
 
-/// The number of GPUs, which are Device::cuda(0) and so on. It is 0, silently, where there is no driver, or where Reel
+/// The number of GPUs, which are Device::cuda(0) and so on. It is 0, with no error, if there is no driver or Reel
 /// was built without CUDA.
 int gpu_count();
 
-/// For people, a line each: the devices, the instruction sets, the libraries' versions, and whatever is missing.
+/// A readable report of the devices, the instruction sets, the libraries' versions, and anything that is missing.
 std::string describe_devices();
 
 }  // namespace reel

@@ -1,4 +1,4 @@
-// What a Loader's function may give as an example.
+// The types that a Loader's example function may return.
 #pragma once
 
 #include <concepts>
@@ -16,8 +16,8 @@
 
 namespace reel::data {
 
-/// A field whose first size differs between examples. It becomes two tensors of the batch: the values, [batch, bucket,
-/// ...], which are padded at the end; and their true lengths, i64[batch].
+/// A field whose first size differs between examples. It becomes two tensors in the batch. The first holds the values,
+/// [batch, bucket, ...], padded at the end. The second holds the true lengths, i64[batch].
 struct Sequence {
   Tensor values;
 };
@@ -35,7 +35,7 @@ struct Field {
 using Example = std::vector<Field>;
 using ExampleFunction = std::function<Example(int64_t index, uint64_t seed)>;
 
-/// The function's example, as something that std::apply takes.
+/// Calls the example function, and wraps a single field in a tuple.
 template <class Function>
 auto fields_of(Function& function, int64_t index, uint64_t seed) {
   auto example = [&] {

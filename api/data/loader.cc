@@ -1,14 +1,23 @@
 #include "reel/data/loader.h"
 
+#include <unistd.h>
+
+#include <algorithm>
+#include <condition_variable>
+#include <exception>
+#include <functional>
+#include <map>
+#include <mutex>
 #include <optional>
+#include <stop_token>
+#include <system_error>
+#include <thread>
 
 #include "reel/core/default_device.h"
 #include "reel/core/fail.h"
 #include "reel/core/interceptor.h"
 #include "reel/data/batch_maker.h"
-#include "reel/data/padding.h"
-#include "reel/data/position.h"
-#include "reel/data/prefetcher.h"
+#include "reel/data/order.h"
 #include "reel/ops/creation.h"
 #include "reel/ops/random.h"
 
@@ -70,10 +79,100 @@ uint64_t draw_seed(const Shard& shard) {
   return shard.common_seed ? shard.common_seed(drawn) : drawn;
 }
 
+// Worker threads that make numbered batches ahead of their use.
+class Prefetcher {
+ public:
+  using Make = std::function<std::vector<Tensor>(int64_t number, const std::stop_token& stop)>;
+
+  // Makes the batches from `first` up to `end`. It stays at most `ahead` batches ahead of `take`.
+  Prefetcher(Make make, int64_t first, int64_t end, int64_t workers, int64_t ahead);
+  Prefetcher(const Prefetcher&) = delete;
+  Prefetcher& operator=(const Prefetcher&) = delete;
+  ~Prefetcher();
+
+  // The number of the batch that `take` gives next.
+  int64_t position() const { return taken_; }
+
+  // False in a child of `fork`, which has none of the threads. The child must neither use nor destroy the prefetcher.
+  bool is_in_own_process() const { return process_ == getpid(); }
+
+  // Waits for the next batch. If making that batch threw an exception, this rethrows it.
+  std::vector<Tensor> take();
+
+ private:
+  struct Outcome {
+    std::vector<Tensor> batch;
+    std::exception_ptr error;
+  };
+
+  void work(const std::stop_token& stop);
+
+  pid_t process_ = getpid();
+  Make make_;
+  int64_t end_, ahead_;
+  std::mutex mutex_;
+  std::condition_variable_any changed_;
+  int64_t taken_, begun_;
+  std::map<int64_t, Outcome> done_;
+  std::vector<std::jthread> workers_;  // Declared last, so that the threads end before the members that they use.
+};
+
+struct DeleteInOwnProcess {
+  void operator()(const Prefetcher* prefetcher) const {
+    if (prefetcher->is_in_own_process()) delete prefetcher;
+  }
+};
+
+Prefetcher::Prefetcher(Make make, int64_t first, int64_t end, int64_t workers, int64_t ahead)
+    : make_(std::move(make)), end_(end), ahead_(ahead), taken_(first), begun_(first) {
+  try {
+    while (std::ssize(workers_) < std::min(workers, end - first)) {
+      workers_.emplace_back([this](const std::stop_token& stop) {
+      // Inside a parallel region, ops run on one thread. That leaves the cores to the training thread's ops.
+#pragma omp parallel num_threads(1)
+        work(stop);
+      });
+    }
+  } catch (const std::system_error& error) {
+    fail("Loader: cannot start {} workers: {}", workers, error.what());
+  }
+}
+
+Prefetcher::~Prefetcher() {
+  for (std::jthread& worker : workers_) worker.request_stop();  // Tells all to stop before joining the first.
+}
+
+void Prefetcher::work(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  while (changed_.wait(lock, stop, [&] { return begun_ - taken_ < ahead_; }) && begun_ < end_ &&
+         !stop.stop_requested()) {
+    const int64_t number = begun_++;
+    lock.unlock();
+    Outcome outcome;
+    try {
+      outcome.batch = make_(number, stop);
+    } catch (...) {
+      outcome.error = std::current_exception();
+    }
+    lock.lock();
+    done_.emplace(number, std::move(outcome));
+    changed_.notify_all();
+  }
+}
+
+std::vector<Tensor> Prefetcher::take() {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&] { return done_.contains(taken_); });
+  Outcome outcome = std::move(done_.extract(taken_++).mapped());
+  changed_.notify_all();
+  if (outcome.error) std::rethrow_exception(outcome.error);
+  return std::move(outcome.batch);
+}
+
 }  // namespace
 
-// The position, and the work that has been done towards the batches after it. Anything may assign to the position, as
-// loading a checkpoint does, so that work is checked against it at each batch.
+// A loader's position, with the order and the prefetched batches that follow it. Outside code may assign to the
+// position, as loading a checkpoint does. So at each batch, the order and the prefetcher are checked against it.
 class Feed {
  public:
   Feed(int64_t examples, BatchMaker make, LoaderOptions options)
@@ -95,7 +194,7 @@ class Feed {
     layout.assign(own_layout_.to_tensor());
   }
 
-  // No tensors if the epoch has ended.
+  // Returns the next batch, or no tensors if the epoch has ended.
   std::vector<Tensor> next() {
     require_eager();
     const Interceptor::Bypass bypass;  // A batch is a constant to the caller's tapes, whichever thread makes it.
@@ -108,7 +207,7 @@ class Feed {
       return {};
     }
     std::vector<Tensor> tensors = fetch(wanted, at.batch);
-    // Here and not in a worker, which so leaves a GPU's stream to the training thread.
+    // The move happens here and not in a worker, so that only the training thread uses a GPU's stream.
     for (Tensor& tensor : tensors) tensor = tensor.to(options_.device.value_or(tensor.device()));
     batch.assign(on_host(at.batch + 1));
     if (at.layout != stored.layout) layout.assign(at.layout.to_tensor());
@@ -118,7 +217,7 @@ class Feed {
   void stop() { prefetcher_.reset(); }
 
   const Variable seed, epoch{on_host(0)}, batch{on_host(0)}, layout;
-  int64_t loops = 0;  // That have begun.
+  int64_t loops = 0;  // How many loops over the loader have begun.
 
  private:
   struct Pass {
@@ -147,7 +246,7 @@ class Feed {
     try {
       return prefetcher_->take();
     } catch (...) {
-      stop();  // What the function refers to may not survive the exception.
+      stop();  // The exception may destroy objects that the example function refers to.
       throw;
     }
   }
@@ -157,8 +256,8 @@ class Feed {
   LoaderOptions options_;
   Pass pass_{};
   std::optional<Order> order_;
-  std::unique_ptr<Prefetcher, DeleteInOwnProcess>
-      prefetcher_;  // Last, so that its threads end before all that they use.
+  // Declared last, so that its threads end before the members that they use.
+  std::unique_ptr<Prefetcher, DeleteInOwnProcess> prefetcher_;
 };
 
 LoaderBase::LoaderBase(std::vector<Tensor> tensors, const LoaderOptions& options) {
@@ -214,7 +313,7 @@ LoaderBase::Loop::~Loop() {
 }
 
 std::vector<Tensor> LoaderBase::Loop::next() const {
-  // The inner of two loops ends the epoch, so the outer would never end.
+  // With two nested loops, the inner loop would finish each epoch, and the outer loop would never end.
   if (number_ != feed_->loops) fail("Loader: another loop has moved its position; give each loop its own Loader");
   return feed_->next();
 }

@@ -1,4 +1,4 @@
-// Mini-batches of a data set: of tensors in memory, or of the examples that a function gives.
+// Loader: mini-batches from tensors in memory, or from a function that returns one example at a time.
 //
 //   const data::Loader loader({all_images, all_labels}, {.batch_size = 64});
 //   while (loader.epoch() < epochs) {
@@ -22,12 +22,14 @@
 #include "reel/data/example.h"
 #include "reel/data/loader_options.h"
 
+namespace reel::data::detail {
+class Feed;
+}  // namespace reel::data::detail
+
 #pragma GCC visibility push(default)
 
 namespace reel::data {
 namespace detail {
-
-class Feed;
 
 /// The part of Loader that does not depend on the number of tensors in a batch.
 class LoaderBase {
@@ -35,20 +37,24 @@ class LoaderBase {
   /// The number of batches in an epoch.
   int64_t size() const;
 
-  /// The position: the number of epochs that have ended, and of batches handed out since.
+  /// The number of epochs that have ended.
   int64_t epoch() const;
+
+  /// The number of batches that the current epoch has handed out.
   int64_t batch() const;
+
+  /// Moves to a position, so that the given batch of the given epoch comes next.
   void seek(int64_t epoch, int64_t batch = 0) const;
 
-  /// "seed", "epoch", "batch" and "epoch_layout". A loader with another batch size goes on from them at the same
-  /// example. One whose order differs refuses to go on within an epoch.
+  /// The Variables that a checkpoint saves: "seed", "epoch", "batch" and "epoch_layout". A loader with another batch
+  /// size resumes from them at the same example. A loader with another order refuses to resume in mid-epoch.
   NamedVariables state() const;
 
  protected:
   LoaderBase(std::vector<Tensor> tensors, const LoaderOptions& options);
   LoaderBase(int64_t count, ExampleFunction example, const LoaderOptions& options);
 
-  /// One loop over the loader. The workers stop with it.
+  /// One loop over the loader. The workers stop when the loop ends.
   class Loop {
    public:
     explicit Loop(const LoaderBase& loader);
@@ -56,7 +62,7 @@ class LoaderBase {
     Loop& operator=(const Loop&) = delete;
     ~Loop();
 
-    /// The next batch; or, which ends the epoch, no tensors.
+    /// Returns the next batch. At the end of the epoch, it returns no tensors, and moves on to the next epoch.
     std::vector<Tensor> next() const;
 
    private:
@@ -72,10 +78,11 @@ class LoaderBase {
 
 }  // namespace detail
 
-/// Hands out batches of `N` tensors. It is a handle: a copy shares the position. One thread at a time may use it.
+/// Hands out batches of `N` tensors. A loader is a handle: a copy shares the position. Use it from one thread at a
+/// time.
 ///
-/// A loop goes on from the position to the end of the epoch. So after a `break`, or after loading a checkpoint that
-/// was saved in the loop's body, the next loop starts with the next batch.
+/// A loop runs from the current position to the end of the epoch. So after a `break`, or after loading a checkpoint
+/// that was saved in the loop's body, the next loop starts with the next batch.
 template <size_t N>
 class Loader : public detail::LoaderBase {
  public:
@@ -85,17 +92,18 @@ class Loader : public detail::LoaderBase {
   explicit Loader(const Tensor (&tensors)[N], const LoaderOptions& options = {})
       : LoaderBase({tensors, tensors + N}, options) {}
 
-  /// The examples are `example(index)` or `example(index, seed)`, for each index below `count`: a Tensor or a Sequence,
-  /// or a tuple, pair or array of them. The seed is a uint64_t that depends only on the loader's seed, the epoch and
-  /// the index. Inside the function, reel::random draws from a stream of that seed, and the default device is the CPU.
-  /// What it throws reaches the caller in place of that batch, and the position stays there.
+  /// The examples are `example(index)` or `example(index, seed)`, for each index below `count`. An example is a Tensor
+  /// or a Sequence, or a tuple, pair or array of them. The seed is a uint64_t that depends only on the loader's seed,
+  /// the epoch and the index. Inside the function, reel::random draws from a stream with that seed, and the default
+  /// device is the CPU. If the function throws, the caller gets the exception instead of that batch, and the position
+  /// stays.
   template <class Function>
   Loader(int64_t count, Function example, const LoaderOptions& options = {})
       : LoaderBase(count, detail::erased(std::move(example)), options) {
     static_assert(detail::batch_width<Function> == N, "a batch has one tensor for a Tensor, and two for a Sequence");
   }
 
-  /// For training by steps and not by epochs: the next batch, from the next epoch if this one has no more.
+  /// Returns the next batch, and starts a new epoch when needed. Use it to train for a number of steps.
   Batch next() const { return as_batch(next_of_any_epoch()); }
 
   class Iterator {

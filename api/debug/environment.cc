@@ -15,7 +15,7 @@
 namespace reel {
 namespace {
 
-// The value, or nothing if it is unset or says no.
+// The value of an environment variable. It is empty if the variable is unset, "0", "off" or "false".
 std::string_view setting(const char* name) {
   const char* found = std::getenv(name);
   const std::string_view value = found ? found : "";
@@ -24,7 +24,7 @@ std::string_view setting(const char* name) {
 
 bool only_says_yes(std::string_view value) { return value == "1" || value == "on" || value == "true"; }
 
-// These are never destroyed, since ops may run to the very end.
+// The tools are never destroyed, since ops may run to the very end.
 struct WholeRun {
   std::optional<debug::NanGuard> guard;
   std::optional<debug::Profiler> profiler;
@@ -50,10 +50,12 @@ void start_profile(std::string_view trace) {
   if (!only_says_yes(trace)) whole_run->trace = std::filesystem::absolute(trace, ignored);
   whole_run->profiler.emplace();
   std::atexit(finish_profile);
-  // Handlers run in reverse, and a GPU's events have to be read before the driver's own handler.
+  // A GPU's events must be read before its driver's exit handler runs. Exit handlers run in reverse order, so the
+  // handler is registered again once the driver has started.
   whole_run->watches_for_gpu = inspection::switch_on([](Kernel& /*kernel*/, const KernelRequest& request) {
     static std::once_flag once;
-    if (request.inputs[0].device != Device::cpu()) std::call_once(once, [] { std::atexit(finish_profile); });
+    if (backend_for(request.inputs[0].device).is_asynchronous())
+      std::call_once(once, [] { std::atexit(finish_profile); });
   });
 }
 

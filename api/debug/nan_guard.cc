@@ -1,12 +1,15 @@
 #include "reel/debug/nan_guard.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <cpptrace/basic.hpp>
+#include <cpptrace/utils.hpp>
+#include <string_view>
 
 #include "reel/core/autocast.h"
 #include "reel/core/fail.h"
 #include "reel/core/inspection.h"
-#include "reel/debug/stack.h"
 #include "reel/ops/comparison.h"
 #include "reel/ops/internal/primitives.h"
 #include "reel/ops/reduction.h"
@@ -14,12 +17,65 @@
 namespace reel::debug {
 namespace {
 
+constexpr size_t deepest_stack = 256;
+constexpr size_t frames_shown = 6;
+
+bool contains(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
+
+std::string_view shortened(std::string_view file) {
+  for (const std::string_view prefix : {"/proc/self/cwd/", "./"}) {  // Bazel compiles in a folder of this name.
+    if (file.starts_with(prefix)) file.remove_prefix(prefix.size());
+  }
+  return file;
+}
+
+// Code from the headers is compiled into the user's program, so it has line numbers whenever that program does.
+bool is_library_header(std::string_view file) {
+  constexpr std::array folders{"/include/c++/", "/include/reel/", "/_virtual_includes/"};
+  return std::ranges::any_of(folders, [&](std::string_view folder) { return contains(file, folder); }) &&
+         (contains(file, "/reel/") || contains(file, "/c++/"));
+}
+
+// Reel's own sources have line numbers only in a debug build. The symbol is checked too, since a user's program may
+// have folders of the same names.
+bool is_library_source(std::string_view file, const std::string& symbol) {
+  constexpr std::array layers{"api/", "autograd/", "core/", "device/", "graph/", "ops/"};
+  if (file.starts_with("external/")) file.remove_prefix(file.find('/', sizeof "external") + 1);
+  return contains(symbol, "reel::") &&
+         std::ranges::any_of(layers, [&](std::string_view layer) { return file.starts_with(layer); });
+}
+
+struct Frame {
+  std::string file;
+  int64_t line = 0;
+  std::string function;
+};
+
+// This is cheap, since it collects only the return addresses.
+std::vector<uintptr_t> capture_stack() { return cpptrace::generate_raw_trace(1, deepest_stack).frames; }
+
+// The innermost few frames that have a line number, and belong neither to Reel nor to the standard library.
+std::vector<Frame> users_frames(const std::vector<uintptr_t>& stack) {
+  const std::vector<cpptrace::stacktrace_frame> all = cpptrace::raw_trace{stack}.resolve().frames;
+  std::vector<Frame> chosen;
+  for (auto frame = all.begin(); frame != all.end() && chosen.size() < frames_shown; ++frame) {
+    // The name of an inlined function may lack its namespace. The function that it was inlined into has its full name.
+    const auto holder = std::find_if(frame, all.end(), [](const auto& outer) { return !outer.is_inline; });
+    const std::string_view file = shortened(frame->filename);
+    if (!frame->line.has_value() || is_library_header(file)) continue;
+    if (holder != all.end() && is_library_source(file, holder->symbol)) continue;
+    chosen.push_back({std::string(file), frame->line.value(), cpptrace::prune_symbol(frame->symbol)});
+    if (frame->symbol == "main") break;
+  }
+  return chosen;
+}
+
 bool is_finite(const Tensor& x) { return !is_floating(x.dtype()) || all(isfinite(x)).item<bool>(); }
 
 int64_t count(const Tensor& mask) { return sum(mask).item<int64_t>(); }
 int64_t nans_in(const Tensor& x) { return is_floating(x.dtype()) ? count(isnan(x)) : 0; }
 
-// "f32[2, 3] from -1 to 2.5, with 1 NaN".
+// Describes a tensor's values: "f32[2, 3] from -1 to 2.5, with 1 NaN".
 std::string describe(const Tensor& x) {
   const Tensor wide = x.astype(DType::f64), finite = isfinite(wide);
   std::string text = format_as(x.spec());
@@ -75,7 +131,7 @@ void check(const Call& call, const Tensors& results) {
     if (is_finite(result)) continue;
     if (nans_in(result) == 0) {
       if (!any_input([](const Tensor& x) { return !is_finite(x); })) report(call, result, false);
-    } else if (&call.op != &prim::astype && &call.op != &prim::contiguous) {  // These may only be preparing a constant.
+    } else if (&call.op != &prim::astype && &call.op != &prim::contiguous) {  // These two may be preparing a constant.
       report(call, result, any_input([](const Tensor& x) { return nans_in(x) > 0; }));
     }
   }

@@ -1,4 +1,5 @@
-// Stopping at the op that makes a NaN or an infinity. REEL_NAN_GUARD=1 in the environment guards a whole program.
+// The NaN guard, which throws at the first op that makes a NaN or an infinity.
+// REEL_NAN_GUARD=1 in the environment guards a whole program.
 #pragma once
 
 #include <cstdint>
@@ -12,14 +13,14 @@
 
 namespace reel::debug {
 
-/// What the guard throws. Its message also gives the shapes and the ranges of the op's inputs, and the line's callers.
+/// What the guard throws. The message also gives the shapes and ranges of the op's inputs, and the call stack.
 class NonFinite : public Error {
  public:
   struct Source {
-    std::string op;    ///< The forward op, also if it was its gradient that failed.
-    bool in_gradient;  ///< Whether it was.
-    std::string file;  ///< The user's line that called it. They are empty and 0 for a program compiled without -g.
-    int64_t line;
+    std::string op;    ///< The forward op, even if the fault was in its gradient.
+    bool in_gradient;  ///< Whether the fault was in the op's gradient.
+    std::string file;  ///< The user's file that called the op. It is empty for a program compiled without -g.
+    int64_t line;      ///< The line in that file, or 0.
   };
 
   NonFinite(const std::string& message, Source source)
@@ -31,13 +32,15 @@ class NonFinite : public Error {
   std::shared_ptr<const Source> source_;
 };
 
-/// While one lives, an op on any thread throws NonFinite if its result holds a NaN, or an infinity that none of its
-/// inputs held. That covers gradients and graph functions, which are traced again for it and run op by op.
+/// While a NanGuard lives, an op on any thread throws NonFinite if its result holds a NaN, or an infinity that none of
+/// its inputs held. Gradients and graph functions are checked too. A graph function is traced again for the guard, and
+/// runs op by op.
 class [[nodiscard]] NanGuard {
  public:
   NanGuard();
 
-  /// While one lives, the ops that this thread calls are let pass: now, in their gradients, and in a graph.
+  /// While a Pause lives, the ops that this thread calls are not checked. Nor are their gradients, or their replays in
+  /// a graph.
   class [[nodiscard]] Pause {
    public:
     Pause();

@@ -1,4 +1,5 @@
-// Where the time and the memory go. REEL_PROFILE=FILE in the environment profiles a whole program.
+// The profiler, which measures each kernel's time and the memory in use. REEL_PROFILE=FILE in the environment profiles
+// a whole program.
 //
 //   debug::Profiler profiler;
 //   for (int i = 0; i < 10; ++i) step(images, labels);
@@ -20,14 +21,14 @@
 namespace reel::debug {
 
 struct ProfilerOptions {
-  /// Whether an op has a row for each set of shapes, and not one for all.
+  /// Whether an op gets a separate row for each set of input shapes.
   bool by_shape = false;
 
-  /// The trace holds the first so many runs of kernels, at 40 bytes each. The table counts them all.
+  /// The most kernel runs that the trace holds, at 40 bytes each. The table counts later runs too.
   size_t max_events = 1'000'000;
 };
 
-/// An op, or a fused kernel of a graph, on one device.
+/// The totals of one op, or of one fused kernel of a graph, on one device.
 struct ProfileRow {
   std::string name;
   Device device = Device::cpu();
@@ -37,7 +38,8 @@ struct ProfileRow {
 };
 
 /// Times every kernel that runs on any thread, eagerly or in a graph, from its construction until `stop` or its
-/// destruction. A GPU's times come from events; reading them waits for it. Any thread may call its methods.
+/// destruction. A GPU's times come from CUDA events, so reading the results waits for the GPU. Any thread may call the
+/// methods.
 class Profiler {
  public:
   explicit Profiler(const ProfilerOptions& options = {});
@@ -50,17 +52,17 @@ class Profiler {
   /// Forgets what has run so far, such as a first step that warms up.
   void reset();
 
-  /// From the longest total time down.
+  /// The rows, with the longest total time first.
   std::vector<ProfileRow> rows() const;
 
-  /// The most that tensors and graphs held on a device while a kernel ran there.
+  /// The most bytes that tensors and graphs held on a device while a kernel ran there.
   size_t peak_bytes(Device device = default_device()) const;
 
-  /// Those two as text, with the kernels' total time beside the clock's.
+  /// The rows and the peak memory as text. It also compares the kernels' total time with the wall time.
   std::string table() const;
 
-  /// Writes a trace in Chrome's JSON format, which Perfetto opens: a track for each thread and each GPU, and the
-  /// memory.
+  /// Writes a trace in Chrome's JSON format, which Perfetto opens. It has a track for each thread and each GPU, and a
+  /// counter of the memory in use.
   void save_trace(const std::filesystem::path& path) const;
 
  private:

@@ -1,4 +1,5 @@
-// The checkpoints of a job. They are ordinary ones, and hold nothing that depends on the number of ranks.
+// Saves and loads checkpoints in a job of several ranks. The files are ordinary checkpoints, and hold nothing that
+// depends on the number of ranks.
 #pragma once
 
 #include "reel/io/checkpoint.h"
@@ -7,9 +8,11 @@
 
 namespace reel::distributed {
 
-/// All ranks call these. Only rank 0 touches the file, so the others need not see it. If it fails, all throw.
-/// After a load, all have the random state of rank 0.
+/// All ranks call this, but only rank 0 writes the file. If that fails, all ranks throw.
 void save_checkpoint(const std::filesystem::path& path, const std::vector<io::CheckpointPart>& objects);
+
+/// All ranks call this, but only rank 0 reads the file, so the others need no access to it. If that fails, all ranks
+/// throw. Afterwards, all ranks have the random state of rank 0.
 void load_checkpoint(const std::filesystem::path& path, const std::vector<io::CheckpointPart>& objects);
 
 template <std::convertible_to<io::CheckpointPart>... Objects>

@@ -1,6 +1,7 @@
 #include "reel/distributed/collectives.h"
 
 #include "reel/core/backend.h"
+#include "reel/core/default_dtype.h"
 #include "reel/core/fail.h"
 #include "reel/core/interceptor.h"
 #include "reel/distributed/primitives.h"
@@ -9,6 +10,7 @@
 #include "reel/ops/internal/checks.h"
 #include "reel/ops/manipulation.h"
 #include "reel/ops/reduction.h"
+#include "reel/ops/slicing.h"
 #include "reel/ops/view.h"
 
 namespace reel::distributed {
@@ -20,15 +22,26 @@ Tensor exchanged(const Op& op, const Tensor& x, const Attrs& attrs = {}) {
 
 bool is_extreme(Reduce how) { return how == Reduce::max || how == Reduce::min; }
 
-// MPI and NCCL promise nothing about NaN, and a gradient has to know whose value was taken.
+// Gathers all values instead of asking the transport for the extreme. MPI and NCCL promise nothing about NaN, and the
+// gradient has to know which rank's value was taken.
 Tensor extreme(const Tensor& x, Reduce how) {
   const Tensor all = exchanged(prim::all_gather, x);
   return how == Reduce::max ? max(all, 0) : min(all, 0);
 }
 
+// The sum over the ranks of integers or bools, as floating-point numbers. It does not wrap around: the high and the low
+// halves of 64-bit integers are summed apart.
+Tensor exact_total(const Op& op, const Tensor& x) {
+  if (itemsize(x.dtype()) < itemsize(DType::i64)) return exchanged(op, x.astype(DType::i64)).astype(default_dtype());
+  constexpr int64_t half = int64_t{1} << 32;
+  const Tensor halves = stack({floor_divide(x, half), remainder(x, half)}, -1);
+  const std::vector<Tensor> sums = unstack(exchanged(op, halves).astype(DType::f64), -1);
+  return (sums[0] * half + sums[1]).astype(default_dtype());
+}
+
 Tensor sum_or_mean(const Op& op, const Tensor& x, Reduce how) {
   if (how == Reduce::sum) return exchanged(op, x.dtype() == DType::boolean ? x.astype(DType::i64) : x);
-  if (!is_floating(x.dtype())) return exchanged(op, x.astype(DType::i64)) / world_size();
+  if (!is_floating(x.dtype())) return exact_total(op, x) / world_size();
   return (exchanged(op, x.astype(compute_dtype(x.dtype()))) / world_size()).astype(x.dtype());
 }
 

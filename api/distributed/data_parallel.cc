@@ -1,15 +1,123 @@
+// Keeps the ranks' models the same: at the start, through each step, and when a checkpoint is loaded.
+
 #include "reel/distributed/data_parallel.h"
+
+#include <algorithm>
+#include <map>
 
 #include "reel/core/fail.h"
 #include "reel/core/interceptor.h"
+#include "reel/distributed/checkpoint.h"
 #include "reel/distributed/collectives.h"
-#include "reel/distributed/ranks_as_replicas.h"
+#include "reel/distributed/primitives.h"
 #include "reel/distributed/transport/job.h"
 #include "reel/distributed/world.h"
+#include "reel/ops/arithmetic.h"
 #include "reel/ops/creation.h"
 #include "reel/ops/random.h"
+#include "reel/ops/reduction.h"
+#include "reel/ops/view.h"
+#include "reel/optim/replicas.h"
 
 namespace reel::distributed {
+namespace {
+
+struct Bucket {
+  DType dtype;
+  int64_t count = 0;
+  std::vector<size_t> members = {};
+};
+
+// The buckets, in the order in which a backward pass usually completes them. They depend only on the specs, so all
+// ranks get the same buckets.
+std::vector<Bucket> buckets_for(const std::vector<TensorSpec>& specs, int64_t bucket_bytes) {
+  std::vector<Bucket> buckets;
+  std::map<DType, Bucket> open;
+  for (size_t i = specs.size(); i-- > 0;) {
+    const DType dtype = compute_dtype(specs[i].dtype);
+    Bucket& bucket = open.try_emplace(dtype, Bucket{dtype}).first->second;
+    bucket.members.push_back(i);
+    bucket.count += specs[i].size();
+    if (bucket.count * static_cast<int64_t>(itemsize(dtype)) >= bucket_bytes)
+      buckets.push_back(open.extract(dtype).mapped());
+  }
+  for (auto& [dtype, bucket] : open) buckets.push_back(std::move(bucket));
+  return buckets;
+}
+
+// The ranks as an optimizer sees them. The model is on the device of `parameter`.
+class Ranks final : public optim::Replicas {
+ public:
+  Ranks(const Variable& parameter, int64_t bucket_bytes) : parameter_(parameter), bucket_bytes_(bucket_bytes) {}
+
+  int count() const override { return world_size(); }
+
+  // The loss draws from a stream whose seed is made of the shared state and the rank. The shared stream moves on by one
+  // block, so one checkpoint serves any number of ranks.
+  Tensor evaluate(const std::function<Tensor()>& compute_loss) const override {
+    constexpr int64_t per_block = 0x5851F42D4C957F2D, per_rank = 0x2545F4914F6CDD1D;  // Large, unrelated odd numbers.
+    const Device device = parameter_.device();
+    const auto pair = [&](int64_t seed, int64_t blocks) { return tensor({seed, blocks}, DType::i64, device); };
+    const Variable state = random::state(device);
+    const Tensor shared = state.value();
+    state.assign((reel::sum(shared * pair(1, per_block)) + pair(rank() + 1, 0) * per_rank) * pair(1, 0));
+    try {
+      Tensor loss = compute_loss();
+      state.assign(shared + pair(0, 1));
+      return loss;
+    } catch (...) {
+      state.assign(shared);
+      throw;
+    }
+  }
+
+  std::vector<Tensor> sum(const std::vector<TensorSpec>& specs,
+                          const std::function<void(const Deliver&)>& produce) const override {
+    if (specs.empty()) return {};
+    const Device device = parameter_.device();
+    const std::vector<Bucket> buckets = buckets_for(specs, bucket_bytes_);
+    const auto attrs_of = [&](size_t i) {
+      return prim::BucketAttrs{static_cast<int64_t>(i), buckets[i].count, buckets[i].dtype};
+    };
+
+    std::vector<Tensor> tensors(specs.size());
+    const auto has_come = [&](size_t member) { return tensors[member].defined(); };
+    size_t started = 0;
+    produce([&](size_t position, Tensor value) {
+      tensors[position] = std::move(value);
+      for (; started < buckets.size() && std::ranges::all_of(buckets[started].members, has_come); ++started) {
+        std::vector<Tensor> members;
+        for (const size_t member : buckets[started].members) members.push_back(std::exchange(tensors[member], {}));
+        prim::in_turn(prim::start_sum, device, std::move(members), attrs_of(started));
+      }
+    });
+
+    for (size_t i = 0; i < buckets.size(); ++i) {
+      const Tensor sums = prim::in_turn(prim::finish_sum, device, {}, attrs_of(i));
+      for (int64_t end = 0; const size_t member : buckets[i].members) {
+        const TensorSpec& spec = specs[member];
+        const int64_t begin = std::exchange(end, end + spec.size());
+        tensors[member] = reshape(sums[Slice(begin, end)], spec.shape).astype(spec.dtype);
+      }
+    }
+    return tensors;
+  }
+
+ private:
+  Variable parameter_;
+  int64_t bucket_bytes_;
+};
+
+// Adds the random state of the CPU, and that of the GPU which holds any of the Variables.
+void add_generators(NamedVariables& variables) {
+  const auto on_gpu =
+      std::ranges::find_if(variables, [](const auto& entry) { return entry.second.device() != Device::cpu(); });
+  if (on_gpu != variables.end())
+    variables.emplace_back("the GPU's random state", random::state(on_gpu->second.device()));
+  variables.emplace_back("the random state", random::state(Device::cpu()));
+}
+
+}  // namespace
 
 void detail::make_data_parallel(optim::Optimizer& optimizer, const DataParallelOptions& options) {
   if (options.bucket_bytes < 1) fail("data_parallel: bucket_bytes is {}, but must be at least 1", options.bucket_bytes);
@@ -21,7 +129,7 @@ void detail::make_data_parallel(optim::Optimizer& optimizer, const DataParallelO
   for (auto& entry : optimizer.state()) variables.push_back(std::move(entry));
   add_generators(variables);
   broadcast_state(variables);
-  optim::Replicas::attach(optimizer, ranks_as_replicas(optimizer.parameters()[0], options.bucket_bytes));
+  optim::Replicas::attach(optimizer, std::make_shared<Ranks>(optimizer.parameters()[0], options.bucket_bytes));
 }
 
 data::Shard shard() {
@@ -39,6 +147,21 @@ void broadcast_state(const NamedVariables& variables) {
     Job::get().agree(message("the broadcast of '{}', {}, among {} Variables", name, variable.spec(), variables.size()));
   }
   for (const auto& [name, variable] : variables) variable.assign(broadcast(variable));
+}
+
+void save_checkpoint(const std::filesystem::path& path, const std::vector<io::CheckpointPart>& objects) {
+  on_first_rank([&] { io::save_checkpoint(path, objects); });
+}
+
+void load_checkpoint(const std::filesystem::path& path, const std::vector<io::CheckpointPart>& objects) {
+  on_first_rank([&] { io::load_checkpoint(path, objects); });
+  NamedVariables variables;
+  for (const io::CheckpointPart& object : objects) {
+    for (const auto& [name, variable] : object.variables())
+      variables.emplace_back(object.name() + "." + name, variable);
+  }
+  add_generators(variables);
+  broadcast_state(variables);
 }
 
 }  // namespace reel::distributed

@@ -16,10 +16,10 @@
 namespace reel::distributed {
 
 struct DataParallelOptions {
-  /// The gradients are sent, while the backward pass goes on, whenever so many bytes of them are complete.
+  /// Gradients are sent while the backward pass goes on, each time that this many bytes of them are complete.
   int64_t bucket_bytes = 8 << 20;
 
-  /// Whether a job of one rank also sends its gradients, to itself. That shows what it costs, and that NCCL works.
+  /// Whether a job of one rank also sends its gradients, to itself. Use it to measure the overhead, or to test NCCL.
   bool exchange_alone = false;
 };
 
@@ -27,21 +27,24 @@ namespace detail {
 void make_data_parallel(optim::Optimizer& optimizer, const DataParallelOptions& options);
 }
 
-/// All ranks call this. They get rank 0's parameters, optimizer state and random state. From then on the optimizer, and
-/// every copy of it, steps down the mean of the ranks' gradients, and `minimize` gives the mean of their losses.
+/// Makes an optimizer data-parallel. All ranks call this, and get rank 0's parameters, optimizer state and random
+/// state. From then on, the optimizer and its copies use the mean of the ranks' gradients. `minimize` returns the mean
+/// of the ranks' losses.
 ///
-/// Inside the loss, as for dropout, each rank has random numbers of its own. Elsewhere all draw the same ones.
+/// Inside the loss function, each rank draws its own random numbers, as dropout needs. Elsewhere, all ranks draw the
+/// same numbers.
 template <std::derived_from<optim::Optimizer> Optimizer>
 Optimizer data_parallel(Optimizer optimizer, const DataParallelOptions& options = {}) {
   detail::make_data_parallel(optimizer, options);
   return optimizer;
 }
 
-/// This rank's part of each batch of a loader. All ranks make such a loader together, and shuffle as rank 0 does.
+/// The `shard` option that gives a loader this rank's part of each batch. All ranks must construct the loader together.
+/// They all shuffle as rank 0 does.
 data::Shard shard();
 
-/// All ranks call this, and get rank 0's values, as of a batch norm's running statistics. If the names or the shapes
-/// differ between them, nothing changes.
+/// Copies rank 0's values, such as a batch norm's running statistics, to all ranks. All ranks call this. If the names
+/// or shapes differ between ranks, it throws, and nothing changes.
 void broadcast_state(const NamedVariables& variables);
 void broadcast_state(const Stateful auto& object) { broadcast_state(NamedVariables(object.state())); }
 

@@ -27,7 +27,7 @@ Variable token_of(Device device) {
   static auto& tokens = *new std::vector<Variable>;
   const std::scoped_lock lock(mutex);
   if (const auto found = std::ranges::find(tokens, device, &Variable::device); found != tokens.end()) return *found;
-  const Interceptor::Bypass bypass;  // It is no part of a function that happens to be traced at its first use.
+  const Interceptor::Bypass bypass;  // The token must not belong to a function that is being traced now.
   return tokens.emplace_back(tensor(0, DType::i64, device));
 }
 
@@ -37,7 +37,7 @@ Specs with_token(const Call& call, Shape shape, DType dtype) {
 
 Specs same_as_input(const Call& call) { return with_token(call, call[1].shape(), call[1].dtype()); }
 
-// The rules that differentiate an op use the token that it had, since they may run where no Variable can be written.
+// Derivative rules reuse the forward op's token, since they may run where no Variable can be written.
 Tensor again(const Op& op, const Tensor& token, const Tensor& x, const Attrs& attrs = {}) {
   return dispatch(op, {&token, &x}, attrs)[1];
 }
@@ -58,7 +58,7 @@ Tensors all_examples_at_once(const Batch& b) {
 Exchange exchange_for(const KernelRequest& request, const Collective& collective, const std::string& words) {
   if (collective.count > INT_MAX) fail("{}: a rank's part has more than 2^31 - 1 elements; split it", words);
   const Device device = request.inputs[0].device;
-  Job::get().with_transport(device, [](Transport&) {});  // A GPU connects now, which it cannot in a CUDA graph.
+  Job::get().with_transport(device, [](Transport&) {});  // Connects a GPU now, since a CUDA graph cannot do so.
   return {collective, device == Device::cpu() ? words : words + " on a GPU"};
 }
 
@@ -73,7 +73,17 @@ Kernel on_transport(const KernelRequest& request, std::function<void(Transport&,
   return {.run = std::move(run), .implementation = device == Device::cpu() ? "MPI" : "NCCL"};
 }
 
-DType summed_as(DType dtype) { return is_floating(dtype) ? compute_dtype(dtype) : std::max(dtype, DType::i32); }
+// The dtype that a tensor is converted to for a sum. Transports add only elements of 4 and 8 bytes.
+DType summed_as(DType dtype) {
+  if (is_floating(dtype)) return compute_dtype(dtype);
+  return itemsize(dtype) < itemsize(DType::i32) ? DType::i32 : dtype;
+}
+
+// The dtype that a transport is told to add. Integer sums wrap around, so a signed sum has the bits of an unsigned one.
+DType added_as(DType dtype) {
+  if (is_floating(dtype)) return dtype;
+  return itemsize(dtype) == itemsize(DType::i32) ? DType::i32 : DType::i64;
+}
 
 template <Kind Which>
 Kernel prepare_collective(Backend& /*backend*/, KernelRequest& request) {
@@ -84,7 +94,10 @@ Kernel prepare_collective(Backend& /*backend*/, KernelRequest& request) {
     collective.root = static_cast<int>(request.attrs.as<prim::RootAttrs>().root);
     words += message(" from rank {}", collective.root);
   }
-  if (collective.sums()) input.dtype = output.dtype = collective.dtype = summed_as(input.dtype);
+  if (collective.sums()) {
+    input.dtype = output.dtype = summed_as(input.dtype);
+    collective.dtype = added_as(input.dtype);
+  }
   input.lay_out_row_major();
   return on_transport(request,
                       [exchange = exchange_for(request, collective, words)](Transport& transport, auto& buffers) {
@@ -99,7 +112,7 @@ Kernel prepare_barrier(Backend& /*backend*/, KernelRequest& request) {
   });
 }
 
-// The memory in which a sum lies between its two ops. All kernels for one bucket share it.
+// The memory that holds a bucket between start_sum and finish_sum. All kernels for one bucket share it.
 class Buckets {
  public:
   static Buckets& get() {
@@ -108,7 +121,7 @@ class Buckets {
   }
 
   std::shared_ptr<Storage> memory_for(const prim::BucketAttrs& bucket, Backend& backend) {
-    const size_t bytes = std::max<size_t>(bucket.count * itemsize(static_cast<DType>(bucket.dtype)), 1);
+    const size_t bytes = std::max<size_t>(bucket.count * itemsize(bucket.dtype), 1);
     const std::scoped_lock lock(mutex_);
     std::erase_if(known_, [](const auto& entry) { return entry.second.expired(); });
     std::weak_ptr<Storage>& known = known_[{&backend, bucket.index, bytes}];
@@ -117,7 +130,7 @@ class Buckets {
     return memory;
   }
 
-  // The first kernel may be gone before the second has been prepared.
+  // Keeps the memory alive, since start_sum's kernel may be destroyed before finish_sum's has been prepared.
   void hold(int64_t index, std::shared_ptr<Storage> memory) {
     const std::scoped_lock lock(mutex_);
     held_[index] = std::move(memory);
@@ -131,7 +144,7 @@ class Buckets {
 
 Kernel prepare_start(Backend& backend, KernelRequest& request) {
   const auto bucket = request.attrs.as<prim::BucketAttrs>();
-  const auto dtype = static_cast<DType>(bucket.dtype);
+  const DType dtype = bucket.dtype;
   const std::shared_ptr<Storage> memory = Buckets::get().memory_for(bucket, backend);
   std::string words = message("the sum of bucket {} of the gradients:", bucket.index);
   std::vector<std::pair<Kernel, void*>> copies;
@@ -169,6 +182,7 @@ Specs only_token(const Call& call) { return {call.result({}, DType::i64)}; }
 
 constinit const Op prim::all_reduce{
     .name = "all_reduce",
+    .arity = 2,
     .infer = same_as_input,
     .checks_values = true,
     .keep = keep::input(0),
@@ -178,9 +192,11 @@ constinit const Op prim::all_reduce{
     .prepare = prepare_collective<Kind::all_reduce>,
 };
 
-// Every rank's gradient depends on the sum, so that no graph drops it.
+// The gradient uses the all_reduce on every rank, and not only on the root, so that no rank's graph drops that op.
 constinit const Op prim::broadcast{
     .name = "broadcast",
+    .arity = 2,
+    .attributes = layout_of<RootAttrs>(),
     .infer = same_as_input,
     .checks_values = true,
     .keep = keep::input(0),
@@ -196,6 +212,7 @@ constinit const Op prim::broadcast{
 
 constinit const Op prim::all_gather{
     .name = "all_gather",
+    .arity = 2,
     .infer =
         [](const Call& call) {
           return with_token(call, batching::with_examples(world_size(), call[1].shape()), call[1].dtype());
@@ -210,6 +227,7 @@ constinit const Op prim::all_gather{
 
 constinit const Op prim::reduce_scatter{
     .name = "reduce_scatter",
+    .arity = 2,
     .infer =
         [](const Call& call) {
           return with_token(call, {call[1].shape().begin() + 1, call[1].shape().end()}, call[1].dtype());
@@ -223,17 +241,25 @@ constinit const Op prim::reduce_scatter{
 };
 
 constinit const Op prim::barrier{
-    .name = "barrier", .infer = only_token, .checks_values = true, .prepare = prepare_barrier};
+    .name = "barrier", .arity = 1, .infer = only_token, .checks_values = true, .prepare = prepare_barrier};
 
 constinit const Op prim::start_sum{
-    .name = "start_sum", .infer = only_token, .checks_values = true, .prepare = prepare_start};
+    .name = "start_sum",
+    .arity = Arity::at_least(1),
+    .attributes = layout_of<BucketAttrs>(),
+    .infer = only_token,
+    .checks_values = true,
+    .prepare = prepare_start,
+};
 
 constinit const Op prim::finish_sum{
     .name = "finish_sum",
+    .arity = 1,
+    .attributes = layout_of<BucketAttrs>(),
     .infer =
         [](const Call& call) {
           const auto bucket = call.attrs.as<BucketAttrs>();
-          return with_token(call, {bucket.count}, static_cast<DType>(bucket.dtype));
+          return with_token(call, {bucket.count}, bucket.dtype);
         },
     .checks_values = true,
     .prepare = prepare_finish,

@@ -1,7 +1,9 @@
-// The ops beneath the collectives. The first input and the first output of each is a token, which comes from a Variable
-// and goes back to it. So a graph keeps the ops in their order, and drops and merges none.
+// The primitive ops of the collectives. The first input and the first output of each op is a token, which is read from
+// a Variable and written back to it. The token makes a graph keep the ops in order, and stops it dropping or merging
+// them.
 #pragma once
 
+#include <array>
 #include <vector>
 
 #include "reel/core/op.h"
@@ -10,24 +12,32 @@ namespace reel::distributed::prim {
 
 struct RootAttrs {
   int64_t root;
+
+  static constexpr auto fields() { return std::array{REEL_FIELD(RootAttrs, root)}; }
 };
 
-/// Each has one more input, and one more output. The last two add and remove a first axis, which runs over the ranks.
+/// Besides the token, each has one input and one output. all_gather adds a first axis, which runs over the ranks, and
+/// reduce_scatter removes that axis.
 extern const Op all_reduce, broadcast, all_gather, reduce_scatter;
 
-/// It has only the token.
+/// Its only input and output is the token.
 extern const Op barrier;
 
 struct BucketAttrs {
   int64_t index;  ///< The sums that are under way at once are numbered from 0.
   int64_t count;
-  int64_t dtype;
+  DTypeAttr dtype;
+
+  static constexpr auto fields() {
+    return std::array{REEL_FIELD(BucketAttrs, index), REEL_FIELD(BucketAttrs, count), REEL_FIELD(BucketAttrs, dtype)};
+  }
 };
 
-/// The first packs its other inputs, and starts to sum them over the ranks. The second gives the sums, as one vector.
+/// start_sum packs its inputs into a bucket, and starts to sum the bucket over the ranks. finish_sum waits, and returns
+/// the sums as one vector.
 extern const Op start_sum, finish_sum;
 
-/// Runs one of these with the token of `device`, and gives the output after that, if there is one.
+/// Runs one of these ops with the token of `device`. Returns the output that follows the token, if there is one.
 Tensor in_turn(const Op& op, Device device, std::vector<Tensor> inputs, const Attrs& attrs = {});
 
 }  // namespace reel::distributed::prim

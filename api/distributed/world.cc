@@ -33,7 +33,7 @@ void on_first_rank(const std::function<void()>& action) {
     complaint = message("on rank 0: {}", error.what());
   } catch (...) {
     failure = std::current_exception();
-    complaint = "on rank 0: an exception that is no std::exception";
+    complaint = "on rank 0: an exception that is not a std::exception";
   }
   complaint = Job::get().text_of_first_rank("on_first_rank", complaint);
   if (failure) std::rethrow_exception(failure);

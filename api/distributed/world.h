@@ -8,25 +8,29 @@
 namespace reel::distributed {
 
 struct Options {
-  /// How many seconds a rank waits for the others to reach a collective. After that, it and all later ones throw.
+  /// How many seconds a rank waits for the others to reach a collective. After a timeout, that collective and all later
+  /// ones throw.
   double timeout = 1800;
 };
 
-/// Joins the job, if it has not yet, and sets the options. Everything else in `distributed` joins when it is first
-/// called. A rank leaves as its program ends: with status 0 it waits for the others, and with any other the job ends.
+/// Joins the job if necessary, and sets the options. The call is optional: the first use of anything in `distributed`
+/// also joins. A rank leaves the job when its program ends. With exit status 0, it waits for the other ranks. With any
+/// other status, the whole job ends.
 ///
-/// A program may also initialise MPI itself beforehand. It then finalises it too.
+/// A program may also initialise MPI itself beforehand. The program must then finalise MPI too.
 void init(const Options& options = {});
 
 /// This process's number, from 0 to `world_size() - 1`.
 int rank();
+
+/// The number of ranks.
 int world_size();
 
-/// Its number among the ranks on its machine. Give each a GPU of its own: `Device::cuda(local_rank())`.
+/// This process's number among the ranks on its machine. Give each rank a GPU of its own: `Device::cuda(local_rank())`.
 int local_rank();
 
-/// All ranks call this. Rank 0 runs `action`, which must use no collective, while the others wait. If it throws, so do
-/// they, with its message.
+/// All ranks call this. Rank 0 runs `action`, which must use no collective, while the others wait. If `action` throws,
+/// the other ranks throw an Error with the same message.
 void on_first_rank(const std::function<void()>& action);
 
 }  // namespace reel::distributed

@@ -1,4 +1,4 @@
-// The gradients of the batches that wait for an optimizer's next step.
+// Gradient accumulation: sums the gradients of several batches for an optimizer's next step.
 #pragma once
 
 #include <cstdint>
@@ -10,21 +10,21 @@
 
 namespace reel::optim {
 
-/// A sum also tells whether any batch has reached its parameter: it is +0 throughout until then, and afterwards its
-/// zeros are -0.
+/// A sum also records whether any batch's loss has depended on its parameter. Until one has, all elements of the sum
+/// are +0. Afterwards, any zeros in the sum are -0.
 class Accumulator {
  public:
   Accumulator(int64_t batches_per_step, const Variable& count, std::vector<Variable> sums)
       : batches(batches_per_step), count_(count), sums_(std::move(sums)) {}
 
-  /// Adds a batch's gradients to the sums; or, if it is the last of a step, gives `step` the means.
+  /// Adds a batch's gradients to the sums. For the last batch of a step, it calls `step` with the means instead.
   void take(const Gradients& gradients, const std::vector<Variable>& parameters,
             const std::function<void(const Gradients&)>& step) const;
 
-  /// Empties all sums, also that of a parameter that has been frozen since the last step.
+  /// Zeroes all sums, even for a parameter that has been frozen since the last step.
   void clear() const;
 
-  int64_t batches;  ///< In each step.
+  int64_t batches;  ///< The number of batches in each step.
 
  private:
   void add(const Gradients& gradients, const std::vector<Reach>& reaches) const;

@@ -1,4 +1,4 @@
-// Steps that are divided by the root of the sum of all squared gradients so far.
+// Adagrad, which divides each step by the root of the sum of all squared gradients so far.
 #pragma once
 
 #include "reel/optim/optimizer.h"
@@ -20,6 +20,7 @@ class Adagrad : public Optimizer {
  public:
   explicit Adagrad(std::vector<Variable> parameters, const AdagradOptions& options = {});
   explicit Adagrad(const std::vector<Group<AdagradOptions>>& groups);
+  REEL_DETAIL_MISTAKEN_CONSTRUCTORS(Adagrad);
 
  private:
   void update(const Gradients& gradients, const Step& step) override;

@@ -50,7 +50,7 @@ void Adam::update(const Gradients& gradients, const Step& step) {
   const Attrs attrs = AdamWAttrs{beta1, beta2, options.eps};
   const double coupled_decay = decoupled_ ? 0 : options.weight_decay;
   const Tensor decay = 1 - step.rate * (decoupled_ ? options.weight_decay : 0);
-  // For all parameters at once, so that a count for each costs no more ops than one for all.
+  // The bias corrections of all parameters are computed at once, so separate step counts cost no extra ops.
   const Tensor step_sizes = step.rate / (1 - pow(beta1, step.counts));
   const Tensor variance_scales = rsqrt(1 - pow(beta2, step.counts));
 

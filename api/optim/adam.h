@@ -1,4 +1,4 @@
-// Adam, and Adam with decoupled weight decay.
+// Adam, and AdamW, which has decoupled weight decay.
 #pragma once
 
 #include <array>
@@ -22,6 +22,7 @@ class Adam : public Optimizer {
  public:
   explicit Adam(std::vector<Variable> parameters, const AdamOptions& options = {});
   explicit Adam(const std::vector<Group<AdamOptions>>& groups);
+  REEL_DETAIL_MISTAKEN_CONSTRUCTORS(Adam);
 
  private:
   friend class AdamW;
@@ -41,7 +42,7 @@ struct AdamWOptions {
   double learning_rate = 1e-3;
   std::array<double, 2> betas = {0.9, 0.999};
   double eps = 1e-8;
-  double weight_decay = 1e-2;  ///< A step shrinks each parameter by this share, times the rate.
+  double weight_decay = 1e-2;  ///< A step multiplies each parameter by `1 - learning_rate * weight_decay`.
   bool amsgrad = false;
 };
 
@@ -50,6 +51,7 @@ class AdamW : public Adam {
  public:
   explicit AdamW(std::vector<Variable> parameters, const AdamWOptions& options = {});
   explicit AdamW(const std::vector<Group<AdamWOptions>>& groups);
+  REEL_DETAIL_MISTAKEN_CONSTRUCTORS(AdamW);
 };
 
 }  // namespace reel::optim

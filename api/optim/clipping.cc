@@ -4,11 +4,12 @@
 #include <cmath>
 #include <string_view>
 
+#include "reel/core/backend.h"
 #include "reel/core/fail.h"
 #include "reel/core/inspection.h"
 #include "reel/core/tensor_memory.h"
 #include "reel/graph/control_flow.h"
-#include "reel/graph/tracer.h"
+#include "reel/graph/replay.h"
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/comparison.h"
 #include "reel/ops/creation.h"
@@ -27,14 +28,14 @@ void require_limit(std::string_view caller, double limit) {
   if (std::isnan(limit) || limit < 0) fail("{}: the limit is {}, but must be at least 0", caller, limit);
 }
 
-// Whether a branch on the tensor would make the host wait for a GPU.
-bool is_awaited(const Tensor& x) { return x.device() != Device::cpu() && !graph::is_tracing(); }
+// Whether a branch on the tensor would make the host wait for the device.
+bool is_awaited(const Tensor& x) { return backend_for(x.device()).is_asynchronous() && !graph::is_tracing(); }
 
 Tensor as_divisor(const Tensor& magnitude) {
   return where(logical_and(magnitude > 0, isfinite(magnitude)), magnitude, 1);
 }
 
-// The norm in f64, from each gradient divided by its largest magnitude, so that no square leaves the range.
+// The norm in f64. Each gradient is divided by its largest magnitude first, so that no square overflows or underflows.
 Tensor rescaled_norm(const Gradients& gradients) {
   std::vector<Tensor> scales, sums;
   for (const Tensor& gradient : gradients) {
@@ -46,7 +47,7 @@ Tensor rescaled_norm(const Gradients& gradients) {
   return common * sqrt(sum(square(all_scales / common) * stack(sums)));
 }
 
-// The norm in f64. The plain sum of squares takes fewer passes, and nearly always serves.
+// The norm in f64. The plain sum of squares takes fewer passes than rescaled_norm, and is nearly always accurate.
 Tensor wide_norm(Gradients gradients) {
   const auto first = std::ranges::find_if(gradients, &Tensor::defined);
   const Device device = first == gradients.end() ? default_device() : first->device();
@@ -58,7 +59,7 @@ Tensor wide_norm(Gradients gradients) {
     const inspection::Unchecked unchecked;
     for (const Tensor& gradient : gradients) total = add_defined(total, sum(square(in_compute_dtype(gradient))));
   }
-  // Above 1e-25, the squares that f32 has lost do not count.
+  // If the total is above 1e-25, the squares that underflowed in f32 are negligible.
   return cond(
       logical_and(total > 1e-25, isfinite(total)), [&] { return sqrt(total.astype(DType::f64)); },
       [&] { return rescaled_norm(gradients); });
@@ -73,7 +74,7 @@ Tensor global_norm(const Gradients& gradients) {
 
 Gradients clip_grad_norm(Gradients gradients, double max_norm) {
   require_limit("clip_grad_norm", max_norm);
-  // PyTorch's margin of 1e-6, but less where that would outweigh the limit.
+  // PyTorch adds 1e-6 to the norm. The margin here is smaller where 1e-6 would outweigh `max_norm`.
   const Tensor norm = wide_norm(gradients) + std::clamp(max_norm * 1e-5, 1e-305, 1e-6);
   const Tensor factor = minimum(max_norm / norm, 1);
   // A factor below the range of f32 is applied in two parts.

@@ -8,14 +8,14 @@
 
 namespace reel::optim {
 
-/// Whether each parameter takes part in a step: it is not frozen, and the loss depends on it. Eagerly each answer is a
-/// plain yes or no.
+/// Whether each parameter takes part in a step: it is not frozen, and the loss depends on it. In eager code each answer
+/// is a plain yes or no. In a graph it may be known only at run time.
 std::vector<Reach> reaches_of(const Gradients& gradients, const std::vector<Variable>& parameters);
 
-/// The same for any loss: whether each is not frozen.
+/// Whether each parameter can take part in a step with any loss: it is not frozen.
 std::vector<Reach> unfrozen(const std::vector<Variable>& parameters);
 
-/// The entries of the parameters that may take part; and such gradients put back, with undefined ones between them.
+/// The entries of the parameters that may take part.
 template <class T>
 std::vector<T> only_reached(const std::vector<T>& entries, const std::vector<Reach>& reaches) {
   std::vector<T> kept;
@@ -25,9 +25,11 @@ std::vector<T> only_reached(const std::vector<T>& entries, const std::vector<Rea
   }
   return kept;
 }
+
+/// The inverse of only_reached. The other parameters get undefined gradients.
 Gradients with_unreached(Gradients kept, const std::vector<Reach>& reaches);
 
-/// Replaces each gradient that is defined by `change(gradient)`, which keeps its Reach.
+/// Replaces each gradient that is defined by `change(gradient)`, and gives the result the old gradient's Reach.
 void change_each(Gradients& gradients, const std::function<Tensor(Tensor)>& change);
 
 }  // namespace reel::optim

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include <deque>
+#include <tuple>
+#include <utility>
 
 #include "reel/core/fail.h"
 #include "reel/core/inspection.h"
@@ -12,15 +14,13 @@
 #include "reel/ops/reduction.h"
 #include "reel/ops/slicing.h"
 #include "reel/ops/view.h"
-#include "reel/optim/line_search.h"
 
 namespace reel::optim {
 namespace {
 
 Tensor dot(const Tensor& a, const Tensor& b) { return sum(a * b); }
 
-// The same on the host. Products that leave the range of f32, as a steep gradient's squares do, are formed again in
-// f64.
+// The dot product, read on the host. If it leaves the range of f32, as for a steep gradient, it is recomputed in f64.
 double dot_value(const Tensor& a, const Tensor& b) {
   const inspection::Unchecked unchecked;
   const auto value = dot(a, b).item<double>();
@@ -33,19 +33,98 @@ void assign_number(const Variable& variable, Scalar number) {
   variable.assign(full({}, number, variable.dtype(), variable.device()));
 }
 
+// The loss at some distance along the line.
+struct Probe {
+  double distance;
+  double loss;
+  double slope;
+  Tensor gradient;
+};
+
+struct SearchLimits {
+  int64_t retries;    // The most probes after the first.
+  double resolution;  // Distances closer than this are not told apart.
+};
+
+// The constants and the safeguards are PyTorch's, so that the same distances are tried.
+constexpr double least_decrease = 1e-4;
+constexpr double most_slope = 0.9;
+
+// The minimum of the cubic through two probes, clamped to [low, high]. Without a minimum, the middle of that range.
+double cubic_minimum(const Probe& a, const Probe& b, double low, double high) {
+  const auto& [left, right] = a.distance <= b.distance ? std::tie(a, b) : std::tie(b, a);
+  const double width = right.distance - left.distance;
+  const double bend = left.slope + right.slope - 3 * (right.loss - left.loss) / width;
+  const double root = std::sqrt(bend * bend - left.slope * right.slope);
+  const double minimum = right.distance - width * ((right.slope + root - bend) / (right.slope - left.slope + 2 * root));
+  return std::isnan(minimum) ? (low + high) / 2 : std::clamp(minimum, low, high);
+}
+
+// Searches along a line for a point that meets the strong Wolfe conditions (Nocedal and Wright, section 3.5). The slope
+// at `origin` must be negative. If the search reaches one of its limits, it returns the best probe so far.
+struct Search {
+  // Starts at the distance `guess`, and moves outwards until it finds or brackets an acceptable point.
+  Probe widen(double guess) {
+    Probe previous = origin;
+    Probe current = probe(guess);
+    for (; retries < limits.retries; ++retries) {
+      if (!decreases(current) || (retries > 1 && current.loss >= previous.loss)) return narrow(previous, current);
+      if (is_flat(current)) return current;
+      if (current.slope >= 0) return narrow(previous, current);
+      const double nearest = current.distance + 0.01 * (current.distance - previous.distance);
+      const double next = cubic_minimum(previous, current, nearest, 10 * current.distance);
+      previous = std::exchange(current, probe(next));
+    }
+    return current.loss < origin.loss ? current : origin;
+  }
+
+  // Narrows the bracket between two probes down to an acceptable point.
+  Probe narrow(Probe best, Probe other) {
+    bool was_near_end = false;
+    for (;; ++retries) {
+      if (other.loss < best.loss) std::swap(best, other);
+      const double low = std::min(best.distance, other.distance), high = std::max(best.distance, other.distance);
+      if (retries >= limits.retries || high - low < limits.resolution) return best;
+
+      // A trial close to an end hardly narrows the range, so there are never two in a row.
+      const double margin = 0.1 * (high - low), wanted = cubic_minimum(best, other, low, high);
+      const double held = std::clamp(wanted, low + margin, high - margin);
+      was_near_end = held != wanted && !was_near_end && wanted > low && wanted < high;
+      Probe trial = probe(was_near_end ? wanted : held);
+
+      if (!decreases(trial) || trial.loss >= best.loss) {
+        other = std::move(trial);
+        continue;
+      }
+      if (is_flat(trial)) return trial;
+      if (trial.slope * (other.distance - best.distance) >= 0) other = best;
+      best = std::move(trial);
+    }
+  }
+
+  // A NaN loss fails this test, so the search backs away from it.
+  bool decreases(const Probe& at) const { return at.loss <= origin.loss + least_decrease * at.distance * origin.slope; }
+  bool is_flat(const Probe& at) const { return std::abs(at.slope) <= -most_slope * origin.slope; }
+
+  const std::function<Probe(double)>& probe;
+  const Probe& origin;
+  SearchLimits limits;
+  int64_t retries = 0;
+};
+
 }  // namespace
 
 // What one step leaves for the next. The vectors have an element for each of the parameters' elements.
 struct LBFGS::Memory {
   Variable moves;
-  Variable direction, distance, gradient;  // Of the last move.
-  Variable scale;                          // Of the first guess at the inverse Hessian.
-  Variable length;                         // Of the history, whose oldest entry comes first.
+  Variable direction, distance, gradient;  // Those of the last move.
+  Variable scale;                          // The scale of the initial inverse Hessian.
+  Variable length;                         // The length of the history, whose oldest entry comes first.
   Variable inverse_curvatures;
   std::vector<Variable> gradient_changes = {}, position_changes = {};
 };
 
-// One step. It works on a copy of the memory, so that a failure leaves that as it was.
+// One step. It works on a copy of the memory, so that a failure leaves the memory unchanged.
 class LBFGS::Descent {
  public:
   Descent(const LBFGS& optimizer, const std::function<Tensor()>& compute_loss)
@@ -73,13 +152,13 @@ class LBFGS::Descent {
 
       const double reach = largest_magnitude(direction_);
       if (options_.line_search == LineSearch::strong_wolfe) {
-        const auto probe = [&](double distance) {
+        const std::function<Probe(double)> probe = [&](double distance) {
           const inspection::Unchecked unchecked;  // The search backs away from where the loss is not finite.
           place(position + distance * direction_);
           Probe there = evaluate();
           return Probe{distance, there.loss, dot_value(there.gradient, direction_), there.gradient};
         };
-        here = search_strong_wolfe(probe, origin, distance_, {max_eval - evaluations_, 1e-9 / reach});
+        here = Search{probe, origin, {max_eval - evaluations_, 1e-9 / reach}}.widen(distance_);
         distance_ = here.distance;
       }
       position += distance_ * direction_;
@@ -135,7 +214,7 @@ class LBFGS::Descent {
     scale_ = curvature / dot_value(gradient_change, gradient_change);
   }
 
-  // One tensor for each parameter, as one vector, with zeros for the frozen ones; and back.
+  // Concatenates one tensor for each parameter into a vector, with zeros for the frozen parameters.
   Tensor joined(std::vector<Tensor> parts) const {
     const DType dtype = memory_.direction.dtype();
     for (size_t i = 0; i < parts.size(); ++i) {
@@ -145,6 +224,8 @@ class LBFGS::Descent {
     }
     return concat(parts);
   }
+
+  // The inverse of joined.
   std::vector<Tensor> split(const Tensor& vector) const {
     std::vector<Tensor> parts;
     int64_t begin = 0;
@@ -236,7 +317,7 @@ Tensor LBFGS::minimize(const std::function<Tensor()>& compute_loss) {
     fail("LBFGS: a step cannot be traced or mapped, since it branches on the loss; call minimize eagerly");
   }
   if (accumulates()) fail("LBFGS: gradients cannot be accumulated; add up the batches' losses in the callable");
-  // No step would begin, and so nothing would report it.
+  // If all parameters are frozen, no step would begin. This call throws the error for that case.
   if (std::ranges::all_of(parameters(), &Variable::is_frozen)) loss_and_gradients(compute_loss);
 
   Tensor loss;

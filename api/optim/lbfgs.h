@@ -11,15 +11,15 @@ namespace reel::optim {
 
 enum class LineSearch : uint8_t {
   none,          ///< Each move is the learning rate times the direction.
-  strong_wolfe,  ///< That is only the first guess.
+  strong_wolfe,  ///< That move is the first guess of a search for the strong Wolfe conditions.
 };
 
 struct LBFGSOptions {
   double learning_rate = 1;
-  int64_t max_iter = 20;                 ///< The most moves in one step.
-  std::optional<int64_t> max_eval = {};  ///< A step ends after so many evaluations; by default 1.25 times max_iter.
-  double tolerance_grad = 1e-7;          ///< It also ends when no element of the gradient is larger than this,
-  double tolerance_change = 1e-9;        ///< or when the loss or the parameters change by less than this.
+  int64_t max_iter = 20;                 ///< The most iterations in one step.
+  std::optional<int64_t> max_eval = {};  ///< The most evaluations in one step. By default, 1.25 * max_iter.
+  double tolerance_grad = 1e-7;          ///< A step ends when no element of the gradient is larger than this.
+  double tolerance_change = 1e-9;        ///< A step ends when the loss or the parameters change by less than this.
   int64_t history_size = 100;
   LineSearch line_search = LineSearch::none;
 };
@@ -29,9 +29,11 @@ struct LBFGSOptions {
 class LBFGS : public Optimizer {
  public:
   explicit LBFGS(std::vector<Variable> parameters, const LBFGSOptions& options = {});
+  REEL_DETAIL_MISTAKEN_CONSTRUCTORS(LBFGS);
 
   /// Returns the loss before the step. If an evaluation throws, the parameters go back to where they were.
   Tensor minimize(const std::function<Tensor()>& compute_loss) override;
+  using Optimizer::minimize;
 
  private:
   struct Memory;

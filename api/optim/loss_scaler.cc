@@ -18,8 +18,8 @@
 namespace reel::optim {
 namespace {
 
-// Gives whether all are finite. x * 0 is 0 for a finite x and otherwise NaN, so one sum, which fuses with the division,
-// tells for a whole gradient.
+// Divides the gradients by the scale, and returns whether all are finite. x * 0 is 0 for a finite x and NaN otherwise,
+// so one sum tests a whole gradient. That sum fuses with the division.
 Tensor unscale(Gradients& gradients, const Tensor& scale) {
   const inspection::Unchecked unchecked;
   Tensor spoilt = zeros_like(scale);
@@ -31,7 +31,7 @@ Tensor unscale(Gradients& gradients, const Tensor& scale) {
   return spoilt == 0;
 }
 
-// The random state goes on, or else a loss that draws its own examples would meet the same ones for ever.
+// The random state is not restored. Otherwise a loss that draws its own examples would draw the same bad ones for ever.
 void undo(const std::vector<std::pair<Variable, Tensor>>& writes) {
   for (const auto& [variable, old_value] : writes) {
     if (variable.id() != random::state(variable.device()).id()) variable.assign(old_value);
@@ -60,7 +60,8 @@ Tensor LossScaler::minimize(Optimizer& optimizer, const std::function<Tensor()>&
     for (const Variable& state : {scale_, good_steps_}) state.move_to(optimizer.parameters()[0].device());
   }
   const Tensor scale = scale_;
-  std::vector<std::pair<Variable, Tensor>> writes;  // Such as to a batch norm's running statistics.
+  std::vector<std::pair<Variable, Tensor>>
+      writes;  // The old values of what the loss wrote, such as running statistics.
   const auto compute_and_note = [&] {
     Journal journal;
     Tensor loss = compute_loss();
@@ -72,13 +73,13 @@ Tensor LossScaler::minimize(Optimizer& optimizer, const std::function<Tensor()>&
   const Tensor finite = unscale(found.gradients, scale);
   cond(finite, [&] { optimizer.apply(found.gradients); }, [&] { undo(writes); });
 
-  const inspection::Unchecked unchecked;  // A scale that overflows is not taken.
+  const inspection::Unchecked unchecked;  // The new scale may overflow, and is then discarded.
   const Tensor good_steps = where(finite, good_steps_ + 1, 0);
   const Tensor due = good_steps == options_.growth_interval;
   const Tensor wanted =
       where(finite, where(due, scale * options_.growth_factor, scale), scale * options_.backoff_factor);
-  // A run of bad batches must not take the scale so low that the gradients of good ones vanish. Going under 1 can help
-  // only where the loss itself was finite.
+  // A run of bad batches must not take the scale so low that the gradients of good batches vanish. A scale below 1 can
+  // help only if the loss itself was finite.
   const Tensor lowest = minimum(scale, where(all(isfinite(found.loss)).to(scale.device()), 0x1p-14, 1));
   scale_.assign(where(isfinite(wanted), maximum(wanted, lowest).astype(scale.dtype()), scale));
   good_steps_.assign(where(due, 0, good_steps));

@@ -41,14 +41,14 @@ Tensor as_counts(const std::vector<Reach>& reaches, DType dtype, Device device) 
   return flags.empty() ? counts : at(counts, from_vector(places, {-1}, device)).set(stack(flags).astype(dtype));
 }
 
-// The sums over the replicas of what `produce` delivers: tensors like `specs`, of which the first `gradient_count` are
-// gradients. A parameter is reached if it is in any replica.
+// Sums the tensors that `produce` delivers over the replicas. They have the given `specs`, and the first
+// `gradient_count` of them are gradients. A parameter takes part in the step if the loss depends on it in any replica.
 std::vector<Tensor> sum_gradients(const Replicas& replicas, std::vector<TensorSpec> specs, size_t gradient_count,
                                   const std::function<void(const Replicas::Deliver&)>& produce) {
   if (specs.empty()) return {};
   const DType dtype = compute_dtype(specs[0].dtype);
   const Device device = specs[0].device;
-  // The counts are known last, and so stand first.
+  // The counts are known last, so they go first in the list, which is sent from its end.
   specs.insert(specs.begin(), TensorSpec::row_major("minimize", {static_cast<int64_t>(gradient_count)}, dtype, device));
   std::vector<Reach> reaches(gradient_count, Reach(true));
   std::vector<Tensor> sums = replicas.sum(specs, [&](const Replicas::Deliver& deliver) {
@@ -72,7 +72,7 @@ std::vector<TensorSpec> specs_of(const auto& values) {
   return specs;
 }
 
-// The means over the replicas of the gradients of `target`, and after them that of the loss.
+// The gradients of `target`, followed by the loss, each averaged over the replicas.
 std::vector<Tensor> mean_gradients(const Replicas& replicas, GradientTape& tape, const Tensor& target,
                                    const std::vector<Variable>& sources, const Tensor& loss) {
   const Tensor loss_share = loss.astype(compute_dtype(loss.dtype())).to(sources[0].device()) / replicas.count();
@@ -91,7 +91,7 @@ std::vector<Tensor> mean_gradients(const Replicas& replicas, GradientTape& tape,
 
 struct Optimizer::Shared {
   struct GroupState {
-    size_t begin, end;  // Among the parameters.
+    size_t begin, end;  // The group's range in `parameters`.
     Variable rate;
   };
   struct Settings {
@@ -123,7 +123,7 @@ struct Optimizer::Shared {
   std::string name;
   std::vector<Variable> parameters;
   Variable step;
-  Variable parameter_steps;  // They fall behind `step` while a parameter is skipped.
+  Variable parameter_steps;  // Each parameter's own count, which falls behind `step` while it is skipped.
   std::vector<GroupState> groups = {};
   NamedVariables state = {{"step", step}, {"parameter_steps", parameter_steps}};
   Settings settings = {};
@@ -219,7 +219,7 @@ void Optimizer::apply_gradients(const Gradients& gradients) {
 void Optimizer::apply(const Gradients& gradients) {
   check("apply_gradients", gradients);
   follow_parameters();
-  // Even if the number of batches is back at 1, since earlier gradients may be waiting.
+  // The accumulator stays in use even if the number of batches is back at 1, since earlier gradients may be waiting.
   const auto& accumulation = shared_->read_settings().accumulation;
   if (!accumulation) return descend(gradients);
   accumulation->take(gradients, parameters(), [&](const Gradients& means) { descend(means); });
@@ -253,7 +253,7 @@ bool Optimizer::accumulates() const {
 }
 
 void Optimizer::descend(const Gradients& gradients) {
-  // From before the transforms, whose results do not remember it.
+  // This is read before the transforms, whose results do not tell which parameters the loss depends on.
   const std::vector<Reach> reaches = reaches_of(gradients, parameters());
   const Gradients changed = shared_->read_settings().transforms.empty() ? gradients : transformed(gradients);
   const auto step_with = [&](const Gradients& given, const Tensor& factor) {
@@ -306,7 +306,7 @@ void Optimizer::advance(const Tensor& factor, const std::vector<Reach>& reaches,
       if (reaches[i].is_certain()) {
         step.positions.push_back(i);
       } else if (reaches[i].is_possible()) {
-        move_listed();  // In order, so that any random numbers are those of eager code.
+        move_listed();  // Keeps the parameters in order, so that random numbers are drawn as in eager code.
         step.positions.push_back(i);
         cond(reaches[i].flag(shared.device()), move_listed, [] {});
         step.positions.clear();
@@ -330,7 +330,7 @@ void Optimizer::follow_parameters() const {
   const Device device = shared_->device();
   if (shared_->step.device() == device) return;
   const Interceptor::Bypass bypass;  // The move happens once, and is no part of a step that is being traced.
-  // The step count goes last, so that a move that runs out of memory is taken up again.
+  // The step count goes last, so that the next step finishes a move that ran out of memory.
   for (auto entry = shared_->state.rbegin(); entry != shared_->state.rend(); ++entry) entry->second.move_to(device);
 }
 

@@ -1,4 +1,4 @@
-// Lowering the learning rate when a metric has stopped improving.
+// Lowers the learning rate when a metric has stopped improving.
 #pragma once
 
 #include <cstdint>
@@ -10,25 +10,25 @@
 namespace reel::optim {
 
 struct ReduceOnPlateauOptions {
-  bool maximize = false;  ///< Whether a higher metric is a better one.
-  double factor = 0.1;
-  int64_t patience = 10;    ///< How many metrics in a row may fail to improve on the best before the rates fall.
-  double threshold = 1e-4;  ///< By how much a metric must improve on it:
-  bool relative = true;     ///< as a share of the best's magnitude, or else outright.
-  int64_t cooldown = 0;     ///< How many metrics after a fall do not count.
+  bool maximize = false;    ///< Whether a higher metric is better.
+  double factor = 0.1;      ///< A reduction multiplies the rates by this.
+  int64_t patience = 10;    ///< How many metrics in a row may fail to beat the best before a reduction.
+  double threshold = 1e-4;  ///< A metric must beat the best by more than this.
+  bool relative = true;     ///< Whether `threshold` is relative to the best metric's magnitude, or absolute.
+  int64_t cooldown = 0;     ///< How many metrics after a reduction do not count as failures.
   double min_learning_rate = 0;
-  double eps = 1e-8;  ///< A smaller fall is not made.
+  double eps = 1e-8;  ///< A reduction that is no larger than this is skipped.
 };
 
-/// PyTorch's ReduceLROnPlateau. It sets the rate of each group, which a schedule then multiplies as before.
+/// PyTorch's ReduceLROnPlateau. It sets the rate of each group. Any schedule still multiplies that rate.
 class ReduceOnPlateau {
  public:
   explicit ReduceOnPlateau(const ReduceOnPlateauOptions& options = {});
 
-  /// Takes note of one more metric, such as an epoch's validation loss. Returns whether a rate fell.
+  /// Records one more metric, such as an epoch's validation loss. Returns whether it reduced a rate.
   bool step(Optimizer& optimizer, double metric) const;
 
-  /// "best", "num_bad_epochs" and "cooldown_counter".
+  /// The Variables that a checkpoint saves: "best", "num_bad_epochs" and "cooldown_counter".
   NamedVariables state() const;
 
  private:

@@ -14,17 +14,17 @@ class Replicas {
  public:
   virtual ~Replicas() = default;
 
-  /// Makes the optimizer's gradients, and the loss that `minimize` gives, means over the replicas.
+  /// Makes the optimizer average its gradients, and the loss that `minimize` returns, over the replicas.
   static void attach(Optimizer& optimizer, std::shared_ptr<const Replicas> replicas);
 
-  /// How many there are, this one included.
+  /// The number of replicas, this one included.
   virtual int count() const = 0;
 
-  /// Calls `compute_loss` as this replica is to.
+  /// Calls `compute_loss` with this rank's own random stream.
   virtual Tensor evaluate(const std::function<Tensor()>& compute_loss) const = 0;
 
-  /// The sums, over all replicas, of tensors like `specs`. `produce` delivers this replica's, each with its position.
-  /// Those at the end should come first, since they are sent first.
+  /// Sums tensors with the given `specs` over all replicas. `produce` delivers this replica's tensors, each with its
+  /// position in `specs`. It should deliver the last positions first, since those are sent first.
   using Deliver = std::function<void(size_t, Tensor)>;
   virtual std::vector<Tensor> sum(const std::vector<TensorSpec>& specs,
                                   const std::function<void(const Deliver&)>& produce) const = 0;

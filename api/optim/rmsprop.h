@@ -1,4 +1,4 @@
-// Steps that are divided by a running root mean square of the gradients.
+// RMSprop, which divides each step by a running root mean square of the gradients.
 #pragma once
 
 #include "reel/optim/optimizer.h"
@@ -9,7 +9,7 @@ namespace reel::optim {
 
 struct RMSpropOptions {
   double learning_rate = 1e-2;
-  double alpha = 0.99;  ///< The share of the running means that a step keeps.
+  double alpha = 0.99;  ///< The decay of the running means.
   double eps = 1e-8;
   double weight_decay = 0;  ///< This multiple of a parameter is added to its gradient.
   double momentum = 0;
@@ -21,6 +21,7 @@ class RMSprop : public Optimizer {
  public:
   explicit RMSprop(std::vector<Variable> parameters, const RMSpropOptions& options = {});
   explicit RMSprop(const std::vector<Group<RMSpropOptions>>& groups);
+  REEL_DETAIL_MISTAKEN_CONSTRUCTORS(RMSprop);
 
  private:
   void update(const Gradients& gradients, const Step& step) override;

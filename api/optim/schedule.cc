@@ -22,7 +22,7 @@ void require_at_least(std::string_view caller, std::string_view name, Number val
   }
 }
 
-// From 0 to 1 in so many steps, where it stays.
+// Goes from 0 to 1 in `steps` steps, and then stays at 1.
 Tensor progress(const Tensor& step, double steps) { return steps > 0 ? clip(step / steps, 0, 1) : ones_like(step); }
 
 Tensor along_line(double from, double to, const Tensor& share) { return from * (1 - share) + to * share; }
@@ -47,7 +47,7 @@ Tensor Schedule::operator()(const Tensor& step) const {
 
 double Schedule::operator()(int64_t step) const {
   require_at_least("Schedule", "the step", step, 0);
-  const Interceptor::Bypass bypass;  // A number gives a number, also in a trace.
+  const Interceptor::Bypass bypass;  // The result is read on the host, even inside a traced function.
   return (*this)(tensor(step, DType::f64, Device::cpu())).item<double>();
 }
 
@@ -103,7 +103,7 @@ Schedule one_cycle(int64_t steps, const OneCycleOptions& options) {
   require_at_least("one_cycle", "div_factor", options.div_factor, 1);
   require_at_least("one_cycle", "final_div_factor", options.final_div_factor, 1);
   require_at_least("one_cycle", "pct_start", options.pct_start, 0);
-  if (options.pct_start > 1) fail("one_cycle: pct_start is {}, but is a share and at most 1", options.pct_start);
+  if (options.pct_start > 1) fail("one_cycle: pct_start is {}, but must be at most 1", options.pct_start);
   const double peak = options.pct_start * static_cast<double>(steps) - 1, last = static_cast<double>(steps) - 1;
   const double start = 1 / options.div_factor, end = start / options.final_div_factor;
   return Schedule([=](const Tensor& step) {

@@ -1,4 +1,4 @@
-// Stochastic gradient descent.
+// Stochastic gradient descent, with optional momentum.
 #pragma once
 
 #include "reel/optim/optimizer.h"
@@ -20,6 +20,7 @@ class SGD : public Optimizer {
  public:
   explicit SGD(std::vector<Variable> parameters, const SGDOptions& options = {});
   explicit SGD(const std::vector<Group<SGDOptions>>& groups);
+  REEL_DETAIL_MISTAKEN_CONSTRUCTORS(SGD);
 
  private:
   void update(const Gradients& gradients, const Step& step) override;

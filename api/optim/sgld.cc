@@ -24,7 +24,7 @@ SGLD::SGLD(const std::vector<Group<SGLDOptions>>& groups) : Optimizer("SGLD", gr
     require_in_range("eps", options.eps, std::numeric_limits<float>::min(), INFINITY);
     if (options.precondition && mean_squares_.empty()) mean_squares_ = make_slots("square_avg");
   }
-  // From 0, a first gradient that happens to be small would bring a huge noise.
+  // If the mean squares started at 0, a first gradient that happens to be small would cause huge noise.
   for (const Variable& mean : mean_squares_) mean.assign(ones_like(mean));
 }
 

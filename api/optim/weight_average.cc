@@ -36,7 +36,8 @@ void WeightAverage::update() const {
   const Tensor is_first = count == 1;
   const Tensor share =
       options_.decay ? tensor(1 - *options_.decay, DType::f64, count.device()) : 1 / count.astype(DType::f64);
-  const inspection::Unchecked unchecked;  // An infinity that stays, as in a mask, has no difference from its average.
+  const inspection::Unchecked
+      unchecked;  // A constant infinity, as in a mask, minus its average is NaN, which is discarded.
   for (size_t i = 0; i < weights_.size(); ++i) {
     const Variable& average = averages_[i];
     const Tensor weight = weights_[i].value().astype(average.dtype());

@@ -1,4 +1,4 @@
-// A running average of a model's weights, which often does better than the last ones.
+// A running average of a model's weights, which often predicts better than the latest weights.
 //
 //   const optim::WeightAverage average(model.parameters(), {.decay = 0.999});
 //   optimizer.add_step_hook([=] { average.update(); });
@@ -18,24 +18,25 @@
 namespace reel::optim {
 
 struct WeightAverageOptions {
-  /// The share of the average that an update keeps (EMA). Without it, all updates weigh the same (SWA).
+  /// The decay of an exponential moving average (EMA). Without a decay, all updates weigh the same (SWA).
   std::optional<double> decay = {};
 };
 
-/// PyTorch's AveragedModel, for floating-point Variables on one device. The averages of f16 and bf16 ones are f32.
+/// PyTorch's AveragedModel, for floating-point Variables on one device. f16 and bf16 weights are averaged in f32.
 class WeightAverage {
  public:
   explicit WeightAverage(std::vector<Variable> weights, const WeightAverageOptions& options = {});
 
-  /// Takes in the present weights. The first update replaces the average, which starts as the weights did.
+  /// Adds the current weights to the average. The average starts as a copy of the weights, which the first update
+  /// replaces.
   void update() const;
   int64_t update_count() const;
 
-  /// Gives the weights their averages for good.
+  /// Overwrites the weights with their averages.
   void copy_to_weights() const;
 
-  /// While one of these lives, the weights have their averages. Then they have their own values again.
-  /// `update` is an error in that time, since it would average the averages.
+  /// While a Swap lives, the weights hold their averages. Its destructor restores their own values. Calling `update`
+  /// meanwhile is an error, since that would average the averages.
   class [[nodiscard]] Swap {
    public:
     explicit Swap(const WeightAverage& average);
@@ -51,7 +52,7 @@ class WeightAverage {
   };
   Swap swap_in() const { return Swap(*this); }
 
-  /// "n_averaged", "average.0" and so on.
+  /// The Variables that a checkpoint saves: "n_averaged", "average.0" and so on.
   NamedVariables state() const;
 
  private:

@@ -16,7 +16,7 @@ class ScarceMemory {
   static bool has_run_out();
 };
 
-/// Those of `operator new`, in all threads.
+/// The number of blocks from `operator new` that have not been freed, in all threads.
 int64_t live_allocations();
 
 }  // namespace reel::testing

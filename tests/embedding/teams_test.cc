@@ -71,7 +71,7 @@ TEST_CASE_METHOD(ManyThreads,
   const auto [dynamic, levels] = GENERATE(std::pair{1, 1}, std::pair{0, 0});
   omp_set_dynamic(dynamic);
   omp_set_max_active_levels(levels);
-  // With other values in the memory that they reuse, results that are left unwritten show.
+  // The reused memory holds other values, so a result that is left unwritten shows.
   for (const auto& function : {std::function(results_of), std::function<decltype(results_of)>(traced)}) {
     function(tensor(2.0));
     CHECK(are_right(function(tensor(1.0))));

@@ -1,18 +1,75 @@
+// Open MPI is never linked. It is opened when a job first needs it, so one binary runs with and without it, and with
+// the installation that launched it.
+
 #include "reel/distributed/transport/channel.h"
+
+#include <dlfcn.h>
+#define OMPI_SKIP_MPICXX
+#include <mpi.h>
 
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <cstdlib>
 #include <cstring>
 #include <thread>
 #include <vector>
 
 #include "reel/core/backend.h"
 #include "reel/core/fail.h"
-#include "reel/distributed/transport/mpi.h"
+
+// Calls a function of MPI, and throws if it fails.
+#define REEL_MPI(name, ...)                                                                                    \
+  ::reel::distributed::require_mpi_success(                                                                    \
+      [] {                                                                                                     \
+        static const auto found = reinterpret_cast<decltype(&(name))>(::reel::distributed::mpi_symbol(#name)); \
+        return found;                                                                                          \
+      }()(__VA_ARGS__),                                                                                        \
+      #name)
+
+// Constants such as MPI_SUM are the addresses of objects in the library, so they have to be looked up too.
+#undef OMPI_PREDEFINED_GLOBAL
+#define OMPI_PREDEFINED_GLOBAL(type, global)                                               \
+  [] {                                                                                     \
+    static const auto found = static_cast<type>(::reel::distributed::mpi_symbol(#global)); \
+    return found;                                                                          \
+  }()
 
 namespace reel::distributed {
 namespace {
+
+// Open MPI has had this binary interface since version 3.
+constexpr const char* file = "libmpi.so.40";
+
+// Open MPI's plug-ins look for its symbols in the global scope.
+constexpr int flags = RTLD_NOW | RTLD_GLOBAL;
+
+void* open_library() {
+  if (void* loaded = dlopen(file, flags | RTLD_NOLOAD)) return loaded;
+  if (const char* of_launcher = std::getenv("OMPI_LIBDIR_LOC")) {
+    if (void* opened = dlopen(message("{}/{}", of_launcher, file).c_str(), flags)) return opened;
+  }
+  if (void* opened = dlopen(file, flags)) return opened;
+  fail("distributed: Open MPI's library is missing ({}); add its folder to LD_LIBRARY_PATH", dlerror());
+}
+
+// Throws if the library or the symbol is missing.
+void* mpi_symbol(const char* name) {
+  static void* const library = open_library();
+  // The global scope comes first: a program that links MPI has its own copies of the constants, which the library uses.
+  void* address = dlsym(RTLD_DEFAULT, name);
+  if (!address) address = dlsym(library, name);
+  if (!address) fail("distributed: {} has no {}; install Open MPI 4 or newer", file, name);
+  return address;
+}
+
+void require_mpi_success(int result, const char* function) {
+  if (result == MPI_SUCCESS) return;
+  std::array<char, MPI_MAX_ERROR_STRING> text{};
+  int length = 0;
+  reinterpret_cast<decltype(&MPI_Error_string)>(mpi_symbol("MPI_Error_string"))(result, text.data(), &length);
+  fail("{} failed: {}", function, text.data());
+}
 
 constexpr std::string_view has_ended = "the end of its program";
 
@@ -26,11 +83,17 @@ int64_t hash_of(std::string_view text) {
 MPI_Datatype type_of(const Collective& collective) {
   if (collective.sums() && collective.dtype == DType::f32) return MPI_FLOAT;
   if (collective.sums() && collective.dtype == DType::f64) return MPI_DOUBLE;
-  const size_t size = itemsize(collective.dtype);
-  return size == 1 ? MPI_INT8_T : size == 2 ? MPI_INT16_T : size == 4 ? MPI_INT32_T : MPI_INT64_T;
+  // All else is copied, or is a sum of integers. Unsigned sums wrap around, and have the same bits as signed ones.
+  switch (itemsize(collective.dtype)) {
+    case 1: return MPI_UINT8_T;
+    case 2: return MPI_UINT16_T;
+    case 4: return MPI_UINT32_T;
+    case 8: return MPI_UINT64_T;
+    default: fail("distributed: elements of {} cannot be sent through MPI", collective.dtype);
+  }
 }
 
-// MPI's own wait has no time limit, and keeps a core busy, which a thread that computes may need.
+// Polls instead of calling MPI_Wait, which has no time limit, and keeps busy a core that a computing thread may need.
 bool completes_within(MPI_Request request, double seconds) {
   const double start = seconds_now();
   for (int done = 0;;) {
@@ -42,6 +105,16 @@ bool completes_within(MPI_Request request, double seconds) {
 }
 
 }  // namespace
+
+bool is_mpi_job() {
+  if (std::getenv("OMPI_COMM_WORLD_SIZE") || std::getenv("PMIX_RANK")) return true;
+  if (const char* size = std::getenv("PMI_SIZE"); size && std::string(size) != "1") {
+    fail("distributed: another MPI than Open MPI has started these {} processes; use Open MPI's mpirun", size);
+  }
+  int initialized = 0;
+  if (dlopen(file, RTLD_NOW | RTLD_NOLOAD)) REEL_MPI(MPI_Initialized, &initialized);
+  return initialized != 0;
+}
 
 Channel::Channel() {
   int initialized = 0, threading = MPI_THREAD_SINGLE;

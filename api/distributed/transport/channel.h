@@ -14,7 +14,11 @@ struct ompi_communicator_t;  // NOLINT(readability-identifier-naming)
 
 namespace reel::distributed {
 
-/// One thread at a time may use it. It is never destroyed, since MPI may still be waiting to write to it.
+/// Whether a launcher such as `mpirun` started this process, or the program has initialised MPI itself. Throws if the
+/// launcher belongs to another MPI than Open MPI, since every process would then take itself for the only rank.
+bool is_mpi_job();
+
+/// One thread at a time may use a channel. It is never destroyed, since MPI may still be waiting to write to it.
 class Channel {
  public:
   /// Initialises MPI, unless the program has.
@@ -23,16 +27,18 @@ class Channel {
   int rank() const { return rank_; }
   int size() const { return size_; }
 
-  /// Whether the program's own thread is not the only one that may use MPI.
+  /// Whether threads other than the program's main thread may use MPI.
   bool allows_threads() const { return allows_threads_; }
 
-  /// Waits until all ranks have come, each with what it is about to do. If that differs, all throw, and can go on.
+  /// Waits until all ranks have called this, each with a description of what it is about to do. If the descriptions
+  /// differ, all ranks throw. The channel stays usable.
   void agree(std::string_view intent);
 
-  /// Comes after `agree`. The input may be the output of an all-reduce or a broadcast.
+  /// Call `agree` first. For an all-reduce or a broadcast, the input and the output may be the same memory.
   void exchange(const Collective& collective, const void* input, void* output) const;
 
-  /// Tells each rank that comes to a collective that this one has ended, until all have. Then finalises MPI.
+  /// Waits until all ranks have ended, and then finalises MPI. Meanwhile, any rank that reaches a collective is told
+  /// that this rank has ended.
   void leave();
 
   std::atomic<double> timeout = 0;

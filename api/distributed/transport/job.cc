@@ -12,7 +12,6 @@
 #include "reel/core/backend.h"
 #include "reel/core/fail.h"
 #include "reel/device/cpu/cores.h"
-#include "reel/distributed/transport/mpi.h"
 #include "reel/distributed/world.h"
 
 namespace reel::distributed {
@@ -28,8 +27,8 @@ Job::Job() : channel_(is_mpi_job() ? new Channel : nullptr), host_(channel_) {
   if (!channel_) return;
   set_timeout(Options().timeout);
   find_neighbours();
-  // After a failure it must not wait for the others. The launcher ends them when it sees the status.
-  // Nor is a child of `fork` the rank.
+  // A rank that has failed must not wait for the others. The launcher ends them when it sees the exit status. A child
+  // of `fork` is not a rank, so it must not leave the job either.
   static const pid_t process = getpid();
   const auto at_end = [](int status, void* job) {
     if (status == 0 && getpid() == process) static_cast<Job*>(job)->leave();
@@ -77,6 +76,7 @@ Transport& Job::transport_for(Device device) {
 }
 
 void Job::connect(Device gpu) {
+  if (gpu.kind() != Device::Kind::cuda) fail("distributed: tensors on {} cannot be sent; move them to the CPU", gpu);
   if (channel_ && !channel_->allows_threads()) {
     fail("distributed: GPUs need MPI_THREAD_SERIALIZED; ask MPI_Init_thread for it, or leave MPI to Reel");
   }

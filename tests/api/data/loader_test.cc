@@ -259,6 +259,19 @@ TEST_CASE("sequences are padded to a bucket, and come with their lengths") {
   CHECK(alike[3].shape() == Shape{3, 4, 2});
 }
 
+TEST_CASE("unsigned tensors are shuffled and padded with their largest values intact") {
+  const auto [dtype, largest] =
+      GENERATE(table<DType, uint64_t>({{DType::u16, UINT16_MAX}, {DType::u32, UINT32_MAX}, {DType::u64, UINT64_MAX}}));
+  const Tensor values = from_vector(std::vector{largest - 1, largest - 1}, {2}).astype(dtype);
+  const data::LoaderOptions options{.batch_size = 3, .pad_last = true, .buckets = {3}, .padding_values = {largest}};
+  const Tensor rows = Loader({values}, options).next()[0];
+  const Tensor sequences = Loader(1, [&](int64_t) { return Sequence{values}; }, options).next()[0];
+  for (const Tensor& padded : {rows, sequences[0]}) {
+    CHECK(padded.dtype() == dtype);
+    CHECK(padded.to_vector<uint64_t>() == std::vector{largest - 1, largest - 1, largest});
+  }
+}
+
 TEST_CASE("grouping by length needs few traces and little padding, and loses no example") {
   data::LoaderOptions options{.batch_size = 4, .pad_last = true, .seed = 1, .buckets = {8, 16, 32}};
   for (int64_t i = 0; i < 62; ++i) options.group_by_length.push_back(1 + i * 7 % 32);

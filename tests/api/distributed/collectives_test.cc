@@ -70,7 +70,7 @@ TEST_CASE("each collective gives what it means, eagerly and in a trace", "[brief
 
 TEST_CASE("collectives take every dtype, any strides, and no elements") {
   using enum DType;
-  const DType dtype = GENERATE(u8, i8, i16, i32, i64, f16, bf16, f64);
+  const DType dtype = GENERATE(u8, u16, u32, u64, i8, i16, i32, i64, f16, bf16, f64);
   const Tensor all = all_inputs(dtype), total = sum(all.astype(i64), 0).astype(dtype);
   expect_equal(all_reduce(transpose(own(dtype))), transpose(total));
   expect_equal(reduce_scatter(own(dtype), 1), part_of(total, rank()));
@@ -78,6 +78,26 @@ TEST_CASE("collectives take every dtype, any strides, and no elements") {
   expect_equal(all_gather(own(dtype)[{1, 1}]), all[{Slice(), 1, 1}]);
   expect_equal(all_gather(zeros({0, 3}, dtype), 1), zeros({0, 3 * int64_t{world_size()}}, dtype));
   expect_equal(all_reduce(zeros({0}, dtype)), zeros({0}, dtype));
+}
+
+TEST_CASE("integers are reduced over their whole range") {
+  const auto [dtype, largest] = GENERATE(table<DType, uint64_t>(
+      {{DType::u16, UINT16_MAX}, {DType::u32, UINT32_MAX}, {DType::u64, UINT64_MAX}, {DType::i64, INT64_MAX}}));
+  const auto ranks = static_cast<uint64_t>(world_size());
+  const auto filled = [&, type = dtype](uint64_t value) {
+    return from_vector(std::vector(ranks, value), {-1}).astype(type);
+  };
+  // The other ranks have 1 each, and rank 0 has the value that brings the sum to `largest`.
+  const Tensor x = filled(rank() == 0 ? largest - (ranks - 1) : 1);
+  CHECK(all_reduce(x).dtype() == dtype);
+  CHECK(all_reduce(x)[0].item<uint64_t>() == largest);
+  CHECK(reduce_scatter(x).item<uint64_t>() == largest);
+  CHECK(all_reduce(x, Reduce::max)[0].item<uint64_t>() == largest - (ranks - 1));
+  CHECK(all_reduce(x, Reduce::min)[0].item<uint64_t>() == (ranks == 1 ? largest : 1));
+  // The sum of these does not fit the dtype.
+  expect_close(all_reduce(filled(largest), Reduce::mean), full({world_size()}, static_cast<double>(largest)));
+  expect_close(reduce_scatter(filled(largest), 0, Reduce::mean), full({1}, static_cast<double>(largest)));
+  expect_equal(all_reduce(tensor(-3), Reduce::mean), tensor(-3.0));
 }
 
 TEST_CASE("bools are counted, a mean of halves does not overflow, and NaN wins a maximum") {

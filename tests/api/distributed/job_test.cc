@@ -1,4 +1,4 @@
-// How a job ends. The hidden cases are its ranks' programs, which the others start under mpirun.
+// How a job ends. Each hidden case is the program of a job's ranks, which a visible case starts under mpirun.
 #include <sys/wait.h>
 #include <unistd.h>
 

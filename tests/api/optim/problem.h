@@ -1,4 +1,4 @@
-// A small regression, and what PyTorch's optimizers make of it. tools/reference/optimizers.py has its twin.
+// A small regression, and PyTorch's results for it. tools/reference/optimizers.py defines the same problem.
 #pragma once
 
 #include <cstdint>
@@ -31,7 +31,7 @@ struct Problem {
   /// The parameters' elements in one f64 vector.
   Tensor values() const;
 
-  /// The weight until step 5, and the gain from step 10 until step 15.
+  /// Freezes the weight until step 5, and the gain from step 10 until step 15.
   void freeze_for_a_while(int64_t step) const;
 
   Variable weight, bias, gain;
