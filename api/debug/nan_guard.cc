@@ -55,6 +55,11 @@ struct Frame {
 std::vector<uintptr_t> capture_stack() { return cpptrace::generate_raw_trace(1, deepest_stack).frames; }
 
 // The innermost few frames that have a line number, and belong neither to Reel nor to the standard library.
+// The functions that call `main` and start threads have lines where the C library's debug information is installed.
+bool is_in_c_library(const cpptrace::stacktrace_frame& frame) {
+  return contains(frame.get_object_info().object_path, "/libc.so");
+}
+
 std::vector<Frame> users_frames(const std::vector<uintptr_t>& stack) {
   const std::vector<cpptrace::stacktrace_frame> all = cpptrace::raw_trace{stack}.resolve().frames;
   std::vector<Frame> chosen;
@@ -63,7 +68,7 @@ std::vector<Frame> users_frames(const std::vector<uintptr_t>& stack) {
     const auto holder = std::find_if(frame, all.end(), [](const auto& outer) { return !outer.is_inline; });
     const std::string_view file = shortened(frame->filename);
     if (!frame->line.has_value() || is_library_header(file)) continue;
-    if (holder != all.end() && is_library_source(file, holder->symbol)) continue;
+    if (holder != all.end() && (is_library_source(file, holder->symbol) || is_in_c_library(*holder))) continue;
     chosen.push_back({std::string(file), frame->line.value(), cpptrace::prune_symbol(frame->symbol)});
     if (frame->symbol == "main") break;
   }

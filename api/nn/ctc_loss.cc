@@ -104,7 +104,7 @@ Tensor state_labels(const Tensor& targets, const Tensor& lengths, int64_t classe
   const Tensor blanks = logical_and(used, given == blank);
   if (is_on_host(blanks) && any(blanks).item<bool>()) fail("ctc_loss: the targets hold {}, which is the blank", blank);
   // Where the host cannot see a blank, it becomes a label out of range, which the gather refuses.
-  const Tensor labels = checked_labels("ctc_loss, targets", where(blanks, classes, where(used, given, blank)), classes);
+  const Tensor labels = as_labels("ctc_loss, targets", where(blanks, classes, where(used, given, blank)), classes);
   const Tensor pairs = flatten(stack({full_like(labels, blank), labels}, 2), 1);
   return pad(pairs, {{0, 0}, {0, 1}}, {.value = blank});
 }

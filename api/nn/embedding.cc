@@ -31,7 +31,7 @@ Embedding::Embedding(int64_t num_embeddings, int64_t embedding_dim, const Embedd
 Tensor Embedding::operator()(const Tensor& indices) const try {
   if (!is_integer(indices.dtype())) fail("Embedding: the input is {}, but must be integers", indices.spec());
   const Tensor table = weight;
-  const Tensor labels = checked_labels("Embedding", indices, table.shape()[0]);
+  const Tensor labels = as_labels("Embedding", indices, table.shape()[0]);
   Shape shape = labels.shape();
   for (int64_t axis = 1; axis < table.ndim(); ++axis) shape.push_back(table.shape()[axis]);
   const Tensor column = reshape(labels, with_size(Shape(table.shape().size(), 1), 0, labels.size()));

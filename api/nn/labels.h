@@ -13,12 +13,6 @@
 
 namespace reel::nn {
 
-/// Converts labels from 0 to `count - 1` to i64. If the host can read them, a label out of range is an error at once.
-/// Otherwise gather_by_label reports it.
-inline Tensor checked_labels(std::string_view caller, const Tensor& labels, int64_t count) {
-  return count > 0 && !is_on_host(labels) ? as_indices(caller, labels) : as_labels(caller, labels, count);
-}
-
 /// Like `gather`, but a negative label is an error. Apart from `axis`, the i64 labels broadcast to the shape of `x`.
 inline Tensor gather_by_label(const Tensor& x, const Tensor& labels, int64_t axis) {
   const Tensor positions = broadcast_to(labels, with_size(x.shape(), axis, labels.shape()[axis]));
@@ -32,7 +26,7 @@ inline Tensor checked_lengths(std::string_view caller, std::string_view role, co
   if (!is_integer(lengths.dtype()) || lengths.ndim() > 1 || lengths.size() != batch) {
     fail("{}: the {} are {}, but must be {} integers", caller, role, lengths.spec(), batch);
   }
-  const Tensor labels = checked_labels(message("{}, {}", caller, role), lengths, most + 1).to(device);
+  const Tensor labels = as_labels(message("{}, {}", caller, role), lengths, most + 1).to(device);
   return gather_by_label(arange(most + 1, DType::i64, device), reshape(labels, {batch}), 0);
 }
 

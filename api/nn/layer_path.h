@@ -1,31 +1,33 @@
-// What modules report about themselves, so that an error in a layer can name the layer's path in its model.
+// The path of a layer in its model, which errors in the layer name.
+//
+// A model's forward function is plain C++, so a running layer cannot ask which model it belongs to. Instead, each
+// submodule notes its path whenever the model's parts are listed, as by parameters(). Nothing lists them when an error
+// is thrown: the model might be only half constructed, and calling its parts() could then crash.
 #pragma once
 
-#include <cstddef>
+#include <string>
 
 #include "reel/nn/module.h"
 
-namespace reel::nn::layer_path {
+namespace reel::nn::detail {
 
-/// Lists a new module. `mode` is the id of its training mode, which all copies of a module share.
-void note_created(const Module& module, const void* mode) noexcept;
-void note_assigned(const Module& module, const void* mode) noexcept;
-void note_moved_from(const Module& module) noexcept;
-void note_destroyed(const Module& module) noexcept;
+struct LayerPaths {
+  /// The module's path. It is empty for a whole model, and for a layer that no model has listed.
+  static std::string of(const Module& module);
 
-/// Notes that the program has called the module's parts(), which named `submodules`.
-void note_parts(const Module& module, const std::vector<const Module*>& submodules);
+  /// The path of the part of `holder` that has this name.
+  static std::string of_part(const Module& holder, const std::string& name);
 
-// A search for a path calls parts() of modules whose members may not all be constructed yet. So Part asks these
-// functions before it touches a member. Outside a search, they allow everything.
+  static void set(const Module& module, std::string path);
 
-/// Whether Part may copy a Variable.
-bool may_read_variable();
+  /// Calls the module's parts(), and gives the submodules that it names their paths.
+  static Parts list(const Module& module);
 
-/// Ends the search's call of parts() with an exception, unless a live module is at that address.
-void require_live(const Module* module);
+  /// Gives the module's submodules their paths, at all depths.
+  static void list_all(const Module& module);
 
-/// Like detail::rethrow_in_layer, for an error that came from the layer at `position` in a Sequential.
-[[noreturn]] void rethrow_in_step(Error& error, const Module& sequential, size_t position);
+  /// Puts "in `place`: " before the error's message, unless a layer further inside has already been named.
+  static void add_place(Error& error, const std::string& place);
+};
 
-}  // namespace reel::nn::layer_path
+}  // namespace reel::nn::detail

@@ -128,7 +128,7 @@ Tensor nll_loss(const Tensor& log_probabilities, const Tensor& labels, const Nll
          labels.spec());
   }
   const Labels chosen("nll_loss", labels, options.ignore_index);
-  const Tensor columns = expand_dims(checked_labels("nll_loss", chosen.indices, scores.classes), 1);
+  const Tensor columns = expand_dims(as_labels("nll_loss", chosen.indices, scores.classes), 1);
   return chosen.finish(scores, -in_compute_dtype(squeeze(gather_by_label(scores.rows, columns, 1), 1)), {},
                        options.reduction);
 }

@@ -1,3 +1,5 @@
+#include "reel/nn/module.h"
+
 #include <functional>
 #include <typeinfo>
 #include <unordered_map>
@@ -6,54 +8,19 @@
 #include "reel/core/fail.h"
 #include "reel/core/holders.h"
 #include "reel/nn/layer_path.h"
-#include "reel/nn/module.h"
 
 namespace reel::nn {
 
-void Part::add(const std::string& name, const Module& module) {
-  layer_path::require_live(&module);
-  modules_.emplace_back(name, &module);
-}
-
-Module::Module() { layer_path::note_created(*this, training_.id()); }
-
-Module::Module(const Module& other) noexcept : training_(other.training_) {
-  layer_path::note_created(*this, training_.id());
-}
-
-// NOLINTNEXTLINE(performance-move-constructor-init): a module that has been moved from keeps its mode.
-Module::Module(Module&& other) noexcept : Module(std::as_const(other)) { layer_path::note_moved_from(other); }
-
+// The module keeps its path, since it stays in the same place in its model.
 Module& Module::operator=(const Module& other) {
   if (this == &other) return *this;
   training_ = other.training_;
-  layer_path::note_assigned(*this, training_.id());
   Holders::note_departure_of_any();
   return *this;
 }
 
-Module& Module::operator=(Module&& other) noexcept {
-  if (this == &other) return *this;
-  *this = std::as_const(other);
-  layer_path::note_moved_from(other);
-  return *this;
-}
-
-Module::~Module() { layer_path::note_destroyed(*this); }
-
-// Calls parts(), and lets each submodule remember this module, so that its errors can name its path.
-Parts Module::noted_parts() const {
-  Parts named = parts();
-  std::vector<const Module*> submodules;
-  for (const Part& part : named) {
-    for (const auto& [name, module] : part.modules_) submodules.push_back(module);
-  }
-  layer_path::note_parts(*this, submodules);
-  return named;
-}
-
 void Module::collect(const std::string& prefix, NamedVariables& found) const {
-  for (const Part& part : noted_parts()) {
+  for (const Part& part : detail::LayerPaths::list(*this)) {
     for (const auto& [name, variable] : part.variables_) found.emplace_back(prefix + name, variable);
     for (const auto& [name, module] : part.modules_) module->collect(prefix + name + ".", found);
   }
@@ -94,7 +61,7 @@ void Module::to(Device device) const {
 
 void Module::train(bool training) const {
   training_.set(training ? 1 : 0);
-  for (const Part& part : noted_parts()) {
+  for (const Part& part : detail::LayerPaths::list(*this)) {
     for (const auto& [name, module] : part.modules_) module->train(training);
   }
 }
@@ -126,7 +93,6 @@ Parts visit_parts(const Module& module, const MemberVisitor& visit) {
 }  // namespace
 
 void Part::add(const std::string& name, const Variable& variable) {
-  if (!layer_path::may_read_variable()) return;
   if (member_visitor) (*member_visitor)(variable);
   variables_.emplace_back(name, variable);
 }
@@ -143,7 +109,6 @@ class detail::Cloning {
     const Mode own(module.training_.name(), module.training_.get());
     module.training_ = modes_.try_emplace(module.training_.id(), own).first->second;
     modes_.try_emplace(module.training_.id(), module.training_);
-    layer_path::note_assigned(module, module.training_.id());
 
     const auto replace = [&](const Variable& member) {
       if (!addresses_.contains(&member)) const_cast<Variable&>(member) = clone_of(member);
@@ -194,6 +159,7 @@ void detail::unshare(Module& copy, const Module& original) {
   }
   Cloning cloning(original);
   cloning.unshare(copy, "");
+  LayerPaths::set(copy, "");  // The clone is a model of its own.
   cloning.require_own(copy.state());
 }
 

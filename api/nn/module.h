@@ -8,10 +8,10 @@
 #pragma once
 
 #include <concepts>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -23,7 +23,7 @@
 
 namespace reel::nn::detail {
 class Cloning;
-class PathSearch;
+struct LayerPaths;
 }  // namespace reel::nn::detail
 
 #pragma GCC visibility push(default)
@@ -36,6 +36,19 @@ namespace detail {
 
 /// Gives `copy`, which is a copy of `original`, Variables and modes of its own.
 void unshare(Module& copy, const Module& original);
+
+/// Where a module stands in its model. A copy of the module starts with the same path.
+class LayerPath {
+ public:
+  LayerPath() = default;
+  LayerPath(const LayerPath& other) noexcept;
+  LayerPath& operator=(const LayerPath&) = delete;
+  ~LayerPath() = default;
+
+ private:
+  friend struct LayerPaths;
+  std::shared_ptr<const std::string> text_;
+};
 
 /// Call it in the handler of an error that a layer's work has thrown. It puts the layer's path before the message, and
 /// rethrows. If no path is known, the message names `type` and the shape of `weight` instead.
@@ -56,22 +69,18 @@ class Part {
  private:
   friend class Module;
   friend class detail::Cloning;
-  friend class detail::PathSearch;
+  friend struct detail::LayerPaths;
 
   void add(const std::string& name, const Variable& variable);
-  void add(const std::string& name, const Module& module);
+  void add(const std::string& name, const Module& module) { modules_.emplace_back(name, &module); }
   template <class T>
   void add(const std::string& name, const std::optional<T>& member) {
     if (member) add(name, *member);
   }
   template <class T>
   void add(const std::string& name, const std::vector<T>& members) {
-    if (!std::is_base_of_v<Module, T> && !may_read_any_vector()) return;
     for (size_t i = 0; i < members.size(); ++i) add(name + "." + std::to_string(i), members[i]);
   }
-
-  // False while the search for a layer's path lists a module that may be only half constructed.
-  static bool may_read_any_vector();
 
   std::vector<std::pair<std::string, Variable>> variables_;
   std::vector<std::pair<std::string, const Module*>> modules_;
@@ -83,15 +92,12 @@ using Parts = std::vector<Part>;
 /// training mode. `clone` gives a module with weights of its own.
 class Module {
  public:
-  Module();
-  Module(const Module& other) noexcept;
-  Module(Module&& other) noexcept;
+  Module() = default;
+  Module(const Module&) = default;
   Module& operator=(const Module& other);
-  Module& operator=(Module&& other) noexcept;
-  virtual ~Module();
+  virtual ~Module() = default;
 
-  /// Override this to name the module's own Variables and submodules. It should do nothing else: when any layer throws,
-  /// Reel may call it to find the layer's path, even while the module's constructor is running.
+  /// Override this to name the module's own Variables and submodules.
   virtual Parts parts() const { return {}; }
 
   /// The trainable Variables of this module and all submodules, in the order of `parts()`. Frozen Variables are
@@ -132,15 +138,16 @@ class Module {
 
  private:
   friend class detail::Cloning;
+  friend struct detail::LayerPaths;
 
   /// A module that shares its submodule objects with its copies overrides this, to replace them by copies for `clone`.
   virtual void copy_submodules() {}
 
-  Parts noted_parts() const;
   void collect(const std::string& prefix, NamedVariables& found) const;
   NamedVariables distinct_variables(bool trainable) const;
 
   Mode training_{"training", 1};
+  mutable detail::LayerPath path_;
 };
 
 namespace detail {

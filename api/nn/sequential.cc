@@ -9,7 +9,8 @@ Tensor Sequential::operator()(Tensor x) const {
     try {
       x = layers_[i].apply(std::move(x));
     } catch (Error& error) {
-      layer_path::rethrow_in_step(error, *this, i);
+      detail::LayerPaths::add_place(error, detail::LayerPaths::of_part(*this, std::to_string(i)));
+      throw;
     }
   }
   return x;
@@ -21,6 +22,14 @@ Parts Sequential::parts() const {
     if (layers_[i].module) named.emplace_back(std::to_string(i), *layers_[i].module);
   }
   return named;
+}
+
+void Sequential::add(Step step) {
+  if (step.module) {
+    detail::LayerPaths::set(*step.module, detail::LayerPaths::of_part(*this, std::to_string(layers_.size())));
+    detail::LayerPaths::list_all(*step.module);
+  }
+  layers_.push_back(std::move(step));
 }
 
 void Sequential::copy_submodules() {

@@ -25,7 +25,7 @@ class Sequential : public detail::BuiltInLayer {
 
   template <std::invocable<Tensor> Layer>
   void append(Layer layer) {
-    layers_.push_back(step_for(std::move(layer)));
+    add(step_for(std::move(layer)));
   }
 
   REEL_MISTAKE("write `model.append(layer)`") void push_back(reel::detail::Anything layer);
@@ -57,6 +57,7 @@ class Sequential : public detail::BuiltInLayer {
     return step;
   }
 
+  void add(Step step);
   void copy_submodules() override;
 
   std::vector<Step> layers_;

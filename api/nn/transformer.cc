@@ -1,6 +1,7 @@
 #include "reel/nn/transformer.h"
 
 #include "reel/core/fail.h"
+#include "reel/nn/layer_path.h"
 #include "reel/ops/arithmetic.h"
 
 namespace reel::nn {
@@ -101,6 +102,7 @@ TransformerStack<Layer>::TransformerStack(const Layer& layer, int64_t num_layers
     : norm(last_norm) {
   if (num_layers < 1) fail("TransformerStack: num_layers is {}, but must be at least 1", num_layers);
   for (int64_t i = 0; i < num_layers; ++i) layers.push_back(clone(layer));
+  detail::LayerPaths::list_all(*this);
 }
 
 template <class Layer>

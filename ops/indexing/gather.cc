@@ -154,11 +154,6 @@ void check_scatter(const Call& call) {
 
 // The scatters whose indices are labels of classes or segments.
 
-// Labels that are not on the host are left for the scatter's kernel to check.
-Tensor checked_labels(std::string_view caller, const Tensor& labels, int64_t count) {
-  return count > 0 && !is_on_host(labels) ? as_indices(caller, labels) : as_labels(caller, labels, count);
-}
-
 // Scatters `updates` into `count` positions along the axis, which start out as `fill`.
 Tensor scatter_by_label(const Op& op, const Tensor& fill, int64_t count, const Tensor& labels, const Tensor& updates,
                         int64_t axis) {
@@ -174,7 +169,7 @@ Tensor column_of(std::string_view caller, const Tensor& x, const Tensor& ids, in
   }
   Shape shape(x.shape().size(), 1);
   shape[0] = ids.size();
-  return reshape(checked_labels(caller, ids, num_segments), shape);
+  return reshape(as_labels(caller, ids, num_segments), shape);
 }
 
 // A scatter rounds after each term, so the totals are kept in the widest dtype of their kind.
@@ -274,7 +269,7 @@ Tensor scatter_max(const Tensor& x, const Tensor& indices, const Tensor& updates
 }
 
 Tensor one_hot(const Tensor& labels, int64_t num_classes, DType dtype) {
-  const Tensor places = expand_dims(checked_labels("one_hot", labels, num_classes), -1);
+  const Tensor places = expand_dims(as_labels("one_hot", labels, num_classes), -1);
   const auto number = [&](int value) { return scalar_tensor(value, dtype, labels.device()); };
   const Tensor ones = broadcast_to(number(1), places.shape());
   return scatter_by_label(prim::scatter, number(0), num_classes, places, ones, labels.ndim());

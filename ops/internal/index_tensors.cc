@@ -44,7 +44,7 @@ Tensor as_labels(std::string_view caller, const Tensor& labels, int64_t count) {
   if (count < (labels.size() > 0 ? 1 : 0)) {
     fail("{}: a count of {} leaves no room for {}", caller, count, labels.spec());
   }
-  if (!is_on_host(labels)) return where(indices < 0, indices - count, indices);
+  if (!is_on_host(labels)) return indices;
   if (const auto bad = find_outside(labels, 0, count)) {
     fail("{}: {}, in {}, is out of range: it must be from 0 to {}", caller, *bad, labels.spec(), count - 1);
   }

@@ -13,8 +13,8 @@ namespace reel {
 Tensor as_indices(std::string_view caller, const Tensor& indices);
 
 /// Like as_indices, for labels from 0 to `count - 1`, such as classes or segments. Labels do not count from the end.
-/// On the host, a label out of range is an error at once. Elsewhere a negative label is moved below `-count`, so that a
-/// gather or a scatter refuses it.
+/// On the host, a label out of range is an error at once. Elsewhere, pass the labels to a gather or a scatter whose
+/// attributes set `labels`, so that its kernel refuses a bad label.
 Tensor as_labels(std::string_view caller, const Tensor& labels, int64_t count);
 
 /// Whether the values can be read at once: the tensor is on the CPU, and is not a placeholder of trace or vmap.
