@@ -35,8 +35,8 @@ void Run::expect_printed(std::string_view shown, int line) {
   const std::string all = printed();
   const std::string fresh = "\n" + all.substr(checked_bytes_), wanted = "\n" + std::string(shown) + "\n";
   checked_bytes_ = all.size();
-  INFO("line " << line << " shows:" << wanted << "but the code printed:" << fresh);
-  CHECK(fresh.ends_with(wanted));
+  if (!fresh.ends_with(wanted))
+    faults_ += "line " + std::to_string(line) + " shows:" + wanted + "but the code printed:" + fresh;
 }
 
 namespace {
@@ -68,9 +68,17 @@ std::string run_page(const Page& page, const fs::path& folder) {
   const auto run_row = [&](int row) {
     INFO(page.path << ", with row " << row << " of its tables");
     start_as_a_new_program();
-    Run run(folder, row);
-    CHECK_NOTHROW(page.code(run));
-    return run.printed();
+    std::string printed, faults;
+    {
+      // No assertion may run in here: under Bazel, each one points std::cout back at Catch2's own buffer.
+      Run run(folder, row);
+      page.code(run);
+      printed = run.printed();
+      faults = run.faults();
+    }
+    INFO(faults);
+    CHECK(faults.empty());
+    return printed;
   };
   for (int row = 1; row <= page.rows; ++row) run_row(row);
   return run_row(0);

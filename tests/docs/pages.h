@@ -27,7 +27,11 @@ class Run {
   /// Fails the test unless the output since the last such call ends with the whole lines `shown`.
   void expect_printed(std::string_view shown, int line);
 
+  /// Describes each output that differed from what the page shows.
+  const std::string& faults() const { return faults_; }
+
  private:
+  std::string faults_;
   int row_;
   std::filesystem::path previous_folder_ = std::filesystem::current_path();
   std::ostringstream printed_;
