@@ -199,7 +199,7 @@ concept Model = requires(const T& model) { model.named_parameters(); };
 /// Matches a list of options that calls the learning rate `lr`, as PyTorch does.
 struct OptionsWithLr {
   struct Required {
-    Required(double value);
+    Required(double /*value*/) {}
   } lr;
   double momentum = 0;
   std::initializer_list<double> betas = {};

@@ -24,7 +24,7 @@ class Run {
   /// All that the page has printed.
   std::string printed() const { return printed_.str(); }
 
-  /// Fails the test unless the output since the last such call ends with the whole lines `shown`.
+  /// Notes a fault unless the output since the last such call ends with the whole lines `shown`.
   void expect_printed(std::string_view shown, int line);
 
   /// Describes each output that differed from what the page shows.

@@ -48,6 +48,8 @@ def is_instantiated_by_library(cursor: cindex.Cursor, scope: cindex.Cursor) -> b
 def wanted_in(scope: cindex.Cursor) -> Iterator[tuple[cindex.Cursor, str]]:
     """Each declaration that needs the library, with the text that some exported symbol must contain."""
     for cursor in scope.get_children():
+        if scope.kind == Kind.FRIEND_DECL and not cursor.spelling.startswith("operator"):
+            continue  # If a friend is public, a header declares it outside the class too.
         if cursor.kind in SCOPES:
             yield from wanted_in(cursor)
         elif cursor.kind in LINKED and lacks_definition(cursor):
