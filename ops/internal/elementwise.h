@@ -51,7 +51,7 @@ Tensor apply(const Op& op, DType dtype, Operand& a, Operand& b);
 
 /// Like `apply`, but if only one operand is f16 or bf16, the op runs in f32. A number or a 0-d tensor then keeps its
 /// precision, so that `x * 1e-8` does not multiply by 0.
-inline Tensor compute(const Op& op, DType dtype, Operand& a, Operand& b) {
+[[gnu::always_inline]] inline Tensor compute(const Op& op, DType dtype, Operand& a, Operand& b) {
   if (is_half(dtype) && (a.dtype() != dtype || b.dtype() != dtype)) return apply(op, DType::f32, a, b).astype(dtype);
   return apply(op, dtype, a, b);
 }
