@@ -1,5 +1,7 @@
 #include "reel/ops/slicing.h"
 
+#include <algorithm>
+
 #include "reel/core/dispatch.h"
 #include "reel/core/fail.h"
 #include "reel/ops/indexing/selection.h"
@@ -129,7 +131,8 @@ Tensor slice(const Tensor& x, int64_t axis, const Slice& range) {
 Tensor concat(const std::vector<Tensor>& parts, int64_t axis) {
   if (parts.empty()) fail("concat: there are no tensors to join");
   const Attrs attrs = AxisAttrs{resolve_axis("concat", axis, parts[0].spec())};
-  DType dtype = parts[0].dtype();
+  // Starting from the highest kind lets u64 and a signed dtype join floats in any order.
+  DType dtype = std::ranges::max(parts, {}, [](const Tensor& part) { return kind_of(part.dtype()); }).dtype();
   for (const Tensor& part : parts) dtype = promoted("concat", dtype, part.dtype());
   std::vector<Tensor> converted(parts.size());
   std::vector<const Tensor*> inputs(parts.size());

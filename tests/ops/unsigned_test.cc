@@ -318,6 +318,14 @@ TEST_CASE("the error for a large u64 index on the host shows that index", "[cpu]
   EXPECT_ERROR(take(ones({2}), u64({0, top}), 0), "take:", "18446744073709551615", "out of range");
 }
 
+TEST_CASE("u64 and a signed dtype join floats in any order") {
+  const Tensor large = u64({high_bit}), small = tensor({-1}), real = tensor({0.5});
+  expect_equal(concat({large, small, real}), tensor({0x1p63, -1.0, 0.5}));
+  expect_equal(concat({real, large, small}), tensor({0.5, 0x1p63, -1.0}));
+}
+
+TEST_CASE("a huge unsigned position does not count from the end") { EXPECT_ERROR(ones({2})[top], "out of range"); }
+
 TEST_CASE("unsigned integers print as in NumPy") {
   CHECK(format_as(u64({0, high_bit, top})) == "[                   0  9223372036854775808 18446744073709551615]");
   CHECK(format_as(u64(top)) == "18446744073709551615");

@@ -162,13 +162,15 @@ Row find_header(const Row& top, const CsvOptions& options) {
 }
 
 // A line such as "1,5" is two integers, or else one number with a decimal comma or grouped thousands. It is ambiguous
-// below a single name or a title, and when its second part has a leading zero.
+// right below a single name or a title, and when its second part has a leading zero.
 void reject_split_numbers(const Row& header, const std::vector<Row>& sample, bool has_text_above) {
   if ((header.delimiter != ',' && header.delimiter != ' ') || header.filled() > 1) return;
   const std::vector<Row> whole_lines = sample_below({.rest = header.rest, .delimiter = '\0'});
   if (!std::ranges::all_of(whole_lines, [](const Row& line) { return is_number(line[0]); })) return;
+  Row below = header;
+  if (has_text_above && below.read() && below.extent() == 0) return;  // A blank line shows that the text is a title.
   for (const Row& row : sample) {
-    if (row.cells.size() < 2 || !(has_text_above || (row[1].size() > 1 && row[1].starts_with('0')))) continue;
+    if (row.filled() < 2 || !(has_text_above || (row[1].size() > 1 && row[1].starts_with('0')))) continue;
     fail("{} may be a number, or the start of one; set .delimiter to '{}' for several columns, or to ';' for one",
          row.describe(0), header.delimiter);
   }

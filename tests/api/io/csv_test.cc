@@ -89,9 +89,10 @@ TEST_CASE_METHOD(Csv, "a file with two readings gets a message, and an option se
   expect_table("title\n1,5\n2,5\n", tensor({{1.0, 5.0}, {2.0, 5.0}}), {}, {.delimiter = ','});
   expect_table("1,5\n2,5\n", tensor({{1.0, 5.0}, {2.0, 5.0}}), {});
   expect_wrong("1,5\n2,05\n", "line 2, column 1", ".delimiter");
-  // Every line counts, and not just the first, whatever ends the lines.
-  for (const char* text : {"price\n\n1,5\n2,5\n", "price\r\n\r\n1,5\r\n2,5\r\n"}) {
-    expect_wrong(text, "line 3, column 1", ".delimiter");
+  expect_table("price\n100 \n200 \n", column(100, 200), {"price"});
+  // A blank line sets a title apart, and every line counts, whatever ends the lines.
+  for (const char* text : {"title\n\n1,5\n2,5\n", "title\r\n\r\n1,5\r\n2,5\r\n"}) {
+    expect_table(text, tensor({{1.0, 5.0}, {2.0, 5.0}}), {});
   }
   for (const char* text : {"title\n1,5\n2.5,3\n", "title\r\n1,5\r\n2.5,3\r\n"}) {
     expect_table(text, tensor({{1.0, 5.0}, {2.5, 3.0}}), {});
