@@ -45,6 +45,7 @@ _TOPICS = (
     ("Threads and memory", "resources.md", ["core: memory", "device/cpu"]),
     ("GPUs", "gpu.md", ["api: devices", "core: default_device device math_settings"]),
     ("Several processes", "distributed.md", ["api/distributed"]),
+    ("Building and installing", "building.md", ["api: version"]),
 )
 
 _OPENING = f"""\
