@@ -25,6 +25,9 @@ Tensor silu(Operand x);
 /// `log(1 + exp(x))`, without overflow.
 Tensor softplus(Operand x);
 
+/// `x * tanh(softplus(x))`. At -infinity it is NaN, as in PyTorch.
+Tensor mish(Operand x);
+
 /// `log(sigmoid(x))`, without underflow.
 Tensor log_sigmoid(Operand x);
 

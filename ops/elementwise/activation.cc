@@ -20,6 +20,13 @@ Tensor silu_slope(const Tensor& x) {
   return s * (1 + x * (1 - s));
 }
 
+// With c = sigmoid(-x), the tanh of softplus(x) is (1 - c^2) / (1 + c^2), and its sech is 2c / (1 + c^2). These cannot
+// overflow, and the square of sech keeps the digits that 1 - tanh^2 would lose.
+Tensor mish_slope(const Tensor& x) {
+  const Tensor s = sigmoid(x), c = sigmoid(-x), q = 1 + square(c);
+  return s * (1 + c) / q + x * s * square(2 * c / q);
+}
+
 Tensor gelu_slope(const Tensor& x) {
   constexpr double inv_sqrt2 = 1 / std::numbers::sqrt2;
   Tensor density = exp(-0.5 * square(x)) * (std::numbers::inv_sqrtpi * inv_sqrt2);
@@ -82,6 +89,10 @@ Tensor silu(Operand x) { return apply(prim::silu, floating(x.dtype()), x); }
 constinit const Op prim::softplus =
     unary_real_op("softplus", keep::inputs, wide([](Vjp& v) { return v.take_grad() * reel::sigmoid(v.input(0)); }));
 Tensor softplus(Operand x) { return apply(prim::softplus, floating(x.dtype()), x); }
+
+constinit const Op prim::mish = unary_real_op("mish", keep::inputs, by_input<mish_backward>);
+constinit const Op prim::mish_backward = backward_op<mish_slope>("mish_backward");
+Tensor mish(Operand x) { return apply(prim::mish, floating(x.dtype()), x); }
 
 constinit const Op prim::gelu = unary_real_op("gelu", keep::inputs, by_input<gelu_backward>);
 constinit const Op prim::gelu_backward = backward_op<gelu_slope>("gelu_backward");

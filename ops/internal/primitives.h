@@ -87,6 +87,10 @@
   REAL(softplus, costly, (x), maximum(x, T(0)) + log1p(exp(-abs(x))))                                                  \
   REAL(silu, costly, (x), x * sigmoid(x))                                                                              \
   REAL(silu_backward, costly, (g, x), g * (s * mul_add(x, T(1) - s, T(1))), s = sigmoid(x))                            \
+  /* tanh(softplus(x)) equals n / (n + 2), in which nothing cancels. It rounds to 1 from x = 20 on. */                 \
+  REAL(mish, costly, (x), x * (n / (n + T(2))), e = exp(minimum(x, T(20))), n = e * (e + T(2)))                        \
+  REAL(mish_backward, costly, (g, x), g * mul_add(x * s, sech * sech, s * (T(1) + c) / q),                             \
+       s = sigmoid(x), c = sigmoid(-x), q = mul_add(c, c, T(1)), sech = T(2) * c / q)                                  \
   REAL(gelu, costly, (x), T(0.5) * x * (T(1) + fast_erf(x * T(inv_sqrt2))))                                            \
   REAL(gelu_backward, costly, (g, x), g * mul_add(x, density, T(0.5) * (T(1) + fast_erf(x * T(inv_sqrt2)))),           \
        density = exp(T(-0.5) * x * x) * T(inv_sqrtpi * inv_sqrt2))                                                     \

@@ -209,6 +209,8 @@ std::vector<Program> programs() {
   };
   all.push_back({"recurrent layers", with_gradients(recurrent), {wave({3, 2, 2})}});
   all.push_back({"functions", functions, {wave({2, 3}), wave({3}, 1)}});
+  const auto more_activations = [](const TensorList& in) -> TensorList { return {mish(in[0])}; };
+  all.push_back({"more activations", with_gradients(more_activations), {wave({2, 3})}});
   const auto narrowed = [](const TensorList& in) -> TensorList { return {maximum(in[0], in[1])}; };
   all.push_back({"a narrowed integer", narrowed, {tensor({0, 5, 200}, DType::u8), tensor(3)}});
   all.push_back({"selections", with_gradients(selections), {wave({2, 3})}});

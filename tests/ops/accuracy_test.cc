@@ -103,6 +103,7 @@ constexpr Function functions[] = {
     {"sigmoid", sigmoid, logistic, {4, 4}},
     {"silu", silu, [](Real x) { return x * logistic(x); }, {6, 6}, -1},
     {"softplus", softplus, [](Real x) { return exact_logaddexp(x, 0); }, {3, 6}},
+    {"mish", mish, [](Real x) { return x * std::tanh(exact_logaddexp(x, 0)); }, {6, 9}, -87},
     {"log_sigmoid", log_sigmoid, [](Real x) { return -exact_logaddexp(-x, 0); }, {3, 6}},
     {"elu", [](Operand x) { return elu(x.tensor()); }, [](Real x) { return x > 0 ? x : std::expm1(x); }, {1, 4}},
     {"gelu", gelu, [](Real x) { return x * std::erfc(-x / std::numbers::sqrt2_v<Real>) / 2; }, {6, 6}, -1},

@@ -159,9 +159,26 @@ TEST_CASE("activations have finite derivatives far from 0") {
   expect_gradient([](const Tensor& x) { return tanh(x); }, far, {0, 0});
   expect_gradient([](const Tensor& x) { return softplus(x); }, far, {0, 1});
   expect_gradient([](const Tensor& x) { return silu(x); }, far, {0, 1});
+  expect_gradient([](const Tensor& x) { return mish(x); }, far, {0, 1});
   expect_gradient([](const Tensor& x) { return elu(x); }, far, {0, 1});
   expect_gradient([](const Tensor& x) { return gelu(x); }, far, {0, 1});
   expect_gradient([](const Tensor& x) { return gelu_tanh(x); }, far, {0, 1});
+}
+
+TEST_CASE("mish has the first four derivatives that mpmath gives, near 0 and far from it") {
+  const Tensor expected = tensor({{0.0, 0.05921675587739495, 0.6, 1.0211069109294437, 1.0, 1.0},
+                                  {0.0, 0.349705673670645, 0.64, -0.03026649663932699, 0.0, 0.0},
+                                  {0.0, 0.4464629513331157, -0.096, 0.0363167031373127, 0.0, 0.0},
+                                  {0.0, 0.12020815929972745, -1.1008, -0.024958302912029526, 0.0, 0.0}},
+                                 DType::f64);
+  for (const DType dtype : {DType::f32, DType::f64}) {
+    const Tensor x = tensor({-1e30, -1.0, 0.0, 3.0, 50.0, 1e30}, dtype);
+    Function derivative = [](const Tensor& at) { return mish(at); };
+    for (int64_t order = 1; order <= 4; ++order) {
+      derivative = [lower = derivative](const Tensor& at) { return gradient_at(lower, at); };
+      expect_close(derivative(x), expected[order - 1].astype(dtype));
+    }
+  }
 }
 
 TEST_CASE("where leaks the NaN derivative of the other branch, unless that branch's input is guarded") {

@@ -95,6 +95,7 @@ ACTIVATIONS = [
     unary("tanh", torch.tanh),
     unary("silu", lambda x: functional.silu(floating(x))),
     unary("softplus", lambda x: functional.softplus(floating(x))),
+    unary("mish", lambda x: functional.mish(floating(x))),
     unary("gelu", lambda x: functional.gelu(floating(x))),
     unary("gelu_tanh", lambda x: functional.gelu(floating(x), approximate="tanh")),
 ]

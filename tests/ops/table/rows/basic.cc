@@ -97,6 +97,7 @@ constexpr Row table[] = {
     {"tanh", [](Inputs& x) { return tanh(x[0]); }},
     {"silu", [](Inputs& x) { return silu(x[0]); }},
     {"softplus", [](Inputs& x) { return softplus(x[0]); }},
+    {"mish", [](Inputs& x) { return mish(x[0]); }},
     {"gelu", [](Inputs& x) { return gelu(x[0]); }},
     {"gelu_tanh", [](Inputs& x) { return gelu_tanh(x[0]); }},
 
