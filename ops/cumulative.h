@@ -1,5 +1,5 @@
-// Products, running sums and products, and differences. In all but `diff`, integers and bools give i64, except that u64
-// stays u64. The derivatives use no division, so they are right at zeros, in every order.
+// Products, running sums, products and extremes, and differences. In sums and products, integers and bools give i64,
+// except that u64 stays u64. The derivatives use no division, so they are right at zeros, in every order.
 #pragma once
 
 #include <optional>
@@ -17,6 +17,11 @@ Tensor prod(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
 /// The running sum or product along `axis`. Without an axis, `x` is flattened first. Floats accumulate in f64.
 Tensor cumsum(const Tensor& x, std::optional<int64_t> axis = {});
 Tensor cumprod(const Tensor& x, std::optional<int64_t> axis = {});
+
+/// The running maximum or minimum along `axis`, in the dtype of `x`. Without an axis, `x` is flattened first. From a
+/// NaN on, the result is NaN. As in PyTorch, a result's gradient goes to the last of the elements that tie for it.
+Tensor cummax(const Tensor& x, std::optional<int64_t> axis = {});
+Tensor cummin(const Tensor& x, std::optional<int64_t> axis = {});
 
 struct CumulativeOptions {
   bool include_initial = false;  ///< Starts the result with an extra 0 for a sum, or 1 for a product.

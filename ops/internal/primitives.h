@@ -106,7 +106,7 @@
   /* Indexing and sorting */                                                                                           \
   OP(gather) OP(scatter) OP(scatter_add) OP(scatter_max) OP(argsort) OP(searchsorted)                                  \
   /* Reductions and running totals */                                                                                  \
-  OP(sum) OP(prod) OP(max) OP(min) OP(argmax) OP(argmin) OP(cumsum) OP(recurrence)                                     \
+  OP(sum) OP(prod) OP(max) OP(min) OP(argmax) OP(argmin) OP(cumsum) OP(recurrence) OP(running_extreme)                 \
   /* Linear algebra */                                                                                                 \
   OP(matmul) OP(cholesky) OP(solve_triangular) OP(lu) OP(lu_solve) OP(cofactors) OP(qr) OP(eigh) OP(svd) OP(pinv)      \
   /* Convolution and pooling */                                                                                        \
@@ -158,6 +158,17 @@ struct AxisAttrs {
   int64_t axis;
 
   static constexpr auto fields() { return std::array{REEL_FIELD(AxisAttrs, axis)}; }
+};
+
+/// running_extreme: for each element, the i64 position on the axis of the largest or smallest element up to it. A NaN
+/// beats every number. Of equal elements, and of NaNs, the last one wins.
+struct ExtremeAttrs {
+  int64_t axis;
+  Flag largest;
+
+  static constexpr auto fields() {
+    return std::array{REEL_FIELD(ExtremeAttrs, axis), REEL_FIELD(ExtremeAttrs, largest)};
+  }
 };
 
 /// slice and slice_backward: `count` positions from `start`, `step` apart, on an axis of size `extent`.

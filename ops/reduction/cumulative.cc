@@ -7,6 +7,7 @@
 #include "reel/core/fail.h"
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/comparison.h"
+#include "reel/ops/gather.h"
 #include "reel/ops/internal/checks.h"
 #include "reel/ops/internal/numbers.h"
 #include "reel/ops/internal/precision.h"
@@ -126,6 +127,13 @@ Tensor cumulative(std::string_view caller, decltype(cumsum) scan, double initial
   return options.include_initial ? padded(initial, totals, axis, x.shape()[axis] + 1) : totals;
 }
 
+// The primitive finds only positions, so the derivatives are those of take_along_axis.
+Tensor running_extremes(std::string_view caller, const Tensor& x, std::optional<int64_t> axis, bool largest) {
+  if (!axis) return running_extremes(caller, flatten(x), 0, largest);
+  const ExtremeAttrs attrs{resolve_axis(caller, *axis, x.spec()), largest};
+  return take_along_axis(x, dispatch_one(prim::running_extreme, {&x}, attrs), attrs.axis);
+}
+
 }  // namespace
 
 constinit const Op prim::prod{
@@ -166,6 +174,17 @@ constinit const Op prim::recurrence{
     .batch = batching::along_axis,
 };
 
+constinit const Op prim::running_extreme{
+    .name = "running_extreme",
+    .arity = 1,
+    .attributes = layout_of<ExtremeAttrs>(),
+    .infer = [](const Call& call) -> Specs {
+      require_axis(call, call.attrs.as<ExtremeAttrs>().axis);
+      return {call.result(call[0].shape(), DType::i64)};
+    },
+    .batch = batching::along_axis,
+};
+
 Tensor prod(const Tensor& x, const Axes& axes, bool keepdims) {
   const ReduceAttrs attrs{resolve_axes("prod", axes, x.spec()), keepdims};
   const Tensor factors = accumulable(x);
@@ -187,6 +206,14 @@ Tensor cumprod(const Tensor& x, std::optional<int64_t> axis) {
   const Tensor nothing = scalar_tensor(-0.0, factors.dtype(), x.device());  // Adding -0 keeps a zero's sign.
   const Tensor rest = slices_of(nothing, x.shape()[along] - first.shape()[along], x, along);
   return recur(factors, concat({first, rest}, along), along).astype(given.dtype());
+}
+
+Tensor cummax(const Tensor& x, std::optional<int64_t> axis) {
+  return running_extremes("cummax", x, axis, /*largest=*/true);
+}
+
+Tensor cummin(const Tensor& x, std::optional<int64_t> axis) {
+  return running_extremes("cummin", x, axis, /*largest=*/false);
 }
 
 Tensor cumulative_sum(const Tensor& x, std::optional<int64_t> axis, CumulativeOptions options) {

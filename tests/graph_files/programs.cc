@@ -138,6 +138,8 @@ TensorList selections(const TensorList& in) {
           prod(x, 1, true),
           cumsum(x, 0),
           cumprod(x, 1),
+          cummax(x, 0),
+          cummin(x, 1),
           top_k(x, 2).values,
           x * searchsorted(sort(x[0]), x, {.right = true})};
 }

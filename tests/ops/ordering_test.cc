@@ -62,6 +62,29 @@ TEST_CASE("long scans keep their accuracy, their zeros and their infinities") {
   expect_equal(cumsum(ones({2, 1 << 16}), 0)[-1], full({1 << 16}, 2.0));
 }
 
+TEST_CASE("the gradient of a running extreme goes to the last tie and the last NaN, as in PyTorch") {
+  const Tensor line = tensor({1.0, 1.0, 3.0, 0.0, 3.0, 0.0, NAN, 5.0, NAN, -INFINITY});
+  const auto expect = [&](decltype(cummax) scan, const Tensor& values, const Tensor& gradient) {
+    const auto total = [&](const Tensor& x) { return sum(scan(x, 0)); };
+    expect_equal(scan(line, 0), values);
+    expect_equal(grad(total)(line), gradient);
+    expect_equal(grad(total)(stack({line, line}, 1)), stack({gradient, gradient}, 1));
+  };
+  expect(cummax, tensor({1.0, 1.0, 3.0, 3.0, 3.0, 3.0, NAN, NAN, NAN, NAN}),
+         tensor({1, 1, 2, 0, 2, 0, 2, 0, 2, 0}, DType::f32));
+  expect(cummin, tensor({1.0, 1.0, 1.0, 0.0, 0.0, 0.0, NAN, NAN, NAN, NAN}),
+         tensor({1, 2, 0, 2, 0, 1, 2, 0, 2, 0}, DType::f32));
+}
+
+TEST_CASE("long running extremes carry ties, NaN and every bit of an integer") {
+  // The ones tie every 100 places, which is further than a GPU's thread scans. So each wins 100 results.
+  const Tensor places = arange(5000), peaks = (remainder(places, 100) == 0).astype(DType::f32);
+  expect_equal(grad([](const Tensor& x) { return sum(cummax(x)); })(peaks), 100 * peaks);
+  expect_equal(isnan(cummin(where(places == 1234, NAN, peaks))), places >= 1234);
+  expect_equal(cummax(tensor({INT64_MAX - 1, INT64_MAX, INT64_MAX - 1})),
+               tensor({INT64_MAX - 1, INT64_MAX, INT64_MAX}));
+}
+
 TEST_CASE("no rounds of diff give the input alone, as in NumPy") {
   expect_equal(diff(tensor({1, 4, 9}), {.n = 0, .prepend = tensor(7), .append = tensor({8})}), tensor({1, 4, 9}));
 }
@@ -72,6 +95,7 @@ TEST_CASE("sorting and cumulative ops say what is wrong") {
   expect_error([&] { top_k(x, 4); }, {"top_k", "k is 4", "f32[2, 3]"});
   expect_error([&] { searchsorted(x, ones({3, 1})); }, {"searchsorted", "f32[3, 1]"});
   expect_error([&] { nonzero(tensor(1)); }, {"nonzero", "no axes"});
+  expect_error([&] { cummin(x, 2); }, {"cummin", "axis 2", "f32[2, 3]"});
   expect_error([&] { cumulative_sum(x); }, {"cumulative_sum", "more than one axis"});
   expect_error([&] { diff(x, {.n = -1}); }, {"diff", "-1"});
 }

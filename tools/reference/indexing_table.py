@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from row import WIDE, Input, Row, Size, indices, joined, mask, real
+from row import ALL, WIDE, Input, Row, Size, indices, joined, mask, real
 from torch import Tensor
 from torch.nn import functional
 
@@ -153,6 +153,10 @@ CUMULATIVE = [
     Row("cumsum/flat", lambda x: x.flatten().cumsum(0), real(FEW, LONG), dtypes=(*WIDE, torch.bfloat16, torch.bool)),
     Row("cumprod/0", lambda x: x.cumprod(0), near_one(SHORT, WIDTH), dtypes=WIDE),
     Row("cumprod/last", lambda x: x.cumprod(-1), real(3, 4), dtypes=(*WIDE, torch.bfloat16, *WHOLE)),
+    Row("cummax/0", lambda x: x.cummax(0).values, real(SHORT, WIDTH), dtypes=ALL),
+    Row("cummax/flat", lambda x: x.flatten().cummax(0).values, real(FEW, LONG), dtypes=WIDE),
+    Row("cummin/0", lambda x: x.cummin(0).values, real(SHORT, WIDTH), dtypes=WIDE),
+    Row("cummin/last", lambda x: x.cummin(-1).values, real(FEW, LONG), dtypes=SOME),
     Row("cumulative_sum", lambda x: functional.pad(x.cumsum(1), (1, 0)), real(2, 3), dtypes=WIDE),
     Row("cumulative_prod", lambda x: functional.pad(x.cumprod(0), (1, 0), value=1), real(4), dtypes=WIDE),
     Row("diff", lambda x, first: x.diff(2, 0, first), real(3, 2), real(1, 2), dtypes=(*WIDE, torch.bool)),

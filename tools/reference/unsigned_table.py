@@ -93,6 +93,8 @@ ROWS: list[tuple[str, Callable[..., np.ndarray], tuple[type, ...], list[Input]]]
     ("prod/last", lambda x: total(x).prod(-1), U64, [ANY]),
     ("cumsum/0", lambda x: total(x).cumsum(0), U64, [ANY]),
     ("cumprod/last", lambda x: total(x).cumprod(-1), U64, [ANY]),
+    ("cummax/0", lambda x: np.maximum.accumulate(x, 0), EVERY, [ANY]),
+    ("cummin/last", lambda x: np.minimum.accumulate(x, -1), U64, [ANY]),
     ("matmul", np.matmul, U64, [ANY, ANY]),
     ("gather/0", lambda x, rows: np.take_along_axis(x, rows.astype(np.int64), 0), U64, [ANY, POSITIONS]),
     ("scatter_max", scattered(np.maximum), EVERY, [ANY, Input((3, 3), below=3, dtype=np.int64), ANY]),
