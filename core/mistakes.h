@@ -41,7 +41,7 @@ struct PyTorchMethods {
   void transpose(long a = 0, long b = 0) const;
   REEL_MISTAKE("ops are free functions: write `reshape(x, {rows, columns})`")
   void reshape(Anything shape, Anything second = {}, Anything third = {}) const;
-  REEL_MISTAKE("write `reshape(x, {rows, columns})`, which returns a view where it can")
+  REEL_MISTAKE("for a new shape, write `reshape(x, {rows, columns})`; for a new dtype, `x.astype(dtype)`")
   void view(Anything shape, Anything second = {}, Anything third = {}) const;
   REEL_MISTAKE("ops are free functions: write `matmul(a, b)`")
   void matmul(Anything b) const;

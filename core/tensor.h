@@ -127,9 +127,7 @@ class Tensor : public detail::PyTorchMethods {
 /// One of the items between a tensor's square brackets. An integer removes its axis, and a Slice keeps it. A tensor
 /// of integers holds positions, and a tensor of bools is a mask.
 struct Index {
-  // A huge unsigned position must stay out of range, and not wrap around to count from the end.
-  Index(std::integral auto position)
-      : value(position > 0 && static_cast<int64_t>(position) < 0 ? INT64_MAX : static_cast<int64_t>(position)) {}
+  Index(std::integral auto position) : value(detail::position_of(position)) {}
   Index(Slice slice) : value(slice) {}
   Index(NewAxis tag) : value(tag) {}
   Index(Ellipsis tag) : value(tag) {}

@@ -53,6 +53,7 @@ inline Tensor& operator+=(Tensor& a, Operand b) { return a = add(a, std::move(b)
 inline Tensor& operator-=(Tensor& a, Operand b) { return a = subtract(a, std::move(b)); }
 inline Tensor& operator*=(Tensor& a, Operand b) { return a = multiply(a, std::move(b)); }
 inline Tensor& operator/=(Tensor& a, Operand b) { return a = divide(a, std::move(b)); }
+inline Tensor& operator%=(Tensor& a, Operand b) { return a = remainder(a, std::move(b)); }
 
 REEL_MISTAKE("a temporary such as x[i] cannot be changed: write `x = at(x, i).add(value)`")
 void operator+=(Tensor&& temporary, Operand value);

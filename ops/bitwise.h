@@ -28,6 +28,8 @@ inline Tensor& operator&=(Tensor& a, Operand b) { return a = bitwise_and(a, std:
 inline Tensor& operator|=(Tensor& a, Operand b) { return a = bitwise_or(a, std::move(b)); }
 inline Tensor& operator^=(Tensor& a, Operand b) { return a = bitwise_xor(a, std::move(b)); }
 
+REEL_MISTAKE("write `bitwise_left_shift(x, count)`") Tensor operator<<(const Tensor& x, Operand count);
+REEL_MISTAKE("write `bitwise_right_shift(x, count)`") Tensor operator>>(const Tensor& x, Operand count);
 REEL_MISTAKE(
     "a temporary such as x[i] cannot be changed: write `x = at(x, i).set(x[i] & value)`; "
     "for a Variable, `w.assign(w & value)`")

@@ -59,6 +59,9 @@ Scalar number_at(const Row& row, size_t column, char decimal_mark, const CsvOpti
   if (number && fits(*number, options.dtype)) return *number;
 
   const std::string cell = row.describe(column);
+  if (number && is_integer(options.dtype) && number->fits(options.dtype) && std::abs(number->real()) >= 0x1p53) {
+    fail("{} may have been rounded: write an integer of 2^53 or more with digits alone, or set .dtype to f64", cell);
+  }
   if (number) fail("{} stands for {}, which does not fit {}; set .dtype", cell, number->to_string(), options.dtype);
   if (is_missing(row[column])) fail("{} is a missing value; set .missing to the number that it stands for", cell);
   if (is_number(row[column])) fail("{} is no number with the decimal mark '{}' of this file", cell, decimal_mark);

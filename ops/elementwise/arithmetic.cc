@@ -117,7 +117,7 @@ Tensor operator*(Operand a, Operand b) {
   return compute_and_release(prim::multiply, result_dtype("multiply", a, b), a, b);
 }
 Tensor operator/(Operand a, Operand b) {
-  return compute_and_release(prim::divide, floating(result_dtype("divide", a, b)), a, b);
+  return compute_and_release(prim::divide, real_result_dtype("divide", a, b), a, b);
 }
 
 Tensor floor_divide(Operand a, Operand b) { return compute_unwrapped(prim::floor_divide, a, b); }

@@ -50,7 +50,7 @@ Tensor copysign(Operand x, Operand sign) { return compute_real(prim::copysign, x
 constinit const Op prim::nextafter =
     with_rule(infer_nextafter, binary_real_op("nextafter", {}, [](Vjp& v) { return v.take_grad(); }));
 Tensor nextafter(Operand x, Operand target) {
-  const DType dtype = floating(result_dtype("nextafter", x, target));
+  const DType dtype = real_result_dtype("nextafter", x, target);
   if (!is_half(dtype)) return apply(prim::nextafter, dtype, x, target);
   for (const DType step : {dtype, DType::f32}) {
     x.convert(step, target.tensor());

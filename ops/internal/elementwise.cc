@@ -14,8 +14,12 @@
 namespace reel {
 namespace {
 
-// An operand's weight in promotion: a tensor with axes outranks a 0-d tensor, which outranks a C++ number.
-int priority(const Operand& operand) { return operand.number() ? 0 : operand.tensor().ndim() == 0 ? 1 : 2; }
+// An operand's weight in promotion: a tensor with axes outranks a 0-d tensor, which outranks a C++ number. A 0-d u64 is
+// typically a seed or a hash, which a narrower dtype would cut short, so it ranks with the tensors that have axes.
+int priority(const Operand& operand) {
+  if (operand.number()) return 0;
+  return operand.tensor().ndim() == 0 && operand.dtype() != DType::u64 ? 1 : 2;
+}
 
 // Shows a derivative rule an f16 or bf16 call in f32. Each tensor is converted when the rule first reads it. The call
 // has at most two inputs.
@@ -71,7 +75,8 @@ DType mixed_result_dtype(std::string_view caller, const Operand& a, const Operan
 
 void require_fits(std::string_view caller, const Scalar& number, DType dtype) {
   if (number.fits(dtype)) return;
-  fail("{}: {} does not fit {}; convert the tensor to a wider dtype with astype", caller, number.to_string(), dtype);
+  fail("{}: {} does not fit {}; convert the tensor with astype to a dtype that holds it", caller, number.to_string(),
+       dtype);
 }
 
 void require_u64_if_huge(std::string_view caller, const Operand& operand, DType dtype) {

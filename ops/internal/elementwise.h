@@ -14,7 +14,7 @@ namespace reel {
 DType mixed_result_dtype(std::string_view caller, const Operand& a, const Operand& b);
 
 /// The dtype of a result, by PyTorch's rule. A 0-d tensor counts only if its kind is higher than that of a tensor with
-/// axes. A C++ number counts only if its kind is higher than that of any tensor.
+/// axes, or if it is u64. A C++ number counts only if its kind is higher than that of any tensor.
 inline DType result_dtype(std::string_view caller, const Operand& a, const Operand& b) {
   const bool alike = !a.number() && !b.number() && a.tensor().dtype() == b.tensor().dtype();
   return alike ? a.tensor().dtype() : mixed_result_dtype(caller, a, b);
@@ -22,6 +22,12 @@ inline DType result_dtype(std::string_view caller, const Operand& a, const Opera
 
 /// `dtype` if it is floating-point, and otherwise the default dtype.
 inline DType floating(DType dtype) { return is_floating(dtype) ? dtype : default_dtype(); }
+
+/// The dtype of the result of an op that takes only floats. Any two integer dtypes give the default dtype.
+inline DType real_result_dtype(std::string_view caller, const Operand& a, const Operand& b) {
+  const bool has_float = a.kind() == DTypeKind::floating || b.kind() == DTypeKind::floating;
+  return has_float ? result_dtype(caller, a, b) : default_dtype();
+}
 
 // Values that a dtype cannot hold.
 
@@ -61,7 +67,7 @@ inline Tensor compute(const Op& op, Operand& a, Operand& b) { return compute(op,
 
 /// Runs an op that takes only floats. Integers and bools are converted to the default dtype.
 inline Tensor compute_real(const Op& op, Operand& a, Operand& b) {
-  return compute(op, floating(result_dtype(op.name, a, b)), a, b);
+  return compute(op, real_result_dtype(op.name, a, b), a, b);
 }
 
 /// Like `compute`, but an integer operand that does not fit the result's dtype is an error. For ops such as maximum,

@@ -324,7 +324,26 @@ TEST_CASE("u64 and a signed dtype join floats in any order") {
   expect_equal(concat({real, large, small}), tensor({0.5, 0x1p63, -1.0}));
 }
 
-TEST_CASE("a huge unsigned position does not count from the end") { EXPECT_ERROR(ones({2})[top], "out of range"); }
+TEST_CASE("a huge unsigned position does not count from the end") {
+  EXPECT_ERROR(ones({2})[top], "out of range");
+  CHECK(ones({3})[Slice(0, top)].size() == 3);
+  CHECK(ones({3})[Slice(high_bit, {})].size() == 0);
+}
+
+TEST_CASE("a 0-d u64 tensor keeps all its bits") {
+  const Tensor seed = u64(top), tokens = tensor({1, 2}, DType::u16);
+  expect_equal(seed ^ tokens, u64({top - 1, top - 2}));
+  expect_equal(seed + tensor(1), u64(0));
+  EXPECT_ERROR(seed * tensor({1, 2}), "multiply:", "u64", "astype");
+  Tensor buckets = u64({top, high_bit});
+  buckets %= 1000;
+  expect_equal(buckets, u64({615, 808}));
+}
+
+TEST_CASE("u64 and a signed dtype divide to floats") {
+  expect_equal(u64({high_bit}) / tensor({-2}), tensor({-0x1p62}));
+  expect_equal(tensor({-2}) / high_bit, tensor({-0x1p-62}));
+}
 
 TEST_CASE("unsigned integers print as in NumPy") {
   CHECK(format_as(u64({0, high_bit, top})) == "[                   0  9223372036854775808 18446744073709551615]");

@@ -155,6 +155,7 @@ TEST_CASE_METHOD(Csv, "options choose the columns, the dtype, and what is missin
   expect_equal(load("0.1,-inf,nan\n", {.dtype = DType::f64}).values[0], tensor({0.1, -INFINITY, NAN}, DType::f64));
   expect_table("1e-400,2e-400\n3,4\n", tensor({{0.0, 0.0}, {3.0, 4.0}}), {});
   expect_wrong("1,2.5\n", "line 1, column 2", "does not fit i64", {.dtype = DType::i64});
+  expect_wrong("1,1e18\n", "line 1, column 2", "digits alone", {.dtype = DType::i64});
   expect_wrong("1,256\n", "line 1, column 2", "does not fit u8", {.dtype = DType::u8});
   expect_wrong("1,1e39\n", "line 1, column 2", "does not fit f32");
   expect_error([&] { load("1", {.decimal_mark = ';'}); }, {"load_csv", "decimal mark"});
