@@ -51,8 +51,8 @@ void LayerPaths::add_place(Error& error, const std::string& place) {
   if (place.empty() || error.names_layer_) return;
   const bool is_position = place[0] >= '0' && place[0] <= '9';
   // The message is replaced in place, so that the exception keeps its type.
-  error.std::runtime_error::operator=(std::runtime_error(
-      message("in {}{}: {}", is_position ? "layer " : "", place, error.std::runtime_error::what())));
+  error.std::runtime_error::operator=(
+      std::runtime_error(message("in {}{}: {}", is_position ? "layer " : "", place, error.std::runtime_error::what())));
   error.names_layer_ = true;
 }
 

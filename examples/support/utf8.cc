@@ -17,7 +17,7 @@ std::string to_utf8(char32_t code) {
 Utf8Character first_character(std::string_view bytes) {
   size_t size = 0;
   UChar32 code = 0;
-  U8_NEXT(bytes, size, bytes.size(), code);
+  U8_NEXT(bytes, size, bytes.size(), code);  // NOLINT(bugprone-inc-dec-in-conditions): inside ICU's macro.
   return {code >= 0, size};
 }
 

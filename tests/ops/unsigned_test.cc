@@ -179,10 +179,12 @@ TEST_CASE("integer dtypes are promoted as in NumPy, except that u64 with a signe
       table >> name;
       if (name == "f64") {
         EXPECT_ERROR(a + b, "add:", format_as(left), format_as(right), "astype");
+        if (right == DType::u64) EXPECT_ERROR(a + b[0], "add:", format_as(left), "astype");
       } else {
         expect_equal(a + b, full({2}, 2, dtype_named(name)));
+        if (right == DType::u64) expect_equal(a + b[0], full({2}, 2, DType::u64));
       }
-      expect_equal(a + b[0], full({2}, 2, left));
+      if (right != DType::u64) expect_equal(a + b[0], full({2}, 2, left));
     }
     CHECK((a * ones({2}, DType::boolean)).dtype() == left);
     for (const DType real : floating_dtypes) CHECK((a * ones({2}, real)).dtype() == real);

@@ -15,7 +15,7 @@ def can_parse(file: Path) -> bool:
 
 
 def compiler_flags() -> list[str]:
-    """They name no precompiled header. The build has those, so only this parse notices a missing #include."""
+    """They name no precompiled header, so this parse notices a missing #include, which the build may not."""
     toolchain = environment("toolchain")
     return [
         "-xc++",

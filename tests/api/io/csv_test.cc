@@ -170,9 +170,10 @@ TEST_CASE_METHOD(Csv, "unsigned columns are exact over their whole range") {
                {.dtype = DType::u32});
   expect_wrong("1,65536\n", "line 1, column 2", "does not fit u16", {.dtype = DType::u16});
   expect_wrong("1,4294967296\n", "line 1, column 2", "does not fit u32", {.dtype = DType::u32});
-  for (const char* cell : {"-1", "18446744073709551616", "1e19"}) {
+  for (const char* cell : {"-1", "18446744073709551616", "1e20"}) {
     expect_wrong("1,"s + cell, "line 1, column 2", "does not fit u64", {.dtype = DType::u64});
   }
+  expect_wrong("1,1e19", "line 1, column 2", "digits alone", {.dtype = DType::u64});
   expect_wrong("1,9223372036854775808\n", "line 1, column 2", "does not fit i64", {.dtype = DType::i64});
 }
 
