@@ -83,6 +83,11 @@ Tensor extreme_rule(Vjp& v) {
 // their mean does not.
 Tensor widened(const Tensor& x) { return x.astype(compute_dtype(floating(x.dtype()))); }
 
+// In f32, wide integers would lose the digits in which they differ, and the sum of their squares could overflow.
+Tensor for_variance(const Tensor& x) {
+  return is_integer(x.dtype()) && !detail::holds(DType::f32, x.dtype()) ? x.astype(DType::f64) : widened(x);
+}
+
 DType average_dtype(const Tensor& x) {
   return is_half(x.dtype()) && Autocast::dtype() ? DType::f32 : floating(x.dtype());
 }
@@ -168,8 +173,8 @@ Tensor mean(const Tensor& x, const Axes& axes, bool keepdims) {
 
 Tensor var(const Tensor& x, const Axes& axes, bool keepdims, double correction) {
   const AxisSet set = resolve_axes("var", axes, x.spec());
+  Tensor centred = for_variance(x);
   // The second round removes the rounding error of the mean, which matters if the mean is far larger than the spread.
-  Tensor centred = widened(x);
   for (int round = 0; round < 2; ++round) centred -= average(centred, set, true);
   return average(square(centred), set, keepdims, correction).astype(average_dtype(x));
 }
@@ -199,7 +204,7 @@ Tensor stddev(const Tensor& x, const Axes& axes, bool keepdims, double correctio
   const Tensor input = autocast::widened(x);
   const DType dtype = floating(input.dtype());
   // For f16 the variance stays in f32, since it may overflow f16 although its root does not.
-  const Tensor values = input.astype(compute_dtype(dtype)), unit = unit_of(values, axes);
+  const Tensor values = for_variance(input), unit = unit_of(values, axes);
   const Tensor variance = var(values / unit, axes, keepdims, correction);
   const Tensor is_zero = variance == 0;
   return (where(is_zero, 0, sqrt(where(is_zero, 1, variance))) * reshape(unit, variance.shape())).astype(dtype);

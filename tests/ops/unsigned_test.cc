@@ -347,6 +347,15 @@ TEST_CASE("u64 and a signed dtype divide to floats") {
   expect_equal(tensor({-2}) / high_bit, tensor({-0x1p-62}));
 }
 
+TEST_CASE("the variance of wide integers neither overflows nor loses their differences") {
+  expect_equal(var(u64({0, top, 0, top, 0, top})), tensor(0x1p126));
+  const Tensor close = tensor({1700000001, 1700000005});
+  for (const DType dtype : {DType::u32, DType::i32, DType::i64, DType::u64}) {
+    expect_equal(var(close.astype(dtype)), tensor(4.0));
+    expect_equal(stddev(close.astype(dtype)), tensor(2.0));
+  }
+}
+
 TEST_CASE("unsigned integers print as in NumPy") {
   CHECK(format_as(u64({0, high_bit, top})) == "[                   0  9223372036854775808 18446744073709551615]");
   CHECK(format_as(u64(top)) == "18446744073709551615");
