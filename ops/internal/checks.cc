@@ -70,10 +70,10 @@ void require_same_dtype(std::string_view caller, const TensorSpec& a, const Tens
   if (a.dtype != b.dtype) fail("{}: the dtypes of {} and {} differ; convert one with astype", caller, a, b);
 }
 
-DType promoted(std::string_view caller, DType a, DType b) {
-  if (can_promote(a, b)) return promote_types(a, b);
-  fail("{}: cannot combine {} and {}: no integer dtype holds the values of both; convert one with astype", caller, a,
-       b);
+DType promoted(std::string_view caller, DType a, DType b) try {
+  return promote_types(a, b);
+} catch (const Error& error) {
+  fail("{}: {}", caller, error.what());
 }
 
 Specs like_floating_input(const Call& call) {

@@ -125,7 +125,7 @@ Tensor run_in_f64(const Call& call) {
 }
 
 // Borrowed memory may change, or be freed, once the program has dropped the tensor. So no op on it may wait.
-bool is_borrowed(const Tensor& x) { return (x.node().base ? *x.node().base : x.node()).borrowed; }
+bool is_borrowed(const Tensor& x) { return x.node().owner().borrowed; }
 
 // Runs a call, and records it as its result's recipe.
 Tensor run_and_record(const Call& call) {

@@ -85,7 +85,7 @@ Tensor widened(const Tensor& x) { return x.astype(compute_dtype(floating(x.dtype
 
 // In f32, wide integers would lose the digits in which they differ, and the sum of their squares could overflow.
 Tensor for_variance(const Tensor& x) {
-  return is_integer(x.dtype()) && !detail::holds(DType::f32, x.dtype()) ? x.astype(DType::f64) : widened(x);
+  return is_integer(x.dtype()) && !can_cast(x.dtype(), DType::f32) ? x.astype(DType::f64) : widened(x);
 }
 
 DType average_dtype(const Tensor& x) {
