@@ -13,6 +13,10 @@ namespace reel {
 
 class CachingAllocator;
 
+namespace code {
+struct Program;
+}  // namespace code
+
 /// The memory for one run of a kernel.
 struct Buffers {
   const void* const* inputs;
@@ -42,6 +46,9 @@ struct Kernel {
 
   /// The kernel must not overlap with others in Backend::run_side_by_side, as when it uses state that they share.
   bool runs_alone = false;
+
+  /// For each output, the inputs whose memory it may reuse. If this is empty, the op's record decides.
+  std::vector<Positions> may_overwrite = {};
 };
 
 /// What a kernel is prepared for. While preparing, the back end may change the strides and the dtype of any spec to
@@ -105,6 +112,12 @@ class Backend {
   /// Whether a graph should use `fused_op`, one of the ops in ops/internal/fused.h, for results of this dtype, in
   /// place of the primitives that it stands for. Fused loops are decided by can_fuse instead.
   virtual bool prefers(const Op& /*fused_op*/, DType /*dtype*/) const { return false; }
+
+  /// The width in bytes of the vectors in this device's generated code, or 0 if it generates none.
+  virtual size_t vector_bytes() const { return 0; }
+
+  /// Turns a program into machine code. The kernel's `run` is empty if the host forbids that.
+  virtual Kernel assemble(const code::Program& /*program*/) { return {}; }
 
   /// Whether kernels may still be running after `run` has returned. Such a kernel never throws for a bad value, such
   /// as an index out of range: the next synchronize() does.

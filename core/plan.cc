@@ -105,7 +105,9 @@ Plan make_plan(const Call& call) {
   Backend& backend = backend_for(call[0].device());
   Plan plan{{}, &backend, prepare_kernel(backend, call, outputs)};
   for (const TensorSpec& spec : outputs) {
-    plan.outputs.push_back({spec, spec.hash(), spec.bytes(), overwritable_inputs(call, spec)});
+    const std::vector<Positions>& given = plan.kernel.may_overwrite;
+    const Positions inputs = given.empty() ? overwritable_inputs(call, spec) : given[plan.outputs.size()];
+    plan.outputs.push_back({spec, spec.hash(), spec.bytes(), inputs});
   }
   if (logging::debug_enabled()) {
     logging::debug(message("prepared {}: {}", request_for(call, outputs), plan.kernel.implementation));

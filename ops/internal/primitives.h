@@ -40,7 +40,7 @@
   /* Real functions */                                                                                                 \
   REAL(divide, cheap, (a, b), a / b)                                                                                   \
   REAL(sqrt, cheap, (x), sqrt(x))                                                                                      \
-  REAL(rsqrt, costly, (x), T(1) / sqrt(x))                                                                             \
+  REAL(rsqrt, cheap, (x), T(1) / sqrt(x))                                                                              \
   REAL(exp, costly, (x), exp(x))                                                                                       \
   REAL(expm1, costly, (x), expm1(x))                                                                                   \
   REAL(log, costly, (x), log(x))                                                                                       \

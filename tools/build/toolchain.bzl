@@ -25,6 +25,7 @@ _LIBRARIES = {
         "defines": ["SPDLOG_COMPILED_LIB", "SPDLOG_FMT_EXTERNAL", "SPDLOG_SHARED_LIB"],
         "deps": [":fmt"],
     }),
+    "xbyak": (["xbyak"], None, {}),
     "zlib": (["zconf.h", "zlib.h"], "libz.so.1", {}),
 }
 

@@ -9,6 +9,7 @@ dependencies:
   - onednn=3.13.4=omp*
   - libhwy=1.4.0
   - sleef=3.9.0
+  - xbyak=7.37
   - eigen=5.0.1
   - fmt=12.1.0
   - spdlog=1.17.0
