@@ -30,7 +30,9 @@ void export_job(const Job& job, const std::filesystem::path& folder) {
   if (error) throw std::system_error(error, "cannot make the folder " + folder.string());
 
   for (const auto& [name, tensor] : job.state()) {
-    if (is_floating(tensor.dtype())) {
+    if (tensor.dtype() == DType::f64) {
+      write(tensor.to_vector<double>(), folder, name);
+    } else if (is_floating(tensor.dtype())) {
       write(tensor.to_vector<float>(), folder, name);
     } else {
       write(tensor.to_vector<int64_t>(), folder, name);

@@ -21,10 +21,10 @@ void declare(CLI::App& app, Options& options) {
   app.add_option("--threads", options.threads, "CPU threads (default: OMP_NUM_THREADS, or every core)")
       ->check(CLI::Range(1, 1024))
       ->option_text("N");
-  app.add_option("--batch", options.batch, "Examples in a step, in place of each workload's own number")
+  app.add_option("--batch", options.batch, "Examples, steps of a loop, or bodies, in place of each workload's own")
       ->check(CLI::Range(int64_t{1}, int64_t{1'000'000'000}))
       ->option_text("N");
-  app.add_option("--width", options.width, "Features in each layer of the perceptrons, lstm and gpt-small")
+  app.add_option("--width", options.width, "Features in the perceptrons, lstm and gpt-small, or the side of a grid")
       ->check(CLI::Range(int64_t{1}, int64_t{1'000'000}))
       ->option_text("N");
   CLI::Option* seconds = app.add_option("--seconds", options.budget.seconds)

@@ -5,7 +5,9 @@
 
 #include <stdexcept>
 
+#include "benchmarks/loops.h"
 #include "benchmarks/plain_adamw.h"
+#include "benchmarks/steps.h"
 #include "examples/models/cnn.h"
 #include "examples/models/gpt.h"
 #include "examples/models/mlp.h"
@@ -14,24 +16,6 @@
 
 namespace reel::bench {
 namespace {
-
-using State = std::map<std::string, Tensor>;
-using Run = decltype(Job::run);
-
-// The loop is instantiated with each step, so that an indirect call is no part of a step's time.
-template <class Step, class... Inputs>
-Run repeated(Step step, const Inputs&... inputs) {
-  return [step = std::move(step), inputs...](int64_t steps) mutable -> std::vector<Tensor> {
-    while (--steps > 0) step(inputs...);
-    return tree::leaves(step(inputs...));
-  };
-}
-
-// A step takes its inputs as arguments: if it captured them, a trace could fold all its work into a constant.
-template <class Step, class... Inputs>
-Run steps_of(const Settings& settings, const Step& step, const Inputs&... inputs) {
-  return settings.execution == Execution::traced ? repeated(trace(step), inputs...) : repeated(step, inputs...);
-}
 
 Job add16(const Settings& settings) {
   const auto step = [](const Tensor& a, const Tensor& b) { return a + b; };
@@ -186,11 +170,18 @@ constexpr Workload table[] = {
 
 }  // namespace
 
-std::span<const Workload> workloads() { return table; }
+std::span<const Workload> workloads() {
+  static const std::vector<Workload> all = [] {
+    std::vector<Workload> rows(std::begin(table), std::end(table));
+    rows.insert(rows.end(), loop_workloads().begin(), loop_workloads().end());
+    return rows;
+  }();
+  return all;
+}
 
 const Workload& find_workload(std::string_view name) {
   std::string names;
-  for (const Workload& workload : table) {
+  for (const Workload& workload : workloads()) {
     if (workload.name == name) return workload;
     names += fmt::format("{}{}", names.empty() ? "" : ", ", workload.name);
   }

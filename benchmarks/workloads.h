@@ -1,5 +1,5 @@
-// The programs that reel-bench times. To add one, write a function in workloads.cc and give it a row in the table
-// there.
+// The programs that reel-bench times. To add one, write a function in workloads.cc or loops.cc, and give it a row in
+// the table there.
 #pragma once
 
 #include <cstdint>
@@ -15,13 +15,16 @@
 
 namespace reel::bench {
 
+/// The inputs and the present weights, by name: all that a peer needs to do the same work.
+using State = std::map<std::string, Tensor>;
+
+/// Takes one or more steps, and returns the results of the last. The sum of the first result is the loss.
+using Run = std::function<std::vector<Tensor>(int64_t steps)>;
+
 /// A workload that is set up, and has taken no step yet.
 struct Job {
-  /// The inputs and the present weights, by name: all that a peer needs to do the same work.
-  std::function<std::map<std::string, Tensor>()> state;
-
-  /// Takes one or more steps, and returns the results of the last. The sum of the first result is the loss.
-  std::function<std::vector<Tensor>(int64_t steps)> run;
+  std::function<State()> state;
+  Run run;
 };
 
 /// How a job takes a step: op by op, or by replaying the graph that its first step traces and compiles.
@@ -30,7 +33,7 @@ enum class Execution : uint8_t { eager, traced };
 struct Settings {
   Execution execution;
   std::optional<int64_t> batch;  ///< In place of the workload's own, if it has one.
-  std::optional<int64_t> width;  ///< The same for the features of the perceptrons, lstm and gpt-small.
+  std::optional<int64_t> width;  ///< The same for the features of a network's layers, or the side of a grid.
 };
 
 struct Workload {

@@ -1,4 +1,5 @@
 // reel-bench, run as a user runs it.
+#include <algorithm>
 #include <array>
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
@@ -22,8 +23,10 @@ using Catch::Matchers::WithinRel;
 
 namespace {
 
-const std::vector<std::string> cpu_workloads = {"add16", "chain", "hmc",       "mlp",        "mlp-custom",
-                                                "cnn",   "lstm",  "gpt-small", "per-example"};
+const std::vector<std::string> cpu_workloads = {"add16",    "chain",     "hmc",          "mlp",         "mlp-custom",
+                                                "cnn",      "lstm",      "gpt-small",    "per-example", "rk4",
+                                                "rk4-grad", "indexed",   "indexed-grad", "carry-write", "kalman-grad",
+                                                "heat",     "heat-roll", "heat-set",     "heat-grad",   "nbody"};
 
 struct Outcome {
   int status = 0;
@@ -103,7 +106,7 @@ TEST_CASE("--help names every option") {
 
 TEST_CASE("--list has a line for each workload") {
   std::vector<std::string> all_workloads = cpu_workloads;
-  all_workloads.insert(all_workloads.end(), {"gpt2", "resnet50"});
+  all_workloads.insert(std::ranges::find(all_workloads, "rk4"), {"gpt2", "resnet50"});
   const std::vector<std::string> lines = succeed("--list").lines;
   REQUIRE(lines.size() == all_workloads.size());
   for (size_t i = 0; i < lines.size(); ++i) CHECK_THAT(lines[i], StartsWith(all_workloads[i] + " "));
