@@ -1,11 +1,11 @@
 // The executor: a compiled graph, which runs a flat list of prepared kernels on addresses that are already known.
 
-#include <map>
 #include <memory>
 
 #include "reel/core/fail.h"
 #include "reel/core/log.h"
 #include "reel/graph/schedule.h"
+#include "reel/graph/undo_log.h"
 
 namespace reel::graph {
 namespace {
@@ -13,16 +13,14 @@ namespace {
 class Executor {
  public:
   Executor(Schedule schedule, const Overlay& overlay, Backend& backend)
-      : backend_(backend), constants_(std::move(schedule.constants)) {
+      : backend_(backend),
+        constants_(std::move(schedule.constants)),
+        guarded_(std::move(schedule.guarded)),
+        unsafe_steps_(guarded_.empty() ? 0 : schedule.unsafe_steps) {
     if (schedule.side_by_side) prerequisites_ = find_prerequisites(schedule, overlay);
     for (Step& step : schedule.steps) {
-      Launch launch{std::move(step.kernel.run), addresses_.size(), addresses_.size() + step.inputs.size(),
-                    step.scratch_offset};
-      if (step.undoes) {
-        undos_.emplace(*step.undoes, std::move(launch));
-      } else {
-        launches_.push_back(std::move(launch));
-      }
+      launches_.push_back(
+          {std::move(step.kernel.run), addresses_.size(), addresses_.size() + step.inputs.size(), step.scratch_offset});
       for (const Place& input : step.inputs) add_address(schedule.buffers[input.buffer], input.offset);
       for (const Step::Output& output : step.outputs) add_address(schedule.buffers[output.buffer], 0);
     }
@@ -40,23 +38,12 @@ class Executor {
       addresses_[patch.address] = buffers.output<std::byte>(patch.position) + patch.offset;
     }
 
-    void** const addresses = addresses_.data();
-    const auto start = [&](const Launch& launch) {
-      launch.run({addresses + launch.inputs, addresses + launch.outputs, arena + launch.scratch_offset});
-    };
     if (!prerequisites_.empty()) {  // The device is asynchronous, so no kernel throws and nothing needs undoing.
       const auto start_numbered = [&](size_t i) { start(launches_[i]); };
       return backend_.run_side_by_side(prerequisites_, std::cref(start_numbered));
     }
-    size_t done = 0;
-    try {
-      for (; done < launches_.size(); ++done) start(launches_[done]);
-    } catch (...) {
-      for (const auto& [step, undo] : undos_) {
-        if (step < done) start(undo);
-      }
-      throw;
-    }
+    if (unsafe_steps_ > 0) run_unsafe_steps(buffers);
+    for (const Launch& launch : std::span(launches_).subspan(unsafe_steps_)) start(launch);
   }
 
  private:
@@ -74,6 +61,21 @@ class Executor {
     int64_t offset;
   };
 
+  void start(const Launch& launch) {
+    launch.run({addresses_.data() + launch.inputs, addresses_.data() + launch.outputs, arena_ + launch.scratch_offset});
+  }
+
+  [[gnu::noinline]] void run_unsafe_steps(const Buffers& buffers) {
+    UndoLog log(backend_);
+    for (const size_t output : guarded_) log.guard(buffers.outputs[output]);
+    try {
+      for (const Launch& launch : std::span(launches_).first(unsafe_steps_)) start(launch);
+    } catch (...) {
+      log.roll_back();
+      throw;
+    }
+  }
+
   void add_address(const Buffer& buffer, int64_t offset) {
     if (buffer.kind == Buffer::Kind::constant) {
       return addresses_.push_back(static_cast<std::byte*>(constants_[buffer.position].node().data) + offset);
@@ -88,8 +90,9 @@ class Executor {
   Backend& backend_;
   std::vector<Tensor> constants_;
   std::vector<Launch> launches_;
-  Prerequisites prerequisites_;                     // Empty if the launches run in order.
-  std::map<size_t, Launch, std::greater<>> undos_;  // Keyed by the launch to undo, latest first.
+  std::vector<size_t> guarded_;
+  size_t unsafe_steps_;          // The launches that run under an UndoLog.
+  Prerequisites prerequisites_;  // Empty if the launches run in order.
   std::vector<void*> addresses_;
   std::vector<Patch> in_inputs_, in_outputs_, in_arena_;
   std::byte* arena_ = nullptr;  // The arena that `addresses_` points into.
@@ -97,12 +100,13 @@ class Executor {
 
 }  // namespace
 
-Kernel compile(const Graph& graph, const Overlay& overlay) {
+Kernel compile(const Graph& graph, const Overlay& overlay, std::vector<size_t>* apart) {
   const Device device = device_of(graph).value_or(Device::cpu());
   Backend& backend = backend_for(device);
   Schedule schedule = choose_layouts(graph, overlay);
   schedule.side_by_side = backend.overlaps_kernels();
   plan_memory(schedule, overlay);
+  if (apart) *apart = schedule.apart;
   if (schedule.side_by_side) join_steps(schedule, overlay, backend);
   const size_t arena_bytes = schedule.arena_bytes;
   if (logging::debug_enabled()) {

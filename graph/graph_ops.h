@@ -36,15 +36,32 @@ extern const Op while_op;
 /// gradients. It runs once for each iteration, from the last to the first.
 extern const Op while_backward_op;
 
+/// Like while_backward_op, with more graphs that go back and forth: a higher derivative of a while_op. See sweeps.h.
+extern const Op while_sweeps_op;
+struct SweepAttrs {
+  int64_t sweeps;
+
+  static constexpr auto fields() { return std::array{REEL_FIELD(SweepAttrs, sweeps)}; }
+};
+
 /// (operands...): runs its graph. A gradient computes the graph's values again instead of saving them.
 extern const Op checkpoint_op;
 
 /// Returns its input. The passes do not merge what is computed from the result with what was computed from the input.
 extern const Op recompute_op;
 
+/// Whether the op is the gradient of a while_op, of any order.
+inline bool is_while_gradient(const Op& op) { return &op == &while_backward_op || &op == &while_sweeps_op; }
+
 /// Whether the op's attributes hold graphs.
 inline bool is_control_flow(const Op& op) {
-  return &op == &checkpoint_op || &op == &cond_op || &op == &scan_op || &op == &while_op || &op == &while_backward_op;
+  return &op == &checkpoint_op || &op == &cond_op || &op == &scan_op || &op == &while_op || is_while_gradient(op);
+}
+
+/// As AttrLayout::graphs, this says that the op's first attribute is the number of its graphs.
+inline constexpr size_t counted_graphs = SIZE_MAX;
+inline size_t graph_count(const AttrLayout& layout, const Attrs& words) {
+  return layout.graphs == counted_graphs ? static_cast<size_t>(*words.begin()) : layout.graphs;
 }
 
 inline const std::vector<Graph>& subgraphs_of(const Attrs& attrs) { return attrs.object<Subgraphs>().graphs; }

@@ -111,7 +111,7 @@ std::string first_element(const Tensor& tensor) {
 
 std::string body_title(const Op& op, size_t i) {
   if (&op == &cond_op) return i == 0 ? "if true" : "if false";
-  return i == 0 ? "body" : "backward body";
+  return i == 0 ? "body" : i % 2 == 1 ? "backward body" : "forward body";
 }
 
 Line boundary(std::string_view role, size_t i) { return {Kind::boundary, message("{} {}", role, i)}; }

@@ -31,7 +31,7 @@ std::optional<Device> device_of(const Graph& graph) {
 
 bool may_fail(const Graph& graph, const Node& node) {
   if (node.op->checks_values) return !(node.op->elementwise && is_floating(graph.values[node.outputs[0]].dtype));
-  if (node.op == &while_backward_op) return true;  // It allocates its carries as it runs.
+  if (is_while_gradient(*node.op)) return true;  // It allocates its carries as it runs.
   if (!is_control_flow(*node.op)) return false;
   for (const Graph& body : subgraphs_of(node.attrs)) {
     for (const Node& inner : body.nodes) {

@@ -10,14 +10,25 @@
 
 namespace reel::graph {
 
-/// Consecutive outputs that alias consecutive inputs, and so overwrite them: Variables, and a loop's carries.
+/// The outputs of a graph that alias its inputs, and so overwrite them.
 struct Overlay {
+  enum class Kind : uint8_t {
+    variables,  ///< Each output is at its input's address. If a kernel throws, the inputs keep their values.
+    operands,   ///< Of a branch. In each run, an output is at its input's address, or has memory of its own.
+    carries,    ///< Likewise, but an output that would have to be copied over its input stays apart from it.
+  };
+
   size_t first_input = 0;
   size_t first_output = 0;
   size_t count = 0;
+  Kind kind = Kind::variables;
+
+  /// Instead of `count` consecutive outputs and inputs: for each output, its input.
+  std::vector<std::optional<size_t>> listed = {};
 
   /// The input that an output aliases, if any.
   std::optional<size_t> input_under(size_t output) const {
+    if (!listed.empty()) return listed[output];
     if (output < first_output || output >= first_output + count) return std::nullopt;
     return first_input + output - first_output;
   }
@@ -41,9 +52,12 @@ struct Step {
   struct Output {
     size_t buffer;
     Positions may_overwrite = {};  ///< The inputs whose memory this output may reuse.
+
+    /// An input that the output starts as, and may reuse too. Only the steps of the kernel's bodies then write it.
+    std::optional<size_t> passes_on = {};
   };
 
-  /// The arguments of a scatter, as placeholders. plan_memory needs them to prepare the step that undoes it.
+  /// The arguments of a scatter, as placeholders. The UndoLog needs them to prepare the kernels that undo it.
   struct Scatter {
     Tensors inputs;
     Attrs attrs;
@@ -56,9 +70,11 @@ struct Step {
   size_t scratch_offset = 0;  ///< In the arena.
   std::optional<Scatter> scatter = {};
 
-  /// Set if this step undoes the write of the step at that position. Such steps come last. One runs only if a kernel
-  /// throws after the write has happened.
-  std::optional<size_t> undoes = {};
+  /// Whether the kernel may cost much less in place, because it changes only a part of an input.
+  bool updates = false;
+
+  /// Whether the kernel can throw even on an asynchronous device.
+  bool may_fail_on_host = false;
 };
 
 struct Schedule {
@@ -72,23 +88,34 @@ struct Schedule {
   std::vector<Buffer> buffers;  ///< The graph's inputs come first.
   std::vector<Tensor> constants;
   std::vector<Step> steps;
-  std::vector<Result> results;  ///< Omits an output that equals the input which it aliases.
+  std::vector<Result> results;  ///< Omits a Variable that keeps its value.
   size_t arena_bytes = 0;
   bool side_by_side = false;  ///< Whether the device can overlap steps.
+
+  std::vector<size_t> apart = {};    ///< The carries' outputs that must not alias their inputs after all.
+  std::vector<size_t> guarded = {};  ///< The outputs that an UndoLog has to guard, during the first `unsafe_steps`.
+  size_t unsafe_steps = 0;           ///< The number of steps up to the last that can fail.
 };
 
 /// A kernel that copies a step's input to its output.
 Kernel copy_step(const TensorSpec& from, const TensorSpec& to);
 
 /// The kernel of a control-flow op, which runs its compiled bodies in its scratch memory. Its inputs and outputs are
-/// row-major. An output that is not `used` has no memory, and is not written.
-Kernel prepare_control_flow(Device device, const Node& node, const std::vector<bool>& used);
+/// row-major.
+struct ControlKernel {
+  Kernel kernel = {};
+  std::vector<bool> written = {};                     ///< For each output. The other outputs need no memory.
+  std::vector<std::optional<size_t>> passes_on = {};  ///< For each output, as in Step::Output.
+};
+
+/// The kernel writes at least the outputs that are `used`.
+ControlKernel prepare_control_flow(Device device, const Node& node, const std::vector<bool>& used);
 
 /// Chooses every value's layout, and prepares the kernels. The inputs and the outputs are row-major.
 Schedule choose_layouts(const Graph& graph, const Overlay& overlay);
 
 /// Places every temporary: in an output, in a buffer that has just been read for the last time, or in the arena. Until
-/// every step that can fail has run, only a scatter may overwrite an input, and that write can be undone.
+/// every step that can fail has run, only updates may overwrite a Variable, and they can be undone.
 void plan_memory(Schedule& schedule, const Overlay& overlay);
 
 /// For each step, the earlier steps that write what it touches, or read what it writes. Memory must be planned first.
@@ -99,7 +126,8 @@ Prerequisites find_prerequisites(const Schedule& schedule, const Overlay& overla
 void join_steps(Schedule& schedule, const Overlay& overlay, Backend& backend);
 
 /// Runs all the stages above, and returns the whole graph as one kernel. Its inputs and outputs are the graph's, in
-/// row-major order, and its scratch memory is the arena. Running it dispatches no op and infers no shape.
-Kernel compile(const Graph& graph, const Overlay& overlay = {});
+/// row-major order, and its scratch memory is the arena. Running it dispatches no op and infers no shape. `apart`
+/// receives Schedule::apart.
+Kernel compile(const Graph& graph, const Overlay& overlay = {}, std::vector<size_t>* apart = nullptr);
 
 }  // namespace reel::graph

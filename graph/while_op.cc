@@ -1,170 +1,220 @@
-// The op behind `while_loop`, whose length is not known until it has run, and the op for its backward pass.
+// The op behind `while_loop`, whose length is not known until it has run, and the ops for its derivatives. All are
+// sweeps, and share their rules.
 
-#include "reel/core/fail.h"
-#include "reel/graph/control_flow.h"
-#include "reel/graph/graph_ops.h"
+#include <algorithm>
+#include <numeric>
+
+#include "reel/graph/sweeps.h"
 #include "reel/graph/transformed_graphs.h"
 #include "reel/ops/arithmetic.h"
-#include "reel/ops/comparison.h"
 #include "reel/ops/creation.h"
+#include "reel/ops/internal/rules.h"
 #include "reel/ops/reduction.h"
-#include "reel/ops/view.h"
 
 namespace reel::graph {
 namespace {
 
-// Checks a graph that takes `inputs` and returns new values for the leading ones. Returns the specs of those values.
-Specs check_step(const Op& op, const Graph& graph, const Specs& inputs) {
-  require_alike(op.name, "the operands do not fit the body", inputs, specs_of(graph, graph.inputs));
-  Specs outputs = specs_of(graph, graph.outputs);
-  require_alike(op.name, "the body changes a carry", std::span(inputs).first(std::min(inputs.size(), outputs.size())),
-                outputs);
-  return outputs;
-}
+using Span = std::span<const Tensor>;
+using Carried = std::vector<std::vector<size_t>>;
 
-Specs check_loop(const Op& op, const Graph& body, const Specs& inputs) {
-  Specs carries = check_step(op, body, inputs);
-  if (carries.empty() || carries[0].dtype != DType::boolean || carries[0].size() != 1) {
-    fail("{}: the condition must be one bool", op.name);
+// The positions of each sweep's carries.
+Carried carried_by(const Sweeps& sweeps) {
+  Carried carried;
+  for (size_t sweep = 0; sweep < sweeps.size(); ++sweep) {
+    std::vector<size_t>& positions = carried.emplace_back(sweeps.graphs[sweep].outputs.size());
+    std::iota(positions.begin(), positions.end(), sweeps.begin(sweep));
   }
-  return carries;
+  return carried;
 }
 
-Specs infer_backward(const Call& call) {
-  const std::vector<Graph>& graphs = require_subgraphs(call, 2);
-  Specs gradients = check_step(call.op, graphs[1], input_specs(call));
-  check_loop(call.op, graphs[0], input_specs(call, gradients.size()));
-  return gradients;
+// The inputs of a sweep's graph, from a list that starts like the op's inputs.
+template <class List>
+List seen_by(const Sweeps& sweeps, size_t sweep, const List& all, size_t offset = 0) {
+  const auto first = all.begin() + static_cast<ptrdiff_t>(offset + sweeps.begin(sweep));
+  return {first, first + std::ssize(sweeps.graphs[sweep].inputs)};
 }
 
-Tensors decompose_forward(const Call& call) {
-  const Graph& body = subgraphs_of(call.attrs)[0];
-  std::vector<Tensor> inputs = inputs_of(call);
-  while (inputs[0].item<bool>()) std::ranges::move(interpret(body, inputs), inputs.begin());
-  return {inputs.begin(), inputs.begin() + std::ssize(body.outputs)};
-}
-
-// Computes each iteration's carries from the start, so it needs only loops of fixed memory. Those loops can be
-// differentiated again.
-Tensors decompose_backward(const Call& call) {
-  using Counted = std::pair<Tensor, std::vector<Tensor>>;
-  const Graph &body = subgraphs_of(call.attrs)[0], &backward = subgraphs_of(call.attrs)[1];
-  const std::vector<Tensor> inputs = inputs_of(call);
-  const std::span<const Tensor> gradients = std::span(inputs).first(backward.outputs.size());
-  const std::span<const Tensor> carries = std::span(inputs).subspan(gradients.size(), body.outputs.size());
-  const std::span<const Tensor> invariants = std::span(inputs).subspan(gradients.size() + carries.size());
-
-  const auto run_while = [&](const std::function<Tensor(const Counted&)>& goes_on) {
-    const auto advance = [&](const Counted& at) {
-      return Counted{at.first + 1, interpret(body, joined({at.second, invariants}))};
-    };
-    return while_loop(goes_on, advance, Counted{tensor(0, DType::i64, call[0].device()), joined({carries})});
+// One iteration of all the sweeps: a graph from the op's inputs to all the new carries.
+Graph whole_iteration(const Sweeps& sweeps, Span inputs) {
+  if (sweeps.size() == 1) return sweeps.graphs[0];
+  const auto iterate = [&](const std::vector<Tensor>& state) {
+    std::vector<Tensor> carries;
+    for (size_t sweep = 0; sweep < sweeps.size(); ++sweep) {
+      carries = joined({interpret(sweeps.graphs[sweep], seen_by(sweeps, sweep, state)), carries});
+    }
+    return carries;
   };
-  const auto step_back = [&](const Counted& left) {
-    const Counted before = run_while([&](const Counted& at) { return at.first < left.first - 1; });
-    return Counted{before.first, interpret(backward, joined({left.second, before.second, invariants}))};
-  };
-  const Tensor iterations = run_while([](const Counted& at) { return at.second[0]; }).first;
-  const Counted done = while_loop([](const Counted& left) { return left.first > 0; }, step_back,
-                                  Counted{iterations, joined({gradients})});
-  return {done.second.begin(), done.second.end()};
+  Closure closure = trace_function(iterate, inputs);
+  bind_last_inputs(closure.graphs[0], closure.captures);
+  return std::move(closure.graphs[0]);
 }
 
-Tensors rule(Vjp& v) {
-  Graph body = subgraphs_of(v.attrs())[0];
-  const CarriedGradients carried(v, 0, 0, body.outputs.size());
-  const size_t count = carried.initial.size();
-  std::vector<Tensor> inputs = joined({carried.initial, inputs_of(v)});
-  Closure backward = trace_function(
-      [&](const std::vector<Tensor>& arguments) {
-        return carried.step(body, joined({std::span(arguments).subspan(count)}), {}, std::span(arguments).first(count));
-      },
-      inputs);
-  Graph& step_back = backward.graphs[0];
-  bind_last_inputs(step_back, backward.captures);  // The captures are the body's own constants.
-  if (backward.written > 0)
-    fail("while_loop: in a graph, a derivative rule must not write a Variable or draw random numbers");
-  for (const Variable& variable : backward.variables) {  // A Variable that a user's rule reads is an invariant.
-    inputs.push_back(variable);
-    body.inputs.push_back(body.add_value(variable.spec()));
+// For each input, whether the outputs' gradients can reach it in any number of iterations.
+std::vector<bool> reachable_inputs(const Vjp& v, const Graph& iteration) {
+  std::vector<bool> inputs(v.input_count()), reached(iteration.values.size());
+  for (size_t i = 0; i < v.output_count(); ++i) inputs[i] = v.grad(i).defined();
+  const auto passes_on = [&](Value value) { return reached[value] && is_floating(iteration.values[value].dtype); };
+  for (std::vector<bool> before; before != inputs;) {
+    before = inputs;
+    for (size_t i = 0; i < iteration.outputs.size(); ++i) {
+      if (inputs[i]) reached[iteration.outputs[i]] = true;
+    }
+    for (auto node = iteration.nodes.rbegin(); node != iteration.nodes.rend(); ++node) {
+      if (std::ranges::none_of(node->outputs, passes_on)) continue;
+      for (size_t i = 0; i < node->inputs.size(); ++i) {
+        if (node->op->has_derivative(i)) reached[node->inputs[i]] = true;
+      }
+    }
+    for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = inputs[i] || passes_on(iteration.inputs[i]);
+  }
+  return inputs;
+}
+
+// The sweeps run again. Then each sweep, from the last to the first, has an adjoint sweep that carries the gradients of
+// its carries. The last adjoint sweep also adds up the gradients of the invariants.
+//
+// The state has three lists: the op's inputs, their gradients, and flags. If an iteration has control flow, only the
+// run can tell whether it reaches an invariant, and the invariant's flag records that.
+Tensors reverse_rule(Vjp& v) {
+  const Sweeps sweeps(subgraphs_of(v.attrs()));
+  const size_t count = v.input_count(), carry_count = sweeps.carry_count(), gradients = count, flags = 2 * count;
+  std::vector<Tensor> state = inputs_of(v);
+  const Graph iteration = whole_iteration(sweeps, state);
+  const std::vector<bool> reachable = reachable_inputs(v, iteration);
+  const bool branches = std::ranges::any_of(iteration.nodes, [](const Node& n) { return is_control_flow(*n.op); });
+
+  Carried carried = carried_by(sweeps), wanted;  // `wanted` has the inputs of each adjoint sweep.
+  state.resize(3 * count);
+  for (size_t sweep = sweeps.size(); sweep-- > 0;) {
+    std::vector<size_t>&own = carried.emplace_back(), &inputs = wanted.emplace_back();
+    for (size_t i = sweeps.begin(sweep); i < (sweep == 0 ? count : sweeps.end(sweep)); ++i) {
+      if (!reachable[i] || (i >= carry_count && !v.wants(i))) continue;
+      inputs.push_back(i);
+      const bool is_given = i < v.output_count() && v.grad(i).defined();
+      state[own.emplace_back(gradients + i)] = is_given ? v.grad(i) : zeros_like(v.input(i));
+      if (branches && i >= carry_count) {
+        state[own.emplace_back(flags + i)] = zeros({}, DType::boolean, v.input(i).device());
+      }
+    }
   }
 
-  std::vector<Tensor> found =
-      dispatch_with_graphs(while_backward_op, inputs, {}, {std::move(body), std::move(step_back)});
-  return carried.finish(v, std::move(found), Reach(v.input(0)));
+  const auto step = [&](size_t sweep, const std::vector<Tensor>& now) {
+    if (sweep < sweeps.size()) return interpret(sweeps.graphs[sweep], seen_by(sweeps, sweep, now));
+    const std::vector<size_t>& inputs = wanted[sweep - sweeps.size()];
+    std::vector<Tensor> next;
+    if (inputs.empty()) return next;
+    std::vector<Tensor> seeds = joined({Span(now).subspan(gradients, sweeps.end(2 * sweeps.size() - 1 - sweep))});
+    seeds.resize(carry_count);
+    const std::vector<Tensor> found = pull_back(iteration, joined({Span(now).first(count)}), seeds, inputs);
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const Tensor &total = now[gradients + inputs[i]], &so_far = now[flags + inputs[i]];
+      const Reach reach = Reach::of(found[i]);
+      next.push_back(inputs[i] < carry_count ? found[i] : reach.is_possible() ? found[i] + total : total);
+      if (so_far.defined()) next.push_back((Reach(so_far) | reach).flag(so_far.device()));
+    }
+    return next;
+  };
+  state = traced_sweeps(std::move(state), carried, step);
+
+  Tensors results = as_results(Span(state).subspan(gradients, count));
+  for (size_t i = carry_count; i < count; ++i) {
+    if (results[i].defined()) results[i] = Reach(state[branches ? flags + i : sweeps.begin(0)]).attach_to(results[i]);
+  }
+  return results;
 }
 
-// The loop carries the tangents beside the values.
+// Each sweep carries the tangents beside the values. The state has the op's inputs, and then their tangents.
 Tensors forward_rule(const Jvp& j) {
-  using Span = std::span<const Tensor>;
-  const size_t count = j.outputs.size();
-  const std::vector<Tensor> inputs = inputs_of(j.call);
-  const LoopTangents given(j, 0, count);
-  const Places& places = given.outputs;
-  const auto step = [&](const std::vector<Tensor>& carried) {
-    const detail::Duals next = push_through(
-        subgraphs_of(j.call.attrs)[0], joined({Span(carried).first(count), Span(inputs).subspan(count)}),
-        joined({unpacked(places, Span(carried).subspan(count)), Span(given.inputs).subspan(count)}), places);
-    return joined({next.values, packed(places, next.tangents)});
-  };
-  const std::vector<Tensor> found =
-      traced_while(joined({Span(inputs).first(count), packed(places, given.inputs)}), step);
-  return as_results(unpacked(places, Span(found).subspan(count)));
-}
-
-// If the condition differs between the examples, the loop runs while it holds for any of them. The examples that have
-// finished keep their carries.
-Tensors batch_rule(const Batch& b) {
-  using Span = std::span<const Tensor>;
-  const Graph& body = subgraphs_of(b.call.attrs)[0];
-  const size_t count = b.outputs.size();
-  Examples inputs = examples_of(b);
-  const std::vector<bool> batched = batch_carries(body, inputs, 0, count, b.size);
-  const auto with_invariants = [&](Span carries) {
-    return Examples{joined({carries, Span(inputs.tensors).subspan(count)}), inputs.batched};
-  };
-  if (!batched[0]) {
-    return as_results(
-        traced_while(joined({Span(inputs.tensors).first(count)}), [&](const std::vector<Tensor>& carries) {
-          return run_batched(function_of(body), with_invariants(carries), batched, b.size);
-        }));
+  const Sweeps sweeps(subgraphs_of(j.call.attrs));
+  const size_t tangents = j.tangents.size();
+  std::vector<Tensor> state = joined({inputs_of(j.call), j.tangents});
+  Carried carried = carried_by(sweeps);
+  std::vector<Places> places(sweeps.size());
+  for (size_t sweep = 0; sweep < sweeps.size(); ++sweep) {
+    const size_t begin = sweeps.begin(sweep), count = sweeps.graphs[sweep].outputs.size();
+    const auto given = [&] { return places_of(seen_by(sweeps, sweep, state, tangents)); };
+    for (Places before; before != given();) {  // A carry may gain its tangent in any iteration.
+      const Places found = output_places(sweeps.graphs[sweep], before = given());
+      for (size_t i = 0; i < count; ++i) {
+        if (found[i]) state[tangents + begin + i] = tangents::or_zeros(j, begin + i);
+      }
+    }
+    places[sweep] = places_of(Span(state).subspan(tangents + begin, count));
+    for (size_t i = 0; i < count; ++i) {
+      if (places[sweep][i]) carried[sweep].push_back(tangents + begin + i);
+    }
   }
 
-  for (size_t i = 0; i < count; ++i) inputs.stack(i, b.size);
-  if (b.size == 0) return as_results(Span(inputs.tensors).first(count));
-  const auto with_condition = [](Span carries) { return joined({std::array{any(carries[0])}, carries}); };
-  const auto masked_step = [&](const std::vector<Tensor>& carries) {
-    const Span before = Span(carries).subspan(1);
-    std::vector<Tensor> after = run_batched(function_of(body), only_where(before[0], with_invariants(before)),
-                                            std::vector(count, true), b.size);
-    for (size_t i = 0; i < count; ++i) after[i] = rows_where(before[0], after[i], before[i]);
-    return with_condition(after);
+  const auto step = [&](size_t sweep, const std::vector<Tensor>& now) {
+    const detail::Duals next = push_through(sweeps.graphs[sweep], seen_by(sweeps, sweep, now),
+                                            seen_by(sweeps, sweep, now, tangents), places[sweep]);
+    return joined({next.values, packed(places[sweep], next.tangents)});
   };
-  const std::vector<Tensor> found = traced_while(with_condition(Span(inputs.tensors).first(count)), masked_step);
-  return as_results(Span(found).subspan(1));
+  state = traced_sweeps(std::move(state), carried, step);
+  return as_results(Span(state).subspan(tangents, sweeps.output_count()));
+}
+
+// If the condition differs between the examples, the loop runs while it holds for any of them. In every sweep, the
+// examples that have no part in an iteration keep their carries.
+Tensors batch_rule(const Batch& b) {
+  const Sweeps sweeps(subgraphs_of(b.call.attrs));
+  const size_t condition = sweeps.begin(0);
+  Examples inputs = examples_of(b);
+  const auto examples_for = [&](size_t sweep, const std::vector<Tensor>& state) {
+    return Examples{seen_by(sweeps, sweep, state), seen_by(sweeps, sweep, inputs.batched)};
+  };
+  for (size_t sweep = 0; sweep < sweeps.size(); ++sweep) {
+    Examples seen = examples_for(sweep, inputs.tensors);
+    const size_t count = sweeps.graphs[sweep].outputs.size();
+    if (!inputs.batched[condition]) batch_carries(sweeps.graphs[sweep], seen, 0, count, b.size);
+    for (size_t i = 0; i < count; ++i) {
+      if (seen.batched[i] || seen.batched[condition - sweeps.begin(sweep)]) {
+        inputs.stack(sweeps.begin(sweep) + i, b.size);
+      }
+    }
+  }
+  const bool masked = inputs.batched[condition];
+  if (masked && b.size == 0) return as_results(Span(inputs.tensors).first(sweeps.output_count()));
+
+  std::vector<Tensor> state = inputs.tensors;
+  Carried carried = carried_by(sweeps);
+  if (masked) {
+    carried[0].insert(carried[0].begin(), state.size());
+    state.push_back(any(state[condition]));
+  }
+  const auto step = [&](size_t sweep, const std::vector<Tensor>& now) {
+    const Graph& graph = sweeps.graphs[sweep];
+    const Examples before = examples_for(sweep, now);
+    const std::vector<bool> wanted(before.batched.begin(), before.batched.begin() + std::ssize(graph.outputs));
+    if (!masked) return run_batched(function_of(graph), before, wanted, b.size);
+    std::vector<Tensor> after = run_batched(function_of(graph), only_where(now[condition], before), wanted, b.size);
+    for (size_t i = 0; i < after.size(); ++i) after[i] = rows_where(now[condition], after[i], before.tensors[i]);
+    if (sweep == 0) after.insert(after.begin(), any(after[0]));
+    return after;
+  };
+  state = traced_sweeps(std::move(state), carried, step);
+  return as_results(Span(state).first(sweeps.output_count()));
+}
+
+constexpr Op sweeps_op(std::string_view name, AttrLayout attributes) {
+  return {
+      .name = name,
+      .arity = Arity::at_least(1),
+      .attributes = attributes,
+      .infer = infer_sweeps,
+      .keep = keep::inputs,
+      .joint_vjp = reverse_rule,
+      .decompose = run_sweeps,
+      .jvp = forward_rule,
+      .batch = batch_rule,
+  };
 }
 
 }  // namespace
 
-constinit const Op while_op{
-    .name = "while_loop",
-    .arity = Arity::at_least(1),
-    .attributes = {.graphs = 1},
-    .infer = [](const Call& call) { return check_loop(call.op, require_subgraphs(call, 1)[0], input_specs(call)); },
-    .keep = keep::inputs,
-    .joint_vjp = rule,
-    .decompose = decompose_forward,
-    .jvp = forward_rule,
-    .batch = batch_rule,
-};
-
-constinit const Op while_backward_op{
-    .name = "while_loop_backward",
-    .arity = Arity::at_least(1),
-    .attributes = {.graphs = 2},
-    .infer = infer_backward,
-    .decompose = decompose_backward,
-};
+constinit const Op while_op = sweeps_op("while_loop", {.graphs = 1});
+constinit const Op while_backward_op = sweeps_op("while_loop_backward", {.graphs = 2});
+constinit const Op while_sweeps_op = sweeps_op("while_loop_sweeps", layout_of<SweepAttrs>(counted_graphs));
 
 std::vector<Tensor> traced_while(std::vector<Tensor> carries, const FlatFunction& body) {
   Closure closure = trace_bodies(while_op, {&body, 1}, carries);

@@ -29,8 +29,9 @@ constexpr size_t header_bytes = sizeof magic + sizeof format_version + sizeof(ui
 constexpr size_t checksum_bytes = sizeof(uint32_t);
 
 // The ops that a file may hold besides the primitives.
-constexpr std::array tracing_ops{&overwrite_op,      &cond_op,       &scan_op,      &while_op,
-                                 &while_backward_op, &checkpoint_op, &recompute_op, &custom_gradient_op};
+constexpr std::array tracing_ops{&overwrite_op,  &cond_op,           &scan_op,
+                                 &while_op,      &while_backward_op, &while_sweeps_op,
+                                 &checkpoint_op, &recompute_op,      &custom_gradient_op};
 
 uint32_t extend_checksum(uint32_t checksum, const void* data, size_t bytes) {
   return crc32_z(checksum, static_cast<const Bytef*>(data), bytes);

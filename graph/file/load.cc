@@ -122,8 +122,8 @@ class Loader {
     Shape words = layout.defaults ? layout.defaults().integers() : Shape();
     for (const Field& field : layout.fields) read_field(field, words);
     if (layout.graphs == 0) return words;
-    std::vector<Graph> bodies(layout.graphs);
-    for (Graph& body : bodies) body = graph(depth + 1);
+    std::vector<Graph> bodies;
+    for (size_t left = graph_count(layout, words); left > 0; --left) bodies.push_back(graph(depth + 1));
     return {words, std::make_shared<Subgraphs>(std::move(bodies))};
   }
 

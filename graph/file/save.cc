@@ -76,7 +76,9 @@ void write_graph(Encoder& out, const Graph& graph, size_t depth) {
     out.text(node.op->name);
     write_uses(node.inputs);
     for (const Field& field : node.op->attributes.fields) write_field(out, field, node.attrs);
-    for (size_t i = 0; i < node.op->attributes.graphs; ++i) write_graph(out, subgraphs_of(node.attrs)[i], depth + 1);
+    for (size_t i = 0; i < graph_count(node.op->attributes, node.attrs); ++i) {
+      write_graph(out, subgraphs_of(node.attrs)[i], depth + 1);
+    }
     out.number(node.outputs.size());
     for (const Value output : node.outputs) numbers[output] = defined++;
   }

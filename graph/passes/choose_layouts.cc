@@ -2,6 +2,8 @@
 // of its outputs. A view only changes strides. So a convolution's channels-last result stays channels-last through the
 // ops after it, with no copy.
 
+#include <algorithm>
+
 #include "reel/core/autocast.h"
 #include "reel/core/plan.h"
 #include "reel/core/tensor_memory.h"
@@ -25,6 +27,18 @@ TensorSpec row_major(TensorSpec spec) {
   return spec;
 }
 
+// Whether the node allocates as it runs, or brings its own kernel.
+bool may_fail_on_host(const Node& node) {
+  if (node.op->prepare || is_while_gradient(*node.op)) return true;
+  return is_control_flow(*node.op) && std::ranges::any_of(subgraphs_of(node.attrs), [](const Graph& body) {
+           return std::ranges::any_of(body.nodes, may_fail_on_host);
+         });
+}
+
+bool is_scatter(const Op& op) {
+  return &op == &prim::scatter || &op == &prim::scatter_add || &op == &prim::scatter_max;
+}
+
 class Lowering {
  public:
   Located add_buffer(Buffer::Kind kind, size_t position, const TensorSpec& spec) {
@@ -32,7 +46,8 @@ class Lowering {
     return {make_placeholder(spec), {schedule.buffers.size() - 1}};
   }
 
-  Locations lower(const Graph& graph, const Locations& inputs) {
+  Locations lower(Graph graph, const Locations& inputs) {
+    order_updates(graph);
     std::vector<Located> values(graph.values.size());
     for (size_t i = 0; i < inputs.size(); ++i) values[graph.inputs[i]] = inputs[i];
     for (const auto& [value, tensor] : graph.constants) {
@@ -57,6 +72,18 @@ class Lowering {
     const TensorSpec& spec = value.placeholder.spec();
     Located copy = temporary(row_major(spec));
     schedule.steps.push_back({copy_step(spec, copy.placeholder.spec()), {value.place}, {{copy.place.buffer}}});
+    return copy;
+  }
+
+  // A copy that does nothing if its output turns out to be at its input's address.
+  Located pass_on(const Located& value) {
+    Located copy = copy_row_major(value);
+    Step& step = schedule.steps.back();
+    step.kernel = {.run = [run = std::move(step.kernel.run)](const Buffers& buffers) {
+      if (buffers.inputs[0] != buffers.outputs[0]) run(buffers);
+    }};
+    step.outputs[0].passes_on = 0;
+    step.updates = true;
     return copy;
   }
 
@@ -91,11 +118,14 @@ class Lowering {
     Plan plan = with_call(*node.op, inputs, node.attrs, make_plan);
     if (!plan.kernel.run) return lower(decomposition(node, inputs), operands);
 
-    Step step{.kernel = std::move(plan.kernel), .may_fail = may_fail(graph, node)};
+    Step step{.kernel = std::move(plan.kernel),
+              .may_fail = may_fail(graph, node),
+              .may_fail_on_host = may_fail_on_host(node)};
     // An op that brings its own kernel, such as a user's op or a collective, may use more than its buffers.
     if (node.op->prepare) step.kernel.runs_alone = true;
     for (const Located& operand : operands) step.inputs.push_back(operand.place);
-    if (node.op->updates_first_input) step.scatter = {inputs, node.attrs};
+    if (is_scatter(*node.op)) step.scatter = {inputs, node.attrs};
+    step.updates = node.op->updates_first_input || !step.kernel.may_overwrite.empty();
     Locations results;
     for (size_t i = 0; i < plan.outputs.size(); ++i) {
       Positions overwritable = plan.outputs[i].may_overwrite;
@@ -125,16 +155,19 @@ class Lowering {
                                const std::vector<size_t>& uses) {
     std::vector<bool> used;
     for (const Value output : node.outputs) used.push_back(uses[output] > 0);
-    Step step{.kernel = prepare_control_flow(operands[0].placeholder.device(), node, used),
-              .may_fail = may_fail(graph, node)};
+    ControlKernel control = prepare_control_flow(operands[0].placeholder.device(), node, used);
+    Step step{.kernel = std::move(control.kernel),
+              .may_fail = may_fail(graph, node),
+              .updates = true,
+              .may_fail_on_host = may_fail_on_host(node)};
     step.kernel.runs_alone = true;
     for (const Located& operand : operands) {
       step.inputs.push_back((operand.placeholder.spec().is_contiguous() ? operand : copy_row_major(operand)).place);
     }
     Locations results;
     for (size_t i = 0; i < used.size(); ++i) {
-      const TensorSpec spec = used[i] ? row_major(graph.values[node.outputs[i]]) : TensorSpec{{0}, {1}};
-      step.outputs.push_back({results.emplace_back(temporary(spec)).place.buffer});
+      const TensorSpec spec = control.written[i] ? row_major(graph.values[node.outputs[i]]) : TensorSpec{{0}, {1}};
+      step.outputs.push_back({results.emplace_back(temporary(spec)).place.buffer, {}, control.passes_on[i]});
     }
     schedule.steps.push_back(std::move(step));
     return results;
@@ -158,19 +191,27 @@ Schedule choose_layouts(const Graph& graph, const Overlay& overlay) {
   }
   const Locations outputs = lowering.lower(graph, inputs);
 
+  std::vector<size_t> unchanged;
   std::vector<bool> taken(schedule.buffers.size());
   for (size_t i = 0; i < outputs.size(); ++i) {
     const TensorSpec& spec = outputs[i].placeholder.spec();
     size_t buffer = outputs[i].place.buffer;
     const bool fills_buffer =
         spec.is_contiguous() && spec.bytes() == schedule.buffers[buffer].bytes && outputs[i].place.offset == 0;
-    if (fills_buffer && buffer == overlay.input_under(i)) continue;
+    if (fills_buffer && buffer == overlay.input_under(i)) {
+      if (overlay.kind != Overlay::Kind::variables) unchanged.push_back(i);
+      continue;
+    }
     if (fills_buffer && schedule.buffers[buffer].kind == Buffer::Kind::temporary && !taken[buffer]) {
       taken[buffer] = true;
     } else {
       buffer = lowering.copy_row_major(outputs[i]).place.buffer;
     }
     schedule.results.push_back({i, buffer, row_major(spec)});
+  }
+  for (const size_t i : unchanged) {  // These come last, since a step must be an input's last reader to reuse it.
+    const Located copy = lowering.pass_on(outputs[i]);
+    schedule.results.push_back({i, copy.place.buffer, copy.placeholder.spec()});
   }
   return std::move(schedule);
 }

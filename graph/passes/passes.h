@@ -35,6 +35,14 @@ void fuse_loops(Graph& graph);
 /// loop that computes its incoming gradient.
 void fuse_norms(Graph& graph);
 
+/// Moves the reads of a large tensor ahead of the node that updates it, where that is cheap, so that the node can run
+/// in place. It belongs after any pass that changes the order of the nodes, so choose_layouts runs it.
+void order_updates(Graph& graph);
+
+/// For each of the node's first outputs, the input that it starts from and may change only a part of: the target of a
+/// scatter, the initial value of a carry, or an operand that a branch passes on.
+std::vector<std::optional<size_t>> updated_inputs(const Node& node);
+
 // The passes' questions to the back end. Both throw for a device that cannot be used, so ask only about a node that
 // could really be fused.
 

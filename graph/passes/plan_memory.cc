@@ -1,11 +1,8 @@
 #include <algorithm>
 
-#include "reel/core/error.h"
-#include "reel/core/plan.h"
-#include "reel/core/tensor_memory.h"
 #include "reel/graph/passes/arena.h"
 #include "reel/graph/schedule.h"
-#include "reel/ops/internal/primitives.h"
+#include "reel/graph/undo_log.h"
 
 namespace reel::graph {
 namespace {
@@ -27,85 +24,136 @@ std::vector<Lifetime> find_lifetimes(const Schedule& schedule) {
 // Whether the step's own reads of `buffer` allow it to write `output` there.
 bool may_lie_over(const Step& step, const Step::Output& output, size_t buffer) {
   for (size_t i = 0; i < step.inputs.size(); ++i) {
-    if (step.inputs[i].buffer == buffer && (step.inputs[i].offset != 0 || !output.may_overwrite.has(i))) return false;
+    if (step.inputs[i].buffer != buffer) continue;
+    if (step.inputs[i].offset != 0 || (output.passes_on != i && !output.may_overwrite.has(i))) return false;
   }
   return true;
 }
 
-// The chain of scatters that leads from the input `under` to the result in `buffer`. It is empty unless each scatter is
-// the last reader of the tensor that it updates.
-std::vector<size_t> scatters_between(const Schedule& schedule, const std::vector<Lifetime>& lifetimes, size_t under,
-                                     size_t buffer) {
-  std::vector<size_t> scatters;
-  while (buffer != under) {
-    if (schedule.buffers[buffer].kind != Buffer::Kind::temporary) return {};
-    const Step& step = schedule.steps[scatters.emplace_back(lifetimes[buffer].born)];
-    if (!step.scatter) return {};
-    const size_t updated = step.inputs[0].buffer;
-    const bool is_result = std::ranges::count(schedule.results, updated, &Schedule::Result::buffer) > 0;
-    if (is_result || lifetimes[updated].end != scatters.back() + 1 || !may_lie_over(step, step.outputs[0], updated) ||
-        schedule.buffers[updated].bytes != schedule.buffers[buffer].bytes) {
-      return {};
+// The first of the step's inputs that `is_free` accepts, and that `output` can take the place of.
+std::optional<size_t> find_donor(const Schedule& schedule, const Step& step, const Step::Output& output,
+                                 const auto& is_free) {
+  for (size_t i = 0; i < step.inputs.size(); ++i) {
+    const size_t buffer = step.inputs[i].buffer;
+    if ((output.passes_on == i || output.may_overwrite.has(i)) && is_free(buffer) &&
+        schedule.buffers[buffer].bytes == schedule.buffers[output.buffer].bytes && may_lie_over(step, output, buffer)) {
+      return buffer;
     }
-    buffer = updated;
   }
-  return scatters;
+  return std::nullopt;
 }
 
-// Makes a scatter save the elements that it changes, and returns the step that restores them.
-Step make_undoable(Schedule& schedule, size_t position) {
-  Step& step = schedule.steps[position];
-  const auto& [inputs, attrs] = *step.scatter;
-  const Plan save = with_call(prim::gather, std::span(inputs).first(2), attrs, make_plan);
-  const Tensors restoring{inputs[0], inputs[1], make_placeholder(save.outputs[0].spec)};
-  schedule.buffers.push_back({Buffer::Kind::temporary, 0, save.outputs[0].bytes});
-  step.outputs.push_back({schedule.buffers.size() - 1});
-  step.kernel.run = [gather = save.kernel.run, scatter = std::move(step.kernel.run)](const Buffers& buffers) {
-    try {
-      gather({buffers.inputs, buffers.outputs + 1, nullptr});
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the scatter throws for the same index, in its own name.
+// The number of steps up to the last one that has the flag.
+size_t steps_through_last(const Schedule& schedule, bool Step::* flag) {
+  return std::ranges::find(schedule.steps.rbegin(), schedule.steps.rend(), true, flag).base() - schedule.steps.begin();
+}
+
+// A result is written straight into its output, and so are the values that it is an update of. If the input that the
+// output aliases is still needed then, the result stays apart from the input, or is copied over it at the end.
+class ResultPlacer {
+ public:
+  ResultPlacer(Schedule& schedule, const Overlay& overlay)
+      : schedule_(schedule),
+        overlay_(overlay),
+        lifetimes_(find_lifetimes(schedule)),
+        is_result_(schedule.buffers.size()) {
+    for (const Schedule::Result& result : schedule.results) is_result_[result.buffer] = true;
+    if (overlay.kind != Overlay::Kind::variables) return;
+    schedule.unsafe_steps = steps_through_last(schedule, &Step::may_fail);
+    unsafe_on_host_ = steps_through_last(schedule, &Step::may_fail_on_host);
+  }
+
+  void place(const Schedule::Result& result) {
+    std::optional<size_t> under = overlay_.input_under(result.output);
+    std::vector<size_t> chain = updates_before(result.buffer, under);
+    const bool is_synchronous = !backend_for(result.spec.device).is_asynchronous();
+    if (under && chain.back() == under) {
+      chain.pop_back();
+      if (may_update_in_place(result, chain, is_synchronous)) return place_chain(result, chain, is_synchronous);
     }
-    scatter(buffers);
-  };
-  return {.kernel = with_call(prim::scatter, restoring, attrs, make_plan).kernel,
-          .inputs = {step.inputs[0], step.inputs[1], {step.outputs[1].buffer}},
-          .outputs = {{step.outputs[0].buffer}},
-          .undoes = position};
-}
+    if (under && !may_start_over(result.buffer, *under) && overlay_.kind == Overlay::Kind::carries) {
+      schedule_.apart.push_back(result.output);
+      under.reset();
+    }
+    while (under && !chain.empty() && !may_start_over(chain.back(), *under)) chain.pop_back();
+    if (chain.empty()) chain = {copy_at_end(result)};
+    place_chain(result, chain, under && is_synchronous);
+  }
 
-// A result is written straight into its output, unless the input that the output aliases is still needed. In that case
-// the result is copied there at the end.
-void place_results(Schedule& schedule, const Overlay& overlay) {
-  const std::vector<Lifetime> lifetimes = find_lifetimes(schedule);
-  const size_t first_safe =
-      std::ranges::find(schedule.steps.rbegin(), schedule.steps.rend(), true, &Step::may_fail).base() -
-      schedule.steps.begin();
-  std::vector<Step> undos;
-  for (const auto& [output, buffer, spec] : schedule.results) {
-    const Buffer destination{Buffer::Kind::output, output, spec.bytes()};
-    const std::optional<size_t> under = overlay.input_under(output);
-    if (const auto scatters = under ? scatters_between(schedule, lifetimes, *under, buffer) : std::vector<size_t>();
-        !scatters.empty()) {
-      for (const size_t i : scatters) {
-        schedule.buffers[schedule.steps[i].outputs[0].buffer] = destination;
-        // The kernels of an asynchronous device do not throw.
-        if (i + 1 < first_safe && !backend_for(spec.device).is_asynchronous())
-          undos.push_back(make_undoable(schedule, i));
+ private:
+  // A smaller Variable is copied at the end of the graph, which is cheaper than guarding it through control flow.
+  static constexpr size_t least_guarded_bytes = 256;
+
+  size_t born(size_t buffer) const { return lifetimes_[buffer].born; }
+  const Step& writer_of(size_t buffer) const { return schedule_.steps[born(buffer)]; }
+  const Step::Output& output_for(size_t buffer) const {
+    return *std::ranges::find(writer_of(buffer).outputs, buffer, &Step::Output::buffer);
+  }
+
+  // The buffer, the buffer that its writer can update in place, and so on, as far back as the input `under`.
+  std::vector<size_t> updates_before(size_t buffer, std::optional<size_t> under) const {
+    std::vector<size_t> chain{buffer};
+    while (buffer != under && writer_of(buffer).updates) {
+      const auto dies = [&](size_t input) { return lifetimes_[input].end == born(buffer) + 1; };
+      const auto is_under = [&](size_t input) { return input == under && dies(input); };
+      const auto is_free = [&](size_t input) {
+        return schedule_.buffers[input].kind == Buffer::Kind::temporary && !is_result_[input] && dies(input);
+      };
+      std::optional<size_t> updated = find_donor(schedule_, writer_of(buffer), output_for(buffer), is_under);
+      if (!updated) updated = find_donor(schedule_, writer_of(buffer), output_for(buffer), is_free);
+      if (!updated) break;
+      chain.push_back(buffer = *updated);
+    }
+    return chain;
+  }
+
+  // Whether the chain's steps may overwrite the input. If that needs the UndoLog, this asks for it.
+  bool may_update_in_place(const Schedule::Result& result, const std::vector<size_t>& chain, bool is_synchronous) {
+    const size_t first = born(chain.back());
+    // A scatter checks its indices before it writes.
+    if (first + (schedule_.steps[first].scatter ? 1 : 0) >= schedule_.unsafe_steps) return true;
+    const bool only_scatters = std::ranges::all_of(chain, [&](size_t link) { return !!writer_of(link).scatter; });
+    if (!is_synchronous) return only_scatters || first >= unsafe_on_host_;
+    if (!only_scatters && result.spec.bytes() < least_guarded_bytes) return false;
+    schedule_.guarded.push_back(result.output);
+    return true;
+  }
+
+  // Whether the buffer's writer may write all of it over the input `under`.
+  bool may_start_over(size_t buffer, size_t under) const {
+    return born(buffer) >= schedule_.unsafe_steps && lifetimes_[under].end <= born(buffer) + 1 &&
+           may_lie_over(writer_of(buffer), output_for(buffer), under);
+  }
+
+  // Returns the buffer of the copy.
+  size_t copy_at_end(const Schedule::Result& result) {
+    const size_t copy = schedule_.buffers.size();
+    schedule_.buffers.push_back(schedule_.buffers[result.buffer]);
+    lifetimes_.push_back({schedule_.steps.size(), schedule_.steps.size() + 1});
+    schedule_.steps.push_back({copy_step(result.spec, result.spec), {{result.buffer}}, {{copy}}});
+    return copy;
+  }
+
+  // A body does not know whether its caller's UndoLog guards a tensor, so it reports each write that might matter.
+  void place_chain(const Schedule::Result& result, const std::vector<size_t>& chain, bool may_be_guarded) {
+    const bool is_body = overlay_.kind != Overlay::Kind::variables;
+    const bool is_guarded = !schedule_.guarded.empty() && schedule_.guarded.back() == result.output;
+    for (const size_t buffer : chain) {
+      schedule_.buffers[buffer] = {Buffer::Kind::output, result.output, result.spec.bytes()};
+      Step& step = schedule_.steps[born(buffer)];
+      if (is_body ? may_be_guarded && result.spec.bytes() >= least_guarded_bytes
+                  : is_guarded && born(buffer) < schedule_.unsafe_steps) {
+        UndoLog::attach(step, &output_for(buffer) - step.outputs.data(), result.spec);
       }
-      continue;
-    }
-    const size_t born = lifetimes[buffer].born;
-    const Step& writer = schedule.steps[born];
-    if (!under || (born >= first_safe && lifetimes[*under].end <= born + 1 &&
-                   may_lie_over(writer, *std::ranges::find(writer.outputs, buffer, &Step::Output::buffer), *under))) {
-      schedule.buffers[buffer] = destination;
-    } else {
-      schedule.buffers.push_back(destination);
-      schedule.steps.push_back({copy_step(spec, spec), {{buffer}}, {{schedule.buffers.size() - 1}}});
     }
   }
-  std::ranges::move(undos, std::back_inserter(schedule.steps));
-}
+
+  Schedule& schedule_;
+  const Overlay& overlay_;
+  std::vector<Lifetime> lifetimes_;
+  std::vector<bool> is_result_;
+  size_t unsafe_on_host_ = 0;
+};
 
 void place_temporaries(Schedule& schedule, Arena arena) {
   const std::vector<Lifetime> lifetimes = find_lifetimes(schedule);
@@ -117,13 +165,9 @@ void place_temporaries(Schedule& schedule, Arena arena) {
     for (const Step::Output& output : step.outputs) {
       Buffer& written = buffers[output.buffer];
       if (written.kind != Buffer::Kind::temporary) continue;
-      const Place* donor =
-          output.may_overwrite.empty() ? step.inputs.end() : std::ranges::find_if(step.inputs, [&](const Place& input) {
-            return dies_here(input.buffer) && buffers[input.buffer].bytes == written.bytes &&
-                   may_lie_over(step, output, input.buffer);
-          });
-      written.position = donor == step.inputs.end() ? arena.take(written.bytes) : buffers[donor->buffer].position;
-      if (donor != step.inputs.end()) owns_range[donor->buffer] = false;
+      const std::optional<size_t> donor = find_donor(schedule, step, output, dies_here);
+      written.position = donor ? buffers[*donor].position : arena.take(written.bytes);
+      if (donor) owns_range[*donor] = false;
       owns_range[output.buffer] = true;
     }
     if (const size_t bytes = step.kernel.scratch_bytes; bytes > 0) {
@@ -144,7 +188,8 @@ void place_temporaries(Schedule& schedule, Arena arena) {
 }  // namespace
 
 void plan_memory(Schedule& schedule, const Overlay& overlay) {
-  place_results(schedule, overlay);
+  ResultPlacer placer(schedule, overlay);
+  for (const Schedule::Result& result : schedule.results) placer.place(result);
   place_temporaries(schedule, Arena(0));
   // The allowance grows with the arena. A fixed large allowance would use up the memory that a checkpoint saves.
   if (schedule.side_by_side) {

@@ -274,6 +274,8 @@ TEST_CASE_METHOD(Loading, "a node that no public function would make is refused"
   expect_wrong("cond", {boolean({}), matrix}, identity + identity, "do not fit a branch");
   expect_wrong("scan", {three}, integers({-1, 0, 2}) + number(0) + identity, "carries");
   expect_wrong("while_loop", {three}, identity, "must be one bool");
+  expect_wrong("while_loop_sweeps", {three}, integers({0}), "at least 3");
+  expect_wrong("while_loop_sweeps", {three}, integers({3}) + identity + identity + identity, "do not fit the body");
 }
 
 TEST_CASE_METHOD(Loading, "a cut or mutated program with a repaired checksum is refused, or works") {

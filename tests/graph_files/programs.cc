@@ -218,6 +218,7 @@ std::vector<Program> programs() {
   all.push_back({"selections", with_gradients(selections), {wave({2, 3})}});
   all.push_back({"linear algebra", with_gradients(linear_algebra), {wave({3, 2}), wave({2}, 1)}});
   all.push_back({"transforms", with_gradients(transforms), {wave({3})}});
+  all.push_back({"second derivatives of loops", with_gradients(with_gradients(loops)), {wave({2})}});
   // Half precision and f64 have kernels, and dtypes of statistics, of their own.
   for (const DType dtype : {DType::bf16, DType::f64}) {
     const auto layers = [](const TensorList& in) -> TensorList {

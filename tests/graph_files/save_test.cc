@@ -94,8 +94,9 @@ int continue_training(const fs::path& in, const fs::path& out, const fs::path& l
 
 TEST_CASE("a file can name every primitive, and a program uses it") {
   const std::string listing = all_in_one(programs()).graph().listing(GraphStage::traced);
-  std::vector<std::string> names{"overwrite",           "cond",       "scan",      "while_loop",
-                                 "while_loop_backward", "checkpoint", "recompute", "custom_gradient"};
+  std::vector<std::string> names{
+      "overwrite",         "cond",       "scan",      "while_loop",     "while_loop_backward",
+      "while_loop_sweeps", "checkpoint", "recompute", "custom_gradient"};
   for (const Op* op : prim::all()) {
     INFO(op->name);
     CHECK(graph::find_stored_op(op->name) == op);
