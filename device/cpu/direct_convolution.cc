@@ -223,21 +223,20 @@ class DirectConvolution {
     const bool is_first = block.first_input == 0, is_last = block.first_input + block.inputs == inputs_;
     // A short run of terms prefetches the next tap's weights. A long run prefetches its own.
     const int64_t rows_ahead = taps_ > 1 && block.inputs <= 64 ? (turned_ ? -1 : 1) : 8 * taps_;
+    const int64_t channel = block.group * outputs_ + block.first_output;
     Tile tile{.strip = &strip,
+              .columns = block.outputs,
               .terms = terms,
               .a = buffers.input<float>(0) + block.group * inputs_ + block.first_input,
+              .b = block.packed,
               .a_step = 1,
               .b_step = taps_ * panel,
-              .b_ahead = rows_ahead * panel};
-    for (int64_t j = 0; j < block.outputs; j += panel) {
-      const int64_t channel = block.group * outputs_ + block.first_output + j;
-      tile.columns = std::min(panel, block.outputs - j);
-      tile.b = block.packed + j * block.inputs * taps_;
-      tile.c = buffers.output<float>(0) + channel;
-      tile.before = is_first ? Addend{has_bias_ ? buffers.input<float>(2) + channel : nullptr, true} : Addend{tile.c};
-      if (is_last && addend_ > 0) tile.after = {buffers.input<float>(addend_) + channel};
-      loop_.run_tile(tile);
-    }
+              .b_ahead = rows_ahead * panel,
+              .c = buffers.output<float>(0) + channel,
+              .b_panel = panel * block.inputs * taps_};
+    tile.before = is_first ? Addend{has_bias_ ? buffers.input<float>(2) + channel : nullptr, true} : Addend{tile.c};
+    if (is_last && addend_ > 0) tile.after = {buffers.input<float>(addend_) + channel};
+    loop_.run_tile(tile);
   }
 
   MatmulLoop loop_ = matmul_loop();

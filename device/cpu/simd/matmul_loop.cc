@@ -23,6 +23,9 @@ namespace {
 constexpr int64_t block_floats = (HWY_TARGET == HWY_AVX3 ? 96 : 64) << 10, largest_block = block_floats * 7 / 6;
 constexpr int64_t usual_depth = HWY_TARGET == HWY_AVX3 ? 768 : 384, most_depth = 2 * usual_depth;
 
+// Rows that are further apart than this compete for a few sets of the cache. Wide panels suffer less from that.
+constexpr int64_t wide = HWY_TARGET == HWY_AVX3 ? 512 : 64;
+
 // A band is the strips that are packed together. It uses whole cache lines of a column-major `a`.
 constexpr int64_t band = 8 * strip, band_depth = 448;
 
@@ -69,24 +72,29 @@ void pack_band(Matrix a, int64_t rows, int64_t depth, float* packed) {
 struct Method {
   int64_t chain, depth, columns;
   bool packs_a, packs_b;
+  bool fetches_a = false;  // Each strip prefetches the next one.
   bool b_is_padded = false;
 };
 
 // An operand is packed if its elements are far apart, and are read often enough to repay the copy.
 Method method_for(const Product& p) {
-  const bool packs_a = p.a.strides.column > 192;
-  const bool b_by_rows = p.b.strides.column == 1, b_is_wide = p.b.strides.row > 8 * panel;
+  const bool packs_a = p.a.strides.column > (p.depth > 128 ? std::min<int64_t>(wide, 192) : 192);
+  const bool b_by_rows = p.b.strides.column == 1, b_is_wide = p.b.strides.row > wide;
   const int64_t chain = even_part(p.depth, p.chain);
   const bool packs_b = !b_by_rows || (b_is_wide && p.rows > band);
   // A block that only a single strip reads is kept small enough for the L1 cache.
   if (p.rows <= strip) return {chain, chain, panel, packs_a, packs_b};
 
-  // Deeper blocks pass over `c` less often, but are narrower, which pays only while `a` stays in the cache too.
-  const int64_t deepest = packs_a ? band_depth : std::clamp(largest_block / p.rows, usual_depth, most_depth);
+  // Deeper blocks pass over `c` less often, but are narrower. That pays only while `a` stays in the cache too, or while
+  // a packed `a` serves all the columns.
+  const int64_t panels = parts_of(p.columns, panel);
+  const int64_t deepest = packs_a ? std::clamp(largest_block / (panels * panel), chain, band_depth)
+                                  : std::clamp(largest_block / p.rows, usual_depth, most_depth);
   const int64_t depth = chain * even_part(parts_of(p.depth, chain), deepest / chain);
   // `a` is packed again for each block of columns, which makes a somewhat larger block worth its cost.
   const int64_t most_panels = (packs_a ? largest_block : block_floats) / depth / panel;
-  return {chain, depth, panel * even_part(parts_of(p.columns, panel), most_panels), packs_a, packs_b};
+  const bool fetches_a = p.a.strides.column == 1 && p.rows * depth > block_floats;
+  return {chain, depth, panel * even_part(panels, most_panels), packs_a, packs_b, fetches_a};
 }
 
 // The terms of a block's sums.
@@ -124,16 +132,20 @@ void multiply_block(const Product& block, Matrix earlier, const Method& method, 
     rows.a[i] = i * a_stride;
     rows.c[i] = i * block.c.strides.row;
   }
-  Tile tile{.strip = &rows, .a_step = a_step, .scale = block.scale};
-  for (int64_t i = 0, height = method.packs_a ? strip : even_part(block.rows, strip); i < block.rows; i += height) {
+  const int64_t height = method.packs_a ? strip : even_part(block.rows, strip);
+  Tile tile{.strip = &rows, .a_step = a_step, .scale = block.scale, .a_ahead = height * a_stride};
+  if (method.fetches_a) tile.a_run = line * parts_of(block.depth, line * parts_of(block.columns, panel));
+  for (int64_t i = 0; i < block.rows; i += height) {
     if (method.packs_a && i % band == 0) {
       pack_band(block.a.from(i), std::min(band, block.rows - i), block.depth, scratch);
     }
     tile.a = method.packs_a ? scratch + i % band * block.depth : block.a.at(i);
     rows.rows = std::min(height, block.rows - i);
-    for (int64_t j = 0; j < block.columns; j += panel) {
+    if (i + height >= block.rows) tile.a_run = 0;
+    for (int64_t j = 0; j < block.columns; j += tile.columns) {
       const bool is_packed = j >= unpacked;
-      tile.columns = std::min(panel, block.columns - j);
+      tile.columns = (is_packed ? block.columns : unpacked) - j;
+      tile.b_panel = is_packed ? panel * block.depth : panel;
       tile.terms = (is_packed ? as_packed : as_it_lies).terms();
       tile.b = is_packed ? panels + (j - unpacked) * block.depth : block.b.at(0, j);
       tile.b_step = is_packed ? panel : block.b.strides.row;

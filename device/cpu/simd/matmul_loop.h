@@ -74,7 +74,8 @@ struct Addend {
   bool repeats = false;
 };
 
-/// c = (scale * a * b + before) + after, for one strip of rows and at most one panel of columns.
+/// c = (scale * a * b + before) + after, for one strip of rows. With several panels of columns, it is a row of
+/// tiles.
 struct Tile {
   const Strip* strip;
   int64_t columns;
@@ -85,6 +86,10 @@ struct Tile {
   float* c;
   Addend before, after;
   float scale = 1;
+  int64_t b_panel = 0;  ///< From one panel to the next.
+
+  /// Each panel prefetches its own run of `a_run` floats from each row of the strip that lies `a_ahead` further on.
+  int64_t a_ahead = 0, a_run = 0;
 };
 
 struct MatmulLoop {
@@ -98,7 +103,7 @@ struct MatmulLoop {
   void (*pack)(Matrix b, int64_t depth, int64_t columns, float* packed);
   void (*run_packed)(const Product& product);
 
-  /// Computes one tile, of up to `tile_rows` by `tile_columns` elements.
+  /// Computes a Tile. A strip has up to `tile_rows` rows, and a panel has `tile_columns` columns.
   void (*run_tile)(const Tile& tile);
   int64_t tile_rows, tile_columns;
 

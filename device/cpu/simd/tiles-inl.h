@@ -28,6 +28,7 @@ constexpr int64_t lanes = hn::MaxLanes(d), line = 16;  // The floats of a vector
 // A tile's sums, one row of its panel and one element of `a` fit in the 16 or 32 vector registers.
 constexpr int panel_vectors = HWY_TARGET == HWY_AVX3 ? 4 : 2;
 constexpr int64_t strip = Strip::most_rows, panel = panel_vectors * lanes;
+constexpr int64_t usual_b_ahead = 8 * panel;
 constexpr int64_t dot_rows = 4, dot_columns = HWY_TARGET == HWY_AVX3 ? 4 : 3;
 
 // Calls `body(i, j)` for each element of a tile. The loops are fully unrolled, so that the tile can stay in registers.
@@ -40,14 +41,20 @@ HWY_INLINE void for_each_place(const auto& body) {
   }
 }
 
-template <int Rows, int Vectors>
-HWY_INLINE void add_terms(const Tile& tile, const Terms& terms, Vector (&sums)[Rows][Vectors]) {
+// Most of the work is in whole panels of a packed `b`, with an `a` that is row-major or packed. Those two forms find
+// their addresses at constant distances, so their loops hold little but the arithmetic. That matters most when another
+// hardware thread shares the core.
+enum class Form : uint8_t { row_major_a, packed_a, any };
+
+template <Form F, int Rows, int Vectors>
+HWY_INLINE void add_terms(const Tile& tile, const float* b, const Terms& terms, Vector (&sums)[Rows][Vectors]) {
   const float* a[Rows];
   HWY_UNROLL(6)
   for (int i = 0; i < Rows; ++i) a[i] = tile.a + tile.strip->a[i] + terms.a;
-  const float* b = tile.b + terms.b;
-  const int64_t a_step = tile.a_step, b_step = tile.b_step, ahead = tile.b_ahead;
-  HWY_UNROLL(2)
+  b += terms.b;
+  const int64_t a_step = F == Form::any ? tile.a_step : F == Form::packed_a ? strip : 1;
+  const int64_t b_step = F == Form::any ? tile.b_step : panel, ahead = F == Form::any ? tile.b_ahead : usual_b_ahead;
+  HWY_UNROLL(4)
   for (int64_t left = terms.depth, k = 0; left > 0; --left, k += a_step, b += b_step) {
     Vector row[Vectors];
     HWY_UNROLL(4)
@@ -61,32 +68,34 @@ HWY_INLINE void add_terms(const Tile& tile, const Terms& terms, Vector (&sums)[R
 }
 
 // Calls `body(i, j, lanes)`. Only the last vector of a row can be partial.
-template <int Rows, int Vectors>
-HWY_INLINE void for_each_vector_of(const Tile& tile, const auto& body) {
+template <Form F, int Rows, int Vectors>
+HWY_INLINE void for_each_vector_of(int64_t columns, const auto& body) {
   constexpr int last = Vectors - 1;
-  const auto rest = static_cast<size_t>(tile.columns - last * lanes);
+  const auto rest = static_cast<size_t>(columns - last * lanes);
   for_each_place<Rows, last>([&](int i, int j) HWY_ATTR { body(i, j, Lanes<Tag, true>{j * lanes}); });
-  if (rest == lanes) {
+  if (F != Form::any || rest >= lanes) {
     for_each_place<Rows, 1>([&](int i, int) HWY_ATTR { body(i, last, Lanes<Tag, true>{last * lanes}); });
   } else {
     for_each_place<Rows, 1>([&](int i, int) HWY_ATTR { body(i, last, Lanes<Tag, false>{last * lanes, rest}); });
   }
 }
 
-template <int Rows, int Vectors>
-HWY_FLATTEN void sized_tile(const Tile& tile) {
+// Computes the tile that starts at `column`.
+template <Form F, int Rows, int Vectors>
+HWY_INLINE void sized_tile(const Tile& tile, const float* b, int64_t column) {
   const int64_t* starts = tile.strip->c.data();
   Vector sums[Rows][Vectors];
   for_each_place<Rows, Vectors>([&](int i, int j) HWY_ATTR {
-    if (j * lanes % line == 0) hwy::Prefetch(tile.c + starts[i] + j * lanes);
-    if (j == 0) hwy::Prefetch(tile.c + starts[i] + tile.columns - 1);
+    if (j * lanes % line == 0) hwy::Prefetch(tile.c + column + starts[i] + j * lanes);
+    if (j == 0) hwy::Prefetch(tile.c + column + starts[i] + Vectors * lanes - 1);
     sums[i][j] = hn::Zero(d);
   });
 
   HWY_ALIGN float earlier[lanes * Rows * Vectors];  // The total of the chains that have ended.
+  asm("" : : "r"(earlier) : "memory");              // Otherwise the compiler lets it compete for registers.
   bool has_earlier = false;
   for (const Terms *terms = tile.terms.data(), *end = terms + tile.terms.size();;) {
-    do add_terms(tile, *terms++, sums);
+    do add_terms<F>(tile, b, *terms++, sums);
     while (terms != end && !terms->starts_chain);
     if (has_earlier) {
       for_each_place<Rows, Vectors>([&](int i, int j)
@@ -107,23 +116,46 @@ HWY_FLATTEN void sized_tile(const Tile& tile) {
   for (const Addend* addend : {&tile.before, &tile.after}) {
     if (!addend->first) continue;
     const int64_t moves = addend->repeats ? 0 : 1;
-    for_each_vector_of<Rows, Vectors>(
-        tile, [&](int i, int j, auto part) HWY_ATTR { sums[i][j] += part.load(addend->first + moves * starts[i]); });
+    for_each_vector_of<F, Rows, Vectors>(tile.columns - column, [&](int i, int j, auto part) HWY_ATTR {
+      sums[i][j] += part.load(addend->first + column + moves * starts[i]);
+    });
   }
   float* c[Rows];
   HWY_UNROLL(6)
-  for (int i = 0; i < Rows; ++i) c[i] = tile.c + starts[i];
-  for_each_vector_of<Rows, Vectors>(tile, [&](int i, int j, auto part) HWY_ATTR { part.store(sums[i][j], c[i]); });
+  for (int i = 0; i < Rows; ++i) c[i] = tile.c + column + starts[i];
+  for_each_vector_of<F, Rows, Vectors>(tile.columns - column,
+                                       [&](int i, int j, auto part) HWY_ATTR { part.store(sums[i][j], c[i]); });
+}
+
+// Computes the tiles of the panels from `begin` to `end`.
+template <Form F, int Rows, int Vectors = panel_vectors>
+HWY_FLATTEN void sized_tiles(const Tile& tile, int64_t begin, int64_t end) {
+  for (int64_t j = begin; j < end; ++j) {
+    for (int64_t k = j * tile.a_run; k < (j + 1) * tile.a_run; k += line) {
+      HWY_UNROLL(6)
+      for (int i = 0; i < Rows; ++i) __builtin_prefetch(tile.a + tile.a_ahead + k + tile.strip->a[i], 0, 2);
+    }
+    sized_tile<F, Rows, Vectors>(tile, tile.b + j * tile.b_panel, j * panel);
+  }
 }
 
 template <int... I>
 constexpr auto tile_table(std::integer_sequence<int, I...> /*tiles*/) {
-  return std::array{&sized_tile<I / panel_vectors + 1, I % panel_vectors + 1>...};
+  return std::array{&sized_tiles<Form::any, I / panel_vectors + 1, I % panel_vectors + 1>...};
 }
 
 inline void multiply_tile(const Tile& tile) {
   static constexpr auto table = tile_table(std::make_integer_sequence<int, strip * panel_vectors>());
-  table[(tile.strip->rows - 1) * panel_vectors + (tile.columns - 1) / lanes](tile);
+  const int64_t rows = tile.strip->rows, whole = tile.columns / panel, rest = tile.columns % panel;
+  const auto* by_width = &table[(rows - 1) * panel_vectors];
+  auto* for_whole = by_width[panel_vectors - 1];
+  if (tile.b_step == panel && tile.b_ahead == usual_b_ahead) {
+    if (rows == strip && tile.a_step == 1) for_whole = sized_tiles<Form::row_major_a, strip>;
+    if (rows == strip - 1 && tile.a_step == 1) for_whole = sized_tiles<Form::row_major_a, strip - 1>;
+    if (rows == strip && tile.a_step == strip) for_whole = sized_tiles<Form::packed_a, strip>;
+  }
+  if (whole > 0) for_whole(tile, 0, whole);
+  if (rest > 0) by_width[(rest - 1) / lanes](tile, whole, whole + 1);
 }
 
 using Dots = std::array<std::array<float, dot_columns>, dot_rows>;
