@@ -31,15 +31,10 @@ struct Planes {
   int64_t stride() const { return (rows * columns + 15) / 16 * 16 + 16; }
   int64_t size() const { return planes * stride(); }
   Matrix matrix(float* first, int64_t plane) const { return {first + plane * stride(), {columns, 1}}; }
+  Spaced row(float* first, int64_t i) const { return {first + i * columns, stride()}; }
 
   int64_t rows, columns;
 };
-
-Square spaced(float* first, int64_t stride) {
-  Square places;
-  for (int64_t i = 0; i < planes; ++i) places[i] = first + i * stride;
-  return places;
-}
 
 struct Patch {
   int64_t image, row, column;
@@ -58,14 +53,26 @@ struct Images {
   // `outside`.
   template <int64_t Side>
   Square square(const void* data, Patch tile, Size2d margin, float* outside) const {
-    Square places{};
-    for (int64_t i = 0, row = tile.row - margin.height; i < Side; ++i, ++row) {
-      for (int64_t j = 0, column = tile.column - margin.width; j < Side; ++j, ++column) {
-        const bool inside = row >= 0 && row < height && column >= 0 && column < width;
-        places[Side * i + j] = inside ? pixels(data, tile.image, row, column).first : outside;
-      }
+    const int64_t top = tile.row - margin.height, left = tile.column - margin.width;
+    const int64_t corner = ((tile.image * height + top) * width + left) * channels;
+    const auto within = [](int64_t i, int64_t size) { return static_cast<uint64_t>(i) < static_cast<uint64_t>(size); };
+    Square places;
+#pragma GCC unroll 16
+    for (int64_t place = 0; place < Side * Side; ++place) {
+      const int64_t i = place / Side, j = place % Side;
+      const bool inside = within(top + i, height) && within(left + j, width);
+      places[place] = inside ? floats(data) + corner + (i * width + j) * channels : outside;
     }
     return places;
+  }
+
+  // Prefetches the 2x2 pixels that start `shift` after a tile.
+  void prefetch(const void* data, Patch tile, Size2d shift) const {
+    const float* corner = pixels(data, tile.image, tile.row + shift.height, tile.column + shift.width).first;
+    for (int64_t i = 0; i < 2 * channels; i += 16) {
+      __builtin_prefetch(corner + i, 0, 2);
+      __builtin_prefetch(corner + width * channels + i, 0, 2);
+    }
   }
 
   int64_t channels, height, width;
@@ -120,8 +127,7 @@ class Tiling {
         for (const int64_t last = tiles_ * (part + 1) / parts; block.first < last; block.first += block.count) {
           block.count = std::min(of_x.rows, last - block.first);
           for_each_tile(block, [&](int64_t i, Patch tile) {
-            loops.from_image(x.square<4>(image, tile, padding, block.zeros),
-                             spaced(block.x + i * x.channels, of_x.stride()), x.channels);
+            loops.from_image(x.square<4>(image, tile, padding, block.zeros), of_x.row(block.x, i), x.channels);
           });
           work(block);
         }
@@ -130,12 +136,21 @@ class Tiling {
   }
 
   void for_each_tile(const Block& block, const auto& work) const {
-    Patch tile{block.first / per_image_, block.first % per_image_ / across_ * 2, block.first % across_ * 2};
-    for (int64_t i = 0; i < block.count; ++i) {
-      work(i, tile);
-      tile.column += 2;
-      if (tile.column < y.width) continue;
-      tile = tile.row + 2 < y.height ? Patch{tile.image, tile.row + 2, 0} : Patch{tile.image + 1, 0, 0};
+    Patch tile = tile_at(block.first);
+    for (int64_t i = 0; i < block.count; ++i) work(i, take(tile));
+  }
+
+  // Calls `multiply(plane)` for each plane. In between it prefetches the pixels of `image` for the next block, and
+  // those of `result` for as many tiles from `first_result`. The transforms would otherwise wait for them.
+  void for_each_plane(const Block& block, const void* image, const void* result, int64_t first_result,
+                      const auto& multiply) const {
+    Patch in_image = tile_at(block.first + block.count), in_result = tile_at(first_result);
+    for (int64_t plane = 0, done = 0; plane < planes; ++plane) {
+      for (; done < block.count * (plane + 1) / planes; ++done) {
+        x.prefetch(image, take(in_image), {1 - padding.height, 1 - padding.width});
+        y.prefetch(result, take(in_result), 0);
+      }
+      multiply(plane);
     }
   }
 
@@ -147,10 +162,40 @@ class Tiling {
   MatmulLoop matmul = matmul_loop();
 
  private:
+  Patch tile_at(int64_t i) const { return {i / per_image_, i % per_image_ / across_ * 2, i % across_ * 2}; }
+
+  // Returns `tile`, and moves it on to the next one.
+  Patch take(Patch& tile) const {
+    return std::exchange(tile, tile.column + 2 < y.width ? Patch{tile.image, tile.row, tile.column + 2}
+                               : tile.row + 2 < y.height ? Patch{tile.image, tile.row + 2, 0}
+                                                         : Patch{tile.image + 1, 0, 0});
+  }
+
   int64_t widest() const { return (std::max(x.channels, y.channels) + 15) / 16 * 16; }
 
   int64_t across_, per_image_, tiles_, packed_floats_ = 0;
 };
+
+// Writes each plane of `kernels` as a packed `b`. A few input channels go together, so that both the reads and the
+// writes have long runs.
+void transform_weight(const Tiling& t, float* weight, bool turned, const Planes& layout, float* kernels) {
+  constexpr int64_t together = 8;
+  const int64_t inputs = t.x.channels, outputs = t.y.channels, panel = layout.columns;
+  const auto transform = [&](int64_t input, int64_t column) {
+    Square given;
+    for (int64_t i = 0; i < 9; ++i) given[turned ? 8 - i : i] = weight + (i * inputs + input) * outputs + column;
+    const Spaced row = layout.row(kernels, column / panel * inputs + input);
+    for (int64_t i = 0; column + panel > outputs && i < planes; ++i) std::fill_n(row[i], panel, 0.0F);
+    t.loops.from_kernel(given, row, std::min(panel, outputs - column));
+  };
+  parallel_for(inputs, grain_for(planes * outputs), [&](int64_t begin, int64_t end) {
+    for (; begin < end; begin += together) {
+      for (int64_t column = 0; column < outputs; column += panel) {
+        for (int64_t input = begin; input < std::min(begin + together, end); ++input) transform(input, column);
+      }
+    }
+  });
+}
 
 // Also computes the input's gradient, which is a convolution with the kernel flipped, or `turned`.
 Kernel prepare_forward(KernelRequest& request, const Tiling& t, bool turned) {
@@ -159,28 +204,21 @@ Kernel prepare_forward(KernelRequest& request, const Tiling& t, bool turned) {
   request.inputs[1].lay_out(turned ? Shape{2, 3, 0, 1} : Shape{2, 3, 1, 0});
   const Kernel direct = direct_convolution(request);
 
-  const Planes weights{t.x.channels, t.y.channels};
+  const Planes weights{parts_of(t.y.channels, t.matmul.tile_columns) * t.x.channels, t.matmul.tile_columns};
   auto run = [=, addend = request.inputs.size() - 1](const Buffers& buffers) {
-    const int64_t pairs = weights.rows * weights.columns;
     float* kernels = floats(buffers.scratch);
-    parallel_for(pairs, grain_for(planes), [&](int64_t begin, int64_t end) {
-      Square given{};
-      for (int64_t i = 0; i < 9; ++i) given[turned ? 8 - i : i] = floats(buffers.inputs[1]) + i * pairs + begin;
-      t.loops.from_kernel(given, spaced(kernels + begin, weights.stride()), end - begin);
-    });
+    transform_weight(t, floats(buffers.inputs[1]), turned, weights, kernels);
     std::atomic<bool> finite = true;
     t.for_each_block(buffers.inputs[0], kernels + weights.size(), [&](const Tiling::Block& block) {
-      for (int64_t i = 0; i < planes; ++i) {
+      t.for_each_plane(block, buffers.inputs[0], buffers.outputs[0], block.first, [&](int64_t i) {
         constexpr int64_t central = 5;  // This product is added once to each of the four pixels.
         const Matrix bias{has_bias && i == central ? floats(buffers.inputs[2]) : nullptr};
-        t.matmul.run({block.count, t.y.channels, t.x.channels, t.of_x.matrix(block.x, i), weights.matrix(kernels, i),
-                      t.of_y.matrix(block.y, i), bias, 1, chain},
-                     block.packed);
-      }
+        t.matmul.run_packed({block.count, t.y.channels, t.x.channels, t.of_x.matrix(block.x, i),
+                             weights.matrix(kernels, i), t.of_y.matrix(block.y, i), bias, 1, chain});
+      });
       t.for_each_tile(block, [&](int64_t i, Patch tile) {
         const Square pixels = t.y.square<2>(buffers.outputs[0], tile, 0, block.waste);
-        if (!t.loops.to_image(spaced(block.y + i * t.y.channels, t.of_y.stride()), pixels, t.y.channels))
-          finite = false;
+        if (!t.loops.to_image(t.of_y.row(block.y, i), pixels, t.y.channels)) finite = false;
         if (!has_addend) return;
         const Square terms = t.y.square<2>(buffers.inputs[addend], tile, 0, block.zeros);
         for (int64_t j = 0; j < 4; ++j) add_to(pixels[j], terms[j], t.y.channels);
@@ -221,22 +259,22 @@ Kernel prepare_weight_gradient(KernelRequest& request, const Tiling& t) {
                  [&](int64_t begin, int64_t end) { std::fill(totals + begin, totals + end, 0.0F); });
     t.for_each_block(buffers.inputs[1], totals + t.parts * sums.size(), [&](const Tiling::Block& block) {
       t.for_each_tile(block, [&](int64_t i, Patch tile) {
-        t.loops.from_gradient(t.y.square<2>(buffers.inputs[0], tile, 0, block.zeros),
-                              spaced(block.y + i * t.y.channels, t.of_y.stride()), t.y.channels);
+        t.loops.from_gradient(t.y.square<2>(buffers.inputs[0], tile, 0, block.zeros), t.of_y.row(block.y, i),
+                              t.y.channels);
       });
-      for (int64_t i = 0; i < planes; ++i) {
+      t.for_each_plane(block, buffers.inputs[1], buffers.inputs[0], block.first + block.count, [&](int64_t i) {
         const Matrix sum = sums.matrix(totals + block.part * sums.size(), i);
         t.matmul.run({sums.rows, sums.columns, block.count, t.of_y.matrix(block.y, i).transposed(),
                       t.of_x.matrix(block.x, i), sum, sum},
                      block.packed);
-      }
+      });
     });
     const int64_t pairs = sums.rows * sums.columns;
     std::atomic<bool> finite = true;
     parallel_for(pairs, grain_for(planes * t.parts), [&](int64_t begin, int64_t end) {
-      const Square first = spaced(totals + begin, sums.stride());
+      const Spaced first{totals + begin, sums.stride()};
       for (int64_t part = 1; part < t.parts; ++part) {
-        for (float* total : first) add_to(total, total + part * sums.size(), end - begin);
+        for (int64_t i = 0; i < planes; ++i) add_to(first[i], first[i] + part * sums.size(), end - begin);
       }
       Square written{};
       for (int64_t i = 0; i < 9; ++i) written[i] = buffers.output<float>(0) + i * pairs + begin;

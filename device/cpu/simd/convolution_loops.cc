@@ -1,6 +1,7 @@
 #include "reel/device/cpu/simd/convolution_loops.h"
 
 #include <algorithm>
+#include <type_traits>
 
 #include "reel/device/cpu/simd/targets.h"
 #undef HWY_TARGET_INCLUDE
@@ -85,7 +86,8 @@ HWY_INLINE Line from_gradient(const Vector* x) { return {x[0], x[0] + x[1], x[0]
 
 // Applies `Change` to each row, and then to each column.
 template <Line (*Change)(const Vector*), int From, int To>
-HWY_FLATTEN auto transform(const Square& from, const Square& to, int64_t channels) {
+HWY_FLATTEN auto transform(std::conditional_t<To == 4, const Square&, Spaced> from,
+                           std::conditional_t<To == 4, Spaced, const Square&> to, int64_t channels) {
   constexpr bool leads_back = To < 4;
   const hn::ScalableTag<float> d;
   Vector zeros = hn::Zero(d);  // Stays zero unless a result is infinite or NaN.

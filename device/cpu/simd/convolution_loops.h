@@ -24,10 +24,18 @@ DepthwiseLoop depthwise_loop();
 /// contiguous.
 using Square = std::array<float*, 16>;
 
-using WinogradLoop = void (*)(const Square& from, const Square& to, int64_t channels);
+/// Likewise, for positions that are evenly spaced.
+struct Spaced {
+  float* operator[](int64_t position) const { return first + position * stride; }
+
+  float* first;
+  int64_t stride;
+};
+
+using WinogradLoop = void (*)(const Square& from, Spaced to, int64_t channels);
 
 /// Returns whether everything that it wrote is finite.
-using WinogradLoopBack = bool (*)(const Square& from, const Square& to, int64_t channels);
+using WinogradLoopBack = bool (*)(Spaced from, const Square& to, int64_t channels);
 
 /// The `from_` transforms give the 4x4 factors that are multiplied. The `to_` transforms turn 4x4 products into
 /// results.

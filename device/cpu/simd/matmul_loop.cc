@@ -29,6 +29,19 @@ constexpr int64_t wide = HWY_TARGET == HWY_AVX3 ? 512 : 64;
 // A band is the strips that are packed together. It uses whole cache lines of a column-major `a`.
 constexpr int64_t band = 8 * strip, band_depth = 448;
 
+// Copies a few columns of a column-major `b` into a panel, and prefetches as many of the next columns.
+void transpose_columns(Matrix b, int64_t depth, int64_t columns, float* packed) {
+  static const MoveLoop move = move_loop(DType::f32);
+  constexpr int64_t piece = 4 * line;
+  for (int64_t k = 0; k < depth; k += piece) {
+    const int64_t count = std::min(piece, depth - k);
+    for (int64_t j = columns; j < 2 * columns; ++j) {
+      for (int64_t i = k; i < k + count; i += line) hwy::Prefetch(b.at(i, j));
+    }
+    move(b.at(k), b.strides, packed + k * panel, {panel, 1}, count, columns);
+  }
+}
+
 // Each packed panel is row-major. The last panel is padded with zeros to whole vectors.
 void pack_panels(Matrix b, int64_t depth, int64_t columns, float* packed) {
   const int64_t whole = b.strides.column == 1 ? columns / panel * panel : 0;
@@ -42,7 +55,6 @@ void pack_panels(Matrix b, int64_t depth, int64_t columns, float* packed) {
       }
     }
   }
-  static const MoveLoop move = move_loop(DType::f32);
   // Long columns are read a few at a time, which the hardware prefetcher can follow.
   const int64_t width = b.strides.column == 1 || depth > 64 ? lanes : panel;
   for (int64_t j = whole; j < columns; j += width) {
@@ -52,7 +64,7 @@ void pack_panels(Matrix b, int64_t depth, int64_t columns, float* packed) {
       for (int64_t k = 0; k < depth; ++k) hn::StoreU(hn::LoadN(d, b.at(k, j), count), d, to + k * panel);
     } else {
       for (int64_t k = 0; k < depth && full < count; ++k) hn::StoreU(hn::Zero(d), d, to + k * panel + full);
-      move(b.at(0, j), b.strides, to, {panel, 1}, depth, count);
+      transpose_columns(b.from(0, j), depth, count, to);
     }
   }
 }
@@ -71,9 +83,9 @@ void pack_band(Matrix a, int64_t rows, int64_t depth, float* packed) {
 // How a product is cut into blocks, and how their operands are read.
 struct Method {
   int64_t chain, depth, columns;
-  bool packs_a, packs_b;
+  bool packs_a = false, packs_b = false;
   bool fetches_a = false;  // Each strip prefetches the next one.
-  bool b_is_padded = false;
+  int64_t b_panel = 0;     // From one panel to the next, if `b` is packed already.
 };
 
 // An operand is packed if its elements are far apart, and are read often enough to repay the copy.
@@ -100,17 +112,33 @@ Method method_for(const Product& p) {
 // The terms of a block's sums.
 class Chains {
  public:
-  Chains(int64_t depth, int64_t chain, int64_t a_step, int64_t b_step) {
-    for (int64_t k = 0; k < depth; k += chain) {
-      terms_[count_++] = {k * a_step, k * b_step, std::min(chain, depth - k), true};
-    }
+  Chains(int64_t chain, int64_t a_step, int64_t b_step) : chain_(chain), a_step_(a_step), b_step_(b_step) {}
+
+  // An empty range has one chain of no terms.
+  std::span<const Terms> between(int64_t begin, int64_t end) {
+    size_t count = 0;
+    do terms_[count++] = {begin * a_step_, begin * b_step_, std::min(chain_, end - begin), true};
+    while ((begin += chain_) < end);
+    return {terms_.data(), count};
   }
-  std::span<const Terms> terms() const { return {terms_.data(), count_}; }
 
  private:
+  int64_t chain_, a_step_, b_step_;
   std::array<Terms, most_depth / 32> terms_;
-  size_t count_ = 0;
 };
+
+// The columns and the terms that some rows of a product need.
+struct Extent {
+  int64_t columns, begin, end;
+};
+
+Extent extent_of(const Product& p, int64_t row, int64_t rows) {
+  const int64_t top = std::max<int64_t>(row + p.triangle.offset, 0);
+  const int64_t bottom = std::max<int64_t>(row + rows + p.triangle.offset, 0);
+  return {p.triangle.kind == Triangle::lower_c ? std::min(parts_of(bottom, lanes) * lanes, p.columns) : p.columns,
+          p.triangle.kind == Triangle::upper_a ? std::min(top, p.depth) : 0,
+          p.triangle.kind == Triangle::lower_a ? std::min(bottom, p.depth) : p.depth};
+}
 
 Addend addend_at(Matrix matrix, int64_t row, int64_t column) {
   return {matrix.first ? matrix.at(row, column) : nullptr, matrix.strides.row == 0};
@@ -119,14 +147,13 @@ Addend addend_at(Matrix matrix, int64_t row, int64_t column) {
 // Multiplies one block, and adds `earlier`, which is the sum of the blocks before it.
 void multiply_block(const Product& block, Matrix earlier, const Method& method, float* scratch) {
   // Even if `b` is read in place, its last panel is packed if that panel ends in a partial vector.
-  const bool has_whole_vectors = method.b_is_padded || block.columns % lanes == 0;
+  const bool has_whole_vectors = method.b_panel > 0 || block.columns % lanes == 0;
   const int64_t unpacked = method.packs_b ? 0 : has_whole_vectors ? block.columns : block.columns / panel * panel;
   float* panels = method.packs_a ? scratch + band * block.depth : scratch;
   if (unpacked < block.columns) pack_panels(block.b.from(0, unpacked), block.depth, block.columns - unpacked, panels);
 
   const auto [a_stride, a_step] = method.packs_a ? MatrixStrides{1, strip} : block.a.strides;
-  const Chains as_it_lies(block.depth, method.chain, a_step, block.b.strides.row);
-  const Chains as_packed(block.depth, method.chain, a_step, panel);
+  Chains as_it_lies(method.chain, a_step, block.b.strides.row), as_packed(method.chain, a_step, panel);
   Strip rows;
   for (int64_t i = 0; i < strip; ++i) {
     rows.a[i] = i * a_stride;
@@ -142,11 +169,12 @@ void multiply_block(const Product& block, Matrix earlier, const Method& method, 
     tile.a = method.packs_a ? scratch + i % band * block.depth : block.a.at(i);
     rows.rows = std::min(height, block.rows - i);
     if (i + height >= block.rows) tile.a_run = 0;
-    for (int64_t j = 0; j < block.columns; j += tile.columns) {
+    const auto [columns, begin, end] = extent_of(block, i, rows.rows);
+    for (int64_t j = 0; j < columns; j += tile.columns) {
       const bool is_packed = j >= unpacked;
-      tile.columns = (is_packed ? block.columns : unpacked) - j;
-      tile.b_panel = is_packed ? panel * block.depth : panel;
-      tile.terms = (is_packed ? as_packed : as_it_lies).terms();
+      tile.columns = (is_packed ? columns : std::min(columns, unpacked)) - j;
+      tile.b_panel = is_packed ? panel * block.depth : std::max(method.b_panel, panel);
+      tile.terms = (is_packed ? as_packed : as_it_lies).between(begin, end);
       tile.b = is_packed ? panels + (j - unpacked) * block.depth : block.b.at(0, j);
       tile.b_step = is_packed ? panel : block.b.strides.row;
       tile.b_ahead = 8 * tile.b_step;
@@ -162,6 +190,7 @@ void multiply_block(const Product& block, Matrix earlier, const Method& method, 
 void multiply_blocks(const Product& p, const Method& method, float* scratch) {
   const bool accumulates = p.addend.first == p.c.first;
   for (int64_t j = 0; j < p.columns; j += method.columns) {
+    const Matrix b = method.b_panel > 0 ? Matrix::over(p.b.first + j / panel * method.b_panel, panel) : p.b.from(0, j);
     const Matrix c = p.c.from(0, j);
     for (int64_t k = 0; k < p.depth; k += method.depth) {
       const bool adds = p.addend.first && !accumulates && k + method.depth >= p.depth;
@@ -169,10 +198,12 @@ void multiply_blocks(const Product& p, const Method& method, float* scratch) {
                           std::min(method.columns, p.columns - j),
                           std::min(method.depth, p.depth - k),
                           p.a.from(0, k),
-                          p.b.from(k, j),
+                          b.from(k),
                           c,
                           adds ? p.addend.from(0, j) : Matrix{},
-                          p.scale};
+                          p.scale,
+                          p.chain,
+                          {p.triangle.kind, p.triangle.offset - (p.triangle.kind == Triangle::lower_c ? j : k)}};
       multiply_block(block, k > 0 || accumulates ? c : Matrix{}, method, scratch);
     }
   }
@@ -242,20 +273,12 @@ void multiply(const Product& p, float* scratch) {
   multiply_by_dots(p.rows <= p.columns ? p : p.transposed());
 }
 
-// For a packed `b` and few rows. Each panel stays in the cache while all the strips pass over it.
+// For a packed `b`. If the rows are few, a block of `b` is small enough for the L1 cache.
 void multiply_packed(const Product& p) {
-  Product part = p;
-  part.b.strides = {panel, 1};
-  part.columns = panel;
-  Method method = method_for(part);
-  method.b_is_padded = true;
-  for (int64_t j = 0; j < p.columns; j += panel) {
-    part.columns = std::min(panel, p.columns - j);
-    part.b.first = p.b.first + j * p.depth;
-    part.c = p.c.from(0, j);
-    if (p.addend.first) part.addend = p.addend.from(0, j);
-    multiply_blocks(part, method, nullptr);
-  }
+  const int64_t chain = even_part(p.depth, p.chain);
+  const int64_t depth = chain * even_part(parts_of(p.depth, chain), most_depth / chain);
+  const int64_t panels = std::max<int64_t>((p.rows <= band ? 4096 : block_floats) / (depth * panel), 1);
+  multiply_blocks(p, {.chain = chain, .depth = depth, .columns = panels * panel, .b_panel = p.depth * panel}, nullptr);
 }
 
 int64_t scratch_floats(const Product& p) {

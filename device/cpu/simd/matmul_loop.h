@@ -35,6 +35,19 @@ struct Matrix {
   MatrixStrides strides = {0, 1};
 };
 
+/// Work that a product may skip. The diagonal passes through column `i + offset` of each row `i`.
+struct Triangle {
+  enum Kind : uint8_t {
+    none,
+    lower_c,  ///< Nothing reads `c` above the diagonal.
+    lower_a,  ///< `a` holds zeros above the diagonal.
+    upper_a,  ///< `a` holds zeros below the diagonal.
+  };
+
+  Kind kind = none;
+  int64_t offset = 0;
+};
+
 /// c = scale * a * b + addend, where `c` is row-major. The addend is `c` itself, a matrix with the layout of `c`, one
 /// repeated row, or absent. The depth is the inner size, and is at least 1.
 struct Product {
@@ -51,6 +64,7 @@ struct Product {
   Matrix addend = {};
   float scale = 1;
   int64_t chain = longest_chain;  ///< From 64 to longest_chain.
+  Triangle triangle = {};
 };
 
 /// The rows of a tile: where each starts in `a` and in `c`.
@@ -98,7 +112,7 @@ struct MatmulLoop {
 
   void (*run)(const Product& product, float* scratch);
 
-  /// These two are for a `b` that is used in many products with few rows and a row-major `a`. A packed `b` is a series
+  /// These two are for a `b` that is used in many products with a row-major `a`. A packed `b` is a series
   /// of row-major panels, each of which has `tile_columns` columns.
   void (*pack)(Matrix b, int64_t depth, int64_t columns, float* packed);
   void (*run_packed)(const Product& product);
