@@ -1,5 +1,5 @@
 // f32 attention, one block of queries at a time. Only that block's scores exist. They stay in the cache from the
-// product that computes them to the product that uses them. A causal block stops at its last query's key.
+// product that computes them to the product that uses them. Causal products skip what lies above the diagonal.
 //
 // The backward pass recomputes each softmax, because the saved log-sum-exp has lost all its digits in a row that a
 // large finite mask covers.
@@ -33,24 +33,30 @@ class Attention {
       TensorSpec& spec = request.inputs[i];  // Heads that are slices of one projection are read in place.
       if (spec.strides[3] != 1 || spec.strides[2] < spec.shape[3]) spec.lay_out_row_major();
     }
-    // If the query's heads are interleaved, so are the output's. Merging the heads then takes no copy.
-    if (!backward_ && request.inputs[0].strides[1] < request.inputs[0].strides[2])
-      request.outputs[0].lay_out({0, 2, 1, 3});
+    // If an input's heads are interleaved, so are those of its result. Merging the heads then takes no copy.
+    for (size_t i = 0; i < (backward_ ? 3 : 1); ++i) {
+      const Strides& strides = request.inputs[query + i].strides;
+      if (strides[1] < strides[2]) request.outputs[i].lay_out({0, 2, 1, 3});
+    }
     inputs_ = request.inputs;
     outputs_ = request.outputs;
     shape_ = inputs_[query].shape;
     keys_ = inputs_[query + 1].shape[2];
     if (mask < inputs_.size())
       mask_strides_ = broadcast_strides(inputs_[mask], {shape_[0], shape_[1], shape_[2], keys_});
-    block_rows_ = attrs_.causal && keys_ <= 256 ? 48 : 96;  // Smaller blocks follow the diagonal more closely.
+    // Each block packs the keys again, so blocks are as tall as the cache allows.
+    block_rows_ = keys_ <= 256 ? even_part(shape_[2], 128) : std::min<int64_t>(shape_[2], 96);
+    // With an odd number of cache lines in a row, the scores of a column do not compete for cache sets.
+    stride_ = 16 * (parts_of(keys_, 16) | 1);
     // The gradients of a head's keys add up over its blocks, so in the backward pass a task is a whole head.
     task_rows_ = backward_ ? shape_[2] : block_rows_;
     tasks_per_head_ = (shape_[2] + task_rows_ - 1) / task_rows_;
     tasks_ = shape_[0] * shape_[1] * tasks_per_head_;
-    const int64_t rows = std::min(block_rows_, shape_[2]), features = std::max(shape_[3], inputs_[query + 2].shape[3]);
+    const int64_t rows = block_rows_, features = std::max(shape_[3], inputs_[query + 2].shape[3]);
     packed_floats_ =
         std::max({matmul_.scratch_floats({rows, keys_, features}), matmul_.scratch_floats({rows, features, keys_}),
                   backward_ ? matmul_.scratch_floats({keys_, features, rows, Matrix().transposed()}) : 0});
+    packed_floats_ = parts_of(packed_floats_, 16) * 16;
     const int64_t work = shape_[0] * shape_[1] * shape_[2] * keys_;
     workers_ = std::clamp<int64_t>(work / 4096, 1, std::min<int64_t>(tasks_, usable_threads()));
   }
@@ -66,17 +72,36 @@ class Attention {
   }
 
  private:
-  int64_t floats_per_worker() const {
-    const int64_t scores = (backward_ ? 2 : 1) * std::min(block_rows_, shape_[2]) * keys_;
-    return packed_floats_ + (scores + 15) / 16 * 16;
+  int64_t floats_per_worker() const { return packed_floats_ + (backward_ ? 2 : 1) * block_rows_ * stride_; }
+
+  // The three kinds of product. Each has a matrix of scores, which has a row for each query and a column for each key.
+
+  // scores = scale * by_query * by_key^T
+  void compare(const Block& block, Matrix by_query, Matrix by_key, int64_t features, Matrix scores,
+               double scale) const {
+    multiply(block, {block.rows, block.keys, features, by_query, by_key.transposed(), scores}, scale,
+             {Triangle::lower_c, block.first});
   }
 
-  enum class Result : uint8_t { replaces, adds };
+  // by_query = scale * scores * by_key
+  void mix(const Block& block, Matrix scores, Matrix by_key, int64_t features, Matrix by_query, double scale) const {
+    multiply(block, {block.rows, features, block.keys, scores, by_key, by_query}, scale,
+             {Triangle::lower_a, block.first});
+  }
 
-  // Stores scale * a * b in c, or adds it to c. `a` is m by k, and `b` is k by n.
-  void multiply(const Block& block, int64_t m, int64_t n, int64_t k, double scale, Matrix a, Matrix b, Result result,
-                Matrix c) const {
-    matmul_.run({m, n, k, a, b, c, result == Result::adds ? c : Matrix{}, static_cast<float>(scale)}, block.packed);
+  // by_key += scale * scores^T * by_query. The first block of a head starts the sum.
+  void spread(const Block& block, Matrix scores, Matrix by_query, int64_t features, Matrix by_key, double scale) const {
+    const bool starts = block.first == 0;
+    for (int64_t key = block.keys; starts && key < keys_; ++key) std::fill_n(by_key.at(key), features, 0.0F);
+    multiply(block,
+             {block.keys, features, block.rows, scores.transposed(), by_query, by_key, starts ? Matrix{} : by_key},
+             scale, {Triangle::upper_a, -block.first});
+  }
+
+  void multiply(const Block& block, Product product, double scale, Triangle if_causal) const {
+    product.scale = static_cast<float>(scale);
+    if (attrs_.causal) product.triangle = if_causal;
+    matmul_.run(product, block.packed);
   }
 
   static Matrix matrix_of(const TensorSpec& spec, const void* data, const Block& block, int64_t row) {
@@ -91,30 +116,26 @@ class Attention {
   }
 
   void run_task(const Buffers& buffers, int64_t task, float* scratch) const {
-    const Matrix scores{scratch + packed_floats_, {keys_, 1}};
     const int64_t head = task / tasks_per_head_, begin = task % tasks_per_head_ * task_rows_;
     Block block{.batch = head / shape_[1], .head = head % shape_[1], .packed = scratch};
-    for (size_t i = 1; backward_ && i <= 2; ++i)
-      std::fill_n(output(buffers, i, block).first, keys_ * outputs_[i].shape[3], 0.0F);
     for (block.first = begin; block.first < std::min(begin + task_rows_, shape_[2]); block.first += block_rows_) {
       block.rows = std::min(block_rows_, shape_[2] - block.first);
       block.keys = attrs_.causal ? std::min(keys_, block.first + block.rows) : keys_;
+      const Scores scores{scratch + packed_floats_, block.rows, block.keys, stride_,
+                          attrs_.causal ? block.first + 1 : keys_};
       weigh(buffers, block, scores);
       backward_ ? backward(buffers, block, scores) : forward(buffers, block, scores);
     }
   }
 
-  void weigh(const Buffers& buffers, const Block& block, Matrix scores) const {
-    multiply(block, block.rows, block.keys, shape_[3], attrs_.scale, input(buffers, query_, block, block.first),
-             input(buffers, query_ + 1, block).transposed(), Result::replaces, scores);
-    for (int64_t i = 0; i < block.rows; ++i) {
-      const int64_t position = block.first + i;
-      const int64_t seen = attrs_.causal ? std::min(block.keys, position + 1) : block.keys;
-      if (mask_ < inputs_.size()) apply_mask(buffers, block, position, scores.at(i), seen);
-      const float log_total = loops_.weigh(scores.at(i), seen);
-      std::fill(scores.at(i) + seen, scores.at(i) + block.keys, 0.0F);
-      if (!backward_) *output(buffers, 1, block, position).first = log_total;
+  void weigh(const Buffers& buffers, const Block& block, const Scores& scores) const {
+    const Matrix rows = Matrix::over(scores.first, stride_);
+    compare(block, input(buffers, query_, block, block.first), input(buffers, query_ + 1, block), shape_[3], rows,
+            attrs_.scale);
+    for (int64_t i = 0; mask_ < inputs_.size() && i < block.rows; ++i) {
+      apply_mask(buffers, block, block.first + i, rows.at(i), scores.seen(i));
     }
+    loops_.weigh(scores, backward_ ? nullptr : output(buffers, 1, block, block.first).first);
   }
 
   void apply_mask(const Buffers& buffers, const Block& block, int64_t position, float* row, int64_t count) const {
@@ -131,23 +152,20 @@ class Attention {
     }
   }
 
-  void forward(const Buffers& buffers, const Block& block, Matrix weights) const {
-    multiply(block, block.rows, inputs_[2].shape[3], block.keys, 1, weights, input(buffers, 2, block), Result::replaces,
-             output(buffers, 0, block, block.first));
+  void forward(const Buffers& buffers, const Block& block, const Scores& weights) const {
+    mix(block, Matrix::over(weights.first, stride_), input(buffers, 2, block), inputs_[2].shape[3],
+        output(buffers, 0, block, block.first), 1);
   }
 
-  void backward(const Buffers& buffers, const Block& block, Matrix weights) const {
-    const auto [batch, head, first, rows, keys, packed] = block;
+  void backward(const Buffers& buffers, const Block& block, const Scores& scores) const {
     const int64_t features = shape_[3], value_features = inputs_[3].shape[3];
-    const Matrix grad = input(buffers, 0, block, first), gradients{weights.at(rows), weights.strides};
-    multiply(block, keys, value_features, rows, 1, weights.transposed(), grad, Result::adds, output(buffers, 2, block));
-    multiply(block, rows, keys, value_features, 1, grad, input(buffers, 3, block).transposed(), Result::replaces,
-             gradients);
-    for (int64_t i = 0; i < rows; ++i) loops_.pull_back(weights.at(i), gradients.at(i), keys);
-    multiply(block, rows, features, keys, attrs_.scale, gradients, input(buffers, 2, block), Result::replaces,
-             output(buffers, 0, block, first));
-    multiply(block, keys, features, rows, attrs_.scale, gradients.transposed(), input(buffers, 1, block, first),
-             Result::adds, output(buffers, 1, block));
+    const Matrix grad = input(buffers, 0, block, block.first);
+    const Matrix weights = Matrix::over(scores.first, stride_), gradients = weights.from(block.rows);
+    spread(block, weights, grad, value_features, output(buffers, 2, block), 1);
+    compare(block, grad, input(buffers, 3, block), value_features, gradients, 1);
+    loops_.pull_back(scores, gradients.first);
+    mix(block, gradients, input(buffers, 2, block), features, output(buffers, 0, block, block.first), attrs_.scale);
+    spread(block, gradients, input(buffers, 1, block, block.first), features, output(buffers, 1, block), attrs_.scale);
   }
 
   AttentionAttrs attrs_;
@@ -156,7 +174,7 @@ class Attention {
   Specs inputs_, outputs_;
   Shape shape_;  // Of the query.
   Strides mask_strides_;
-  int64_t keys_, block_rows_, packed_floats_, task_rows_, tasks_per_head_, tasks_, workers_;
+  int64_t keys_, block_rows_, stride_, packed_floats_, task_rows_, tasks_per_head_, tasks_, workers_;
   AttentionLoops loops_ = attention_loops();
   MatmulLoop matmul_ = matmul_loop();
 };
