@@ -187,6 +187,13 @@ Kernel layer_norm_backward(const Norm& norm) {
   return {.run = run, .scratch_bytes = 2 * stride * norm.parts * sizeof(double), .implementation = "Highway"};
 }
 
+// A norm reads each element for the last time just before it writes the result's. Writing there saves fetching memory.
+Kernel in_place(Kernel kernel, const KernelRequest& request) {
+  kernel.may_overwrite.resize(request.outputs.size());
+  kernel.may_overwrite[0] = Positions::only(0);
+  return kernel;
+}
+
 Kernel prepare_batch_norm(KernelRequest& request) {
   const bool backward = &request.op == &prim::batch_norm_backward;
   TensorSpec& x = request.inputs[backward ? 1 : 0];
@@ -195,7 +202,7 @@ Kernel prepare_batch_norm(KernelRequest& request) {
   by_columns ? lay_out_channels_last(x) : x.lay_out_row_major();
   const BatchNorm kernel(Norm(request, backward, by_columns ? channels : pixels), channels, by_columns,
                          &request.op == &prim::batch_norm_inference);
-  return {.run = kernel, .scratch_bytes = kernel.scratch_bytes(), .implementation = "Highway"};
+  return in_place({.run = kernel, .scratch_bytes = kernel.scratch_bytes(), .implementation = "Highway"}, request);
 }
 
 Kernel prepare_layer_norm(KernelRequest& request) {
@@ -203,7 +210,7 @@ Kernel prepare_layer_norm(KernelRequest& request) {
   TensorSpec& x = request.inputs[backward ? 1 : 0];
   x.lay_out_row_major();
   const Norm norm(request, backward, x.shape[1]);
-  if (backward) return layer_norm_backward(norm);
+  if (backward) return in_place(layer_norm_backward(norm), request);
   auto run = [norm](const Buffers& buffers) {
     norm.for_each_part(buffers, [&](int64_t /*part*/, int64_t first, const NormRows& rows) {
       norm.loops.layer_norm(rows, norm.eps, norm.weight(buffers), buffers.input<float>(2),

@@ -44,6 +44,7 @@ Kernel prepare_cross_entropy(KernelRequest& request) {
     }
     run(buffers);
   };
+  if (&request.op == &prim::cross_entropy_backward) kernel.may_overwrite = {Positions::only(1)};
   return kernel;
 }
 

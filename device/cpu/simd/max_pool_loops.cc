@@ -74,6 +74,13 @@ HWY_FLATTEN void backward(const Buffers& buffers, const Window& window, int64_t 
       for_each_vector(d, begin, end, [&](auto lanes) HWY_ATTR { lanes.store(hn::Zero(d), dx + cleared * channels); });
     }
   };
+  // If every pixel of a row is in exactly one window, the row is written once and need not be cleared.
+  const auto tiles = [&](int64_t Size2d::* axis) {
+    return window.kernel.*axis == window.stride.*axis && window.padding.*axis == 0;
+  };
+  const bool writes_once =
+      tiles(&Size2d::height) && tiles(&Size2d::width) && window.image.width % window.kernel.width == 0;
+  if (writes_once) cleared = places.height * window.kernel.height * window.image.width;
   for (int64_t row = 0; row < places.height; ++row) {
     for (int64_t column = 0; column < places.width; ++column, y += channels, grad += channels) {
       const Pixels pixels(window, row, column);
@@ -84,8 +91,8 @@ HWY_FLATTEN void backward(const Buffers& buffers, const Window& window, int64_t 
         pixels.for_each([&](int64_t pixel) HWY_ATTR {
           const auto value = lanes.load(x + pixel * channels);
           const auto is_peak = hn::Or(value == peak, hn::IsNaN(value));
-          lanes.store(lanes.load(dx + pixel * channels) + hn::IfThenElseZero(is_peak, unclaimed),
-                      dx + pixel * channels);
+          const auto earlier = writes_once ? hn::Zero(d) : lanes.load(dx + pixel * channels);
+          lanes.store(earlier + hn::IfThenElseZero(is_peak, unclaimed), dx + pixel * channels);
           unclaimed = hn::IfThenZeroElse(is_peak, unclaimed);
         });
       });
