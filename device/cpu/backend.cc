@@ -14,6 +14,7 @@
 #include "reel/device/cpu/simd/targets.h"
 #include "reel/device/cpu/threads.h"
 #include "reel/ops/internal/fused.h"
+#include "reel/ops/internal/pooled_norm.h"
 
 namespace reel::cpu {
 
@@ -21,7 +22,7 @@ extern const KernelTable adamw_kernels, attention_kernels, copy_kernels, fused_l
     linalg_kernels, norm_kernels, random_kernels, reduction_kernels, scan_kernels, softmax_kernels, sorting_kernels,
     simd_matmul_kernels, winograd_kernels, depthwise_kernels, direct_convolution_kernels, rnn_kernels,
     onednn_matmul_kernels, onednn_convolution_kernels, onednn_pooling_kernels, onednn_rnn_kernels, eigen_matmul_kernels,
-    max_pool_kernels;
+    max_pool_kernels, pooled_norm_kernels;
 
 namespace {
 
@@ -30,6 +31,7 @@ namespace {
 constexpr const KernelTable* kernel_tables[] = {
     &adamw_kernels, &attention_kernels, &copy_kernels, &fused_loop_kernels, &gather_kernels, &linalg_kernels,
     &norm_kernels, &random_kernels, &reduction_kernels, &scan_kernels, &softmax_kernels, &sorting_kernels,
+    &pooled_norm_kernels,
     // Reel's own f32 kernels, which decline where oneDNN is the better choice.
     &simd_matmul_kernels, &winograd_kernels, &depthwise_kernels, &direct_convolution_kernels, &rnn_kernels,
     &onednn_matmul_kernels, &onednn_convolution_kernels, &onednn_pooling_kernels, &onednn_rnn_kernels,
@@ -101,7 +103,8 @@ class CpuBackend final : public Backend {
   // conv2d_backward_parameters is left out because oneDNN computes a bias gradient more slowly than a separate sum
   // does.
   bool prefers(const Op& fused_op, DType dtype) const override {
-    return (&fused_op == &fused::matmul_add || &fused_op == &fused::conv2d_add) && dtype == DType::f32;
+    return (&fused_op == &fused::matmul_add || &fused_op == &fused::conv2d_add || &fused_op == &fused::pooled_norm) &&
+           dtype == DType::f32;
   }
 
   Kernel prepare_copy(const TensorSpec& from, const TensorSpec& to) override { return copy_kernel(from, to); }

@@ -13,6 +13,7 @@ void optimize(Graph& graph) {
   prune(graph);
   match_patterns(graph);
   prune(graph);
+  pool_norms(graph);
   fuse_loops(graph);
   fuse_norms(graph);
 

@@ -28,6 +28,10 @@ void merge_common_subexpressions(Graph& graph);
 /// Replaces groups of nodes by a fused op that the back end prefers, or by a cheaper equivalent.
 void match_patterns(Graph& graph);
 
+/// If the back end prefers it, fuses a batch norm with the max pool that reads its result, and likewise their
+/// gradients.
+void pool_norms(Graph& graph);
+
 /// Gathers elementwise ops of one shape, and the sums of their results, into fused loops.
 void fuse_loops(Graph& graph);
 
