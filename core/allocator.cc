@@ -8,6 +8,11 @@
 #include "reel/core/fail.h"
 
 namespace reel {
+
+namespace graph {
+void release_working_memory(CachingAllocator& allocator);  // See graph/working_memory.h.
+}  // namespace graph
+
 namespace {
 
 #ifdef __SANITIZE_ADDRESS__
@@ -32,13 +37,23 @@ SizeClass size_class(size_t bytes) {
 
 Storage CachingAllocator::allocate(size_t bytes) {
   const auto [index, rounded] = size_class(bytes);
-  const std::scoped_lock lock(mutex_);
-  void* data = nullptr;
-  if (std::vector<Block>& blocks = cached_[index]; !blocks.empty()) {
-    data = blocks.back().data;
+  const auto take = [&]() -> void* {
+    std::vector<Block>& blocks = cached_[index];
+    if (blocks.empty()) return allocate_uncached(rounded);
+    void* const cached = blocks.back().data;
     blocks.pop_back();
     stats_.bytes_cached -= rounded;
-  } else if (data = allocate_uncached(rounded); !data) {
+    return cached;
+  };
+  std::unique_lock lock(mutex_);
+  void* data = take();
+  if (!data) [[unlikely]] {
+    lock.unlock();
+    graph::release_working_memory(*this);
+    lock.lock();
+    data = take();
+  }
+  if (!data) {
     throw OutOfMemory(message("out of memory on {}: cannot allocate {} bytes with {} in use and a limit of {}", device_,
                               bytes, stats_.bytes_in_use, limit_));
   }
@@ -133,6 +148,10 @@ size_t set_limit(size_t bytes, Device device) { return backend_for(device).alloc
 
 size_t set_cache_limit(size_t bytes, Device device) { return backend_for(device).allocator().set_cache_limit(bytes); }
 
-void release_cache(Device device) { backend_for(device).allocator().release_cache(); }
+void release_cache(Device device) {
+  CachingAllocator& allocator = backend_for(device).allocator();
+  graph::release_working_memory(allocator);
+  allocator.release_cache();
+}
 
 }  // namespace reel::memory

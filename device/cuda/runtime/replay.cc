@@ -1,11 +1,12 @@
 // A CUDA graph has its addresses built in. A buffer that stays where it is, such as a Variable's, is used in place. If
 // it moves once, the graph is captured again. A buffer that keeps moving, such as a batch or a result, is copied to or
-// from a fixed stand-in.
+// from a fixed stand-in. Most stand-ins lie in the scratch memory, which the graphs on a GPU share.
 #include "reel/device/cuda/runtime/replay.h"
 
 #include <algorithm>
 #include <cmath>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "reel/core/fail.h"
@@ -110,9 +111,11 @@ struct Slot {
   }
 
   GraphBuffer buffer;
-  const void* address = nullptr;  // In the last run.
+  const void* address = nullptr;  // In the CUDA graph.
   int64_t placed_at = 0;          // The run since which it has been there.
-  Storage stand_in = {};
+  bool has_stand_in = false;
+  std::optional<size_t> room_in_scratch = {};  // The offset of a stand-in. Without one, a stand-in is in `own_room`.
+  Storage own_room = {};
 };
 
 class Replay {
@@ -124,7 +127,10 @@ class Replay {
       inputs_.resize(std::max(inputs_.size(), buffer.input.value_or(0) + 1));
       outputs_.resize(std::max(outputs_.size(), buffer.output.value_or(0) + 1));
     }
+    reserve_stand_ins();
   }
+
+  size_t scratch_bytes() const { return scratch_bytes_; }
 
   void run(const Buffers& buffers) {
     const Gpu::Scope scope(gpu_);
@@ -135,16 +141,28 @@ class Replay {
       return graph_.run(buffers);
     }
     for (const Slot& slot : slots_) {
-      if (slot.stand_in.data() && slot.buffer.input) copy(slot.address_in(buffers), slot.stand_in.data(), slot);
+      if (slot.has_stand_in && slot.buffer.input) copy(slot.address_in(buffers), slot.address, slot);
     }
     recording_.launch();
     for (const Slot& slot : slots_) {
-      if (slot.stand_in.data() && slot.buffer.output)
-        copy(slot.stand_in.data(), buffers.outputs[*slot.buffer.output], slot);
+      if (slot.has_stand_in && slot.buffer.output) copy(slot.address, buffers.outputs[*slot.buffer.output], slot);
     }
   }
 
  private:
+  // Results nearly always move. So do arguments, which are the first inputs; the weights that follow them stay, so the
+  // inputs get only a little room.
+  void reserve_stand_ins() {
+    reserve_scratch(scratch_bytes_, graph_.scratch_bytes);
+    size_t room_for_inputs = graph_.scratch_bytes / 16;
+    for (Slot& slot : slots_) {
+      const GraphBuffer& buffer = slot.buffer;
+      if (buffer.input && (buffer.output || buffer.bytes > room_for_inputs)) continue;
+      if (buffer.input) room_for_inputs -= buffer.bytes;
+      slot.room_in_scratch = reserve_scratch(scratch_bytes_, buffer.bytes);
+    }
+  }
+
   // The first run launches each kernel by itself, so that the libraries have started before the capture. That run may
   // skip some branches, so a kernel must do all its own set-up when it is prepared.
   void prepare(const Buffers& buffers) try {
@@ -153,7 +171,7 @@ class Replay {
     if (runs_++ == 0) return;
     const bool captured = recording_.prepare([this] { graph_.run({inputs_.data(), outputs_.data(), scratch_}); });
     if (captured && logging::debug_enabled()) {
-      const auto copied = std::ranges::count_if(slots_, [](const Slot& slot) { return slot.stand_in.data(); });
+      const auto copied = std::ranges::count(slots_, true, &Slot::has_stand_in);
       logging::debug(message("captured a CUDA graph, with {} of its {} buffers copied", copied, slots_.size()));
     }
   } catch (const Error& error) {
@@ -164,20 +182,25 @@ class Replay {
   }
 
   void follow(Slot& slot, const void* address) {
-    if (slot.stand_in.data() || slot.address == address) return;
-    recording_.forget();
     // A Variable that shares its memory, as after `assign`, moves at its next update and then stays.
     const bool is_variable = slot.buffer.input && slot.buffer.output;
-    if (slot.address && runs_ - slot.placed_at < settling_runs && (!is_variable || slot.placed_at > 0)) {
-      slot.stand_in = gpu_.allocate(slot.buffer.bytes);
+    const bool has_moved = !slot.has_stand_in && slot.address && slot.address != address;
+    if (has_moved && runs_ - slot.placed_at < settling_runs && (!is_variable || slot.placed_at > 0)) {
+      if (!slot.room_in_scratch) slot.own_room = gpu_.allocate(slot.buffer.bytes);
+      slot.has_stand_in = true;
     }
-    slot.address = slot.stand_in.data() ? slot.stand_in.data() : address;
+    if (slot.has_stand_in) {
+      address = slot.room_in_scratch ? static_cast<std::byte*>(scratch_) + *slot.room_in_scratch : slot.own_room.data();
+    }
+    if (slot.address == address) return;
+    recording_.forget();
+    slot.address = address;
     slot.placed_at = runs_;
     if (slot.buffer.input) inputs_[*slot.buffer.input] = slot.address;
     if (slot.buffer.output) outputs_[*slot.buffer.output] = const_cast<void*>(slot.address);
   }
 
-  void copy(const void* source, void* destination, const Slot& slot) const {
+  void copy(const void* source, const void* destination, const Slot& slot) const {
     REEL_DRIVER(cuMemcpyDtoDAsync, address_of(destination), address_of(source), slot.buffer.bytes, gpu_.stream());
   }
 
@@ -188,6 +211,7 @@ class Replay {
   std::vector<const void*> inputs_;  // The addresses that the CUDA graph has.
   std::vector<void*> outputs_;
   void* scratch_ = nullptr;
+  size_t scratch_bytes_ = 0;
   int64_t runs_ = 0;
   bool capturable_ = true;
 };
@@ -197,11 +221,10 @@ class Replay {
 bool is_rehearsal() { return rehearsing; }
 
 Kernel replayed_as_one_launch(Gpu& gpu, Kernel graph, const std::vector<GraphBuffer>& buffers) {
-  Kernel kernel{.scratch_bytes = graph.scratch_bytes, .implementation = "CUDA graph"};
-  kernel.run = [replay = std::make_shared<Replay>(gpu, std::move(graph), buffers)](const Buffers& given) {
-    replay->run(given);
-  };
-  return kernel;
+  const auto replay = std::make_shared<Replay>(gpu, std::move(graph), buffers);
+  return {.run = [replay](const Buffers& given) { replay->run(given); },
+          .scratch_bytes = replay->scratch_bytes(),
+          .implementation = "CUDA graph"};
 }
 
 }  // namespace reel::cuda
