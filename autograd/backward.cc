@@ -4,6 +4,7 @@
 #include <numeric>
 #include <unordered_map>
 
+#include "reel/autograd/lists.h"
 #include "reel/autograd/reach.h"
 #include "reel/autograd/recording.h"
 #include "reel/core/autocast.h"
@@ -29,8 +30,13 @@ std::vector<Role> assign_roles(const History& history, size_t call_count, std::s
   };
   std::for_each_n(history.calls.begin(), call_count, [&](const RecordedCall& call) {
     if (std::ranges::none_of(call.inputs, needed)) return;
-    for (Role& role : std::span(roles).subspan(call.first_output, call.outputs.size())) {
-      role = std::max(role, Role::needed);
+    std::vector<bool> computed;  // It stays empty if all outputs are computed from each input.
+    if (const auto* many = object_as<ManyOps>(call.attrs)) {
+      for (const RecordedCall::Input& input : call.inputs) computed.push_back(needed(input));
+      computed = many->outputs_computed_from(computed);
+    }
+    for (size_t i = 0; Role& role : std::span(roles).subspan(call.first_output, call.outputs.size())) {
+      if (computed.empty() || computed[i++]) role = std::max(role, Role::needed);
     }
   });
   return roles;
@@ -74,6 +80,7 @@ class CallDerivative final : public Vjp {
 
   bool wants(size_t i) const override {
     const ValueId id = call_.inputs[i].id;
+    if (id >= call_.first_output) return roles_[id] == Role::source;  // See ManyOps::reused_results.
     return id != no_value && roles_[id] != Role::unneeded;
   }
   const TensorSpec& spec(size_t i) const override {

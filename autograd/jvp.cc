@@ -92,6 +92,11 @@ class ForwardMode final : public Interceptor {
     if (std::ranges::none_of(given, &Tensor::defined)) return dispatch(call);
 
     const Autocast exact(std::nullopt);
+    if (const auto* ops = object_as<RunsWithTangents>(call.attrs)) {
+      const Duals duals = ops->run_with_tangents(call, given);
+      attach_all(call.op, as_results(duals.values), duals.tangents);
+      return as_results(duals.values);
+    }
     Tensors outputs = dispatch(Call{call.op, call.inputs, call.attrs});
     if (std::ranges::none_of(outputs, is_floating, &Tensor::dtype)) return outputs;
     attach_all(call.op, outputs, find_tangents({call, outputs, given}));

@@ -25,6 +25,12 @@ detail::SourceFunction over_tensors(FlatFunction function);
 /// A call's decomposition as a function of its inputs. It keeps a reference to the call.
 FlatFunction decomposition_of(const Call& call);
 
+/// The object among the attributes, if there is one and it is a `T`.
+template <class T>
+const T* object_as(const Attrs& attrs) {
+  return attrs.has_object() ? dynamic_cast<const T*>(&attrs.object<AttrObject>()) : nullptr;
+}
+
 /// Whether the decomposition may stand in for a missing rule. It may not if the op has its own reverse rules for single
 /// inputs, since those need not agree with the decomposition.
 inline bool may_decompose(const Op& op) { return op.decompose && !op.vjp[0]; }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "reel/autograd/lists.h"
 #include "reel/core/dispatch.h"
 #include "reel/core/inspection.h"
 #include "reel/core/lineage.h"
@@ -27,6 +28,7 @@ Tensors Recording::intercept(const Call& call) {
     if (ids.back() != no_value) differentiated = differentiated | Positions::only(i);
   }
   if (differentiated.empty()) return pass_on(call);
+  if (const auto* ops = object_as<RunsForTape>(call.attrs)) return record_many(*ops, call, ids);
 
   const Positions saved = inputs_to_save(call.op, differentiated);
   Tensors outputs = dispatch(Call{call.op, call.inputs, call.attrs, call.donated.without(saved)});
@@ -68,6 +70,22 @@ void Recording::record(const Call& call, const InlineVector<ValueId, 4>& ids, Po
   }
   recorded.origin = inspection::current_origin();
   withdrawal.calls = nullptr;
+}
+
+[[gnu::noinline]] Tensors Recording::record_many(const RunsForTape& ops, const Call& call,
+                                                 const InlineVector<ValueId, 4>& ids) {
+  std::vector<bool> tracked(ids.size());
+  for (size_t i = 0; i < ids.size(); ++i) tracked[i] = ids[i] != no_value;
+  auto [many, outputs] = ops.run_for_tape(call, tracked);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (!many->tracked_outputs[i]) set_mark(outputs[i], no_value);  // A tensor's first mark is the one that counts.
+  }
+  if (std::ranges::count(many->tracked_outputs, true) > 0) {
+    record(Call{call.op, call.inputs, Attrs({}, many)}, ids, Positions::all(), outputs);
+    for (const size_t i : many->reused_results) history_.calls.back().inputs.push_back({find(outputs[i]), Tensor()});
+  }
+  outputs.resize(many->result_count);
+  return std::move(outputs);
 }
 
 Tensor Recording::read(const Variable& variable) {

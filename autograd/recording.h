@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <deque>
+#include <memory>
 #include <thread>
 #include <unordered_map>
 #include <utility>
@@ -37,6 +38,33 @@ struct RecordedCall {
   InlineVector<Tensor, 1> outputs;             ///< One for each output; undefined unless the op's rule reads it.
   ValueId first_output;                        ///< The other outputs have the next numbers.
   const inspection::Origin* origin = nullptr;  ///< Known only under the NaN guard.
+};
+
+/// The attribute of a recorded call that stands for many ops, such as a compiled graph. It tells the tape what the tape
+/// would have learnt from those ops.
+struct ManyOps : AttrObject {
+  /// The outputs that have a derivative with respect to the chosen inputs of the recorded call.
+  virtual std::vector<bool> outputs_computed_from(const std::vector<bool>& chosen) const = 0;
+
+  size_t result_count = 0;            ///< The other outputs are only saved for the derivative rule.
+  std::vector<bool> tracked_outputs;  ///< Those that depend on a watched value.
+
+  /// The results that other outputs are computed from. The recorded call has these as its last inputs too, so that its
+  /// rule can add to the gradient of one that is a source.
+  std::vector<size_t> reused_results;
+};
+
+/// An attribute with this base runs its op for a tape, since what it has to save depends on which inputs are tracked.
+class RunsForTape {
+ public:
+  struct Result {
+    std::shared_ptr<const ManyOps> attribute;
+    Tensors outputs;
+  };
+  virtual Result run_for_tape(const Call& call, const std::vector<bool>& tracked) const = 0;
+
+ protected:
+  ~RunsForTape() = default;
 };
 
 /// What a tape has recorded: the calls in the order in which they ran, and the values that flow between them. The lists
@@ -86,6 +114,7 @@ class Recording final : public Interceptor {
   Tensors pass_on(const Call& call) const;
   ValueId add_value(const TensorSpec& spec);
   void record(const Call& call, const InlineVector<ValueId, 4>& ids, Positions saved, const Tensors& outputs);
+  Tensors record_many(const RunsForTape& ops, const Call& call, const InlineVector<ValueId, 4>& ids);
 
   History history_;
   // These hold their sources, so that no other tensor or Variable can take over an address.

@@ -1,17 +1,17 @@
 #include "reel/graph/function.h"
 
 #include "reel/autograd/reach.h"
-#include "reel/core/allocator.h"
 #include "reel/core/fail.h"
 #include "reel/core/holders.h"
 #include "reel/core/interceptor.h"
 #include "reel/core/log.h"
-#include "reel/core/plan.h"
 #include "reel/core/tensor_memory.h"
 #include "reel/core/variable_lock.h"
+#include "reel/graph/call_op.h"
 #include "reel/graph/graph_ops.h"
 #include "reel/graph/passes/passes.h"
 #include "reel/graph/schedule.h"
+#include "reel/graph/working_memory.h"
 #include "reel/ops/creation.h"
 
 namespace reel::graph {
@@ -60,13 +60,56 @@ std::vector<GraphBuffer> buffers_of(const Graph& graph, const Overlay& overlay) 
 
 }  // namespace
 
+struct Function::Compiled {
+  Compiled(Kernel given, Backend& backend, const Graph& graph)
+      : kernel(std::move(given)),
+        arena(backend.allocator(), kernel.scratch_bytes),
+        inputs(graph.inputs.size()),
+        outputs(graph.outputs.size()) {}
+
+  void run() {
+    const Storage memory = arena.borrow();
+    kernel.run({inputs.data(), outputs.data(), memory.data()});
+  }
+
+  Kernel kernel;
+  WorkingMemory arena;
+  std::vector<const void*> inputs;  // The addresses of the replay that is running.
+  std::vector<void*> outputs;
+};
+
+// Only one replay at a time can use a kernel, so a Function has as many instances as it has had calls at once.
+struct Function::Instance {
+  std::atomic<bool> is_busy = true;
+  std::optional<uint64_t> generation;  // The plan_generation that it was compiled in.
+  std::unique_ptr<Compiled> compiled;  // Null if the graph spans devices.
+  Instance* next = nullptr;
+};
+
+void Function::GiveBack::operator()(Instance* instance) const {
+  instance->is_busy.store(false, std::memory_order_release);
+}
+
+std::vector<Tensor> tensors_of(Arguments arguments) {
+  std::vector<Tensor> tensors;
+  tensors.reserve(arguments.size());
+  for (const Tensor* argument : arguments) tensors.push_back(*argument);
+  return tensors;
+}
+
 Function::Function(Closure closure, Launch launch) : closure_(std::move(closure)), launch_(launch) {
   const Graph& graph = closure_.graphs[0];
   const Specs inputs = specs_of(graph, graph.inputs);
   const Specs outputs = specs_of(graph, graph.outputs);
   argument_specs_.assign(inputs.begin(), inputs.end() - closure_.variables.size() - closure_.captures.size());
-  result_specs_.assign(outputs.begin(), outputs.end() - closure_.written);
+  for (const TensorSpec& spec : std::span(outputs).first(outputs.size() - closure_.written)) {
+    results_.push_back({spec, spec.hash(), spec.bytes()});
+  }
   for (const Variable& variable : closure_.variables) variable_devices_.push_back(variable.device());
+}
+
+Function::~Function() {
+  for (Instance* instance = instances_; instance;) delete std::exchange(instance, instance->next);
 }
 
 Graph Function::bound() const {
@@ -88,88 +131,112 @@ const Graph& Function::optimized() {
   return *optimized_;
 }
 
-const Variable* Function::moved_variable() const {
-  for (size_t i = 0; i < variable_devices_.size(); ++i) {
-    if (closure_.variables[i].device() != variable_devices_[i]) return &closure_.variables[i];
-  }
-  return nullptr;
-}
-
-const std::pair<Mode, int64_t>* Function::changed_mode() const {
-  for (const auto& read : closure_.modes_read) {
-    if (read.first.get() != read.second) return &read;
-  }
-  return nullptr;
-}
-
 std::vector<Tensor> Function::call(const std::vector<Tensor>& arguments) {
+  InlineVector<const Tensor*, 8> pointers;
+  for (const Tensor& argument : arguments) pointers.push_back(&argument);
+  Tensors results = call(pointers);
+  const Holders::Uncounted uncounted;
+  return {std::move_iterator(results.begin()), std::move_iterator(results.end())};
+}
+
+Tensors Function::call(Arguments arguments) {
+  const bool is_plain = !closure_.initializes_variables && closure_.unreached_results.empty() && !moved_variable();
+  return is_plain ? run(arguments) : run_with_bookkeeping(arguments);
+}
+
+[[gnu::noinline]] Tensors Function::run_with_bookkeeping(Arguments arguments) {
   if (const Variable* moved = moved_variable()) {
     fail("GraphFunction: a Variable of {} has moved to {} since the graph was made; trace or load it again",
          moved->spec(), moved->device());
   }
   NewVariables created(closure_);
-  const auto op_by_op = [&](const std::vector<Tensor>& inputs) { return interpret(closure_.graphs[0], inputs); };
-  const Holders::Uncounted uncounted;
-  const bool shows_ops = inspection::op_checker() || Interceptor::any_active();
-  std::unique_ptr<Instance> instance = shows_ops ? nullptr : borrow_instance();
-  std::vector<Tensor> results = instance ? replay(std::move(instance), arguments) : closure_.apply(arguments, op_by_op);
+  Tensors results = run(arguments);
   created.keep();
+  const Holders::Uncounted uncounted;
   for (const size_t i : closure_.unreached_results) results[i] = Reach(false).attach_to(std::move(results[i]));
   return results;
 }
 
-std::unique_ptr<Function::Instance> Function::borrow_instance() {
-  const uint64_t generation = plan_generation();
-  for (const std::scoped_lock lock(mutex_); !idle_.empty();) {
-    std::unique_ptr<Instance> instance = std::move(idle_.back());
-    idle_.pop_back();
-    if (instance->generation == generation) return instance;
+[[gnu::flatten]] Tensors Function::run(Arguments arguments) {
+  if (Interceptor::any_active() || ops_are_checked()) return dispatch_ops(arguments);
+  const Borrowed instance = borrow_instance();
+  return instance->compiled ? replay(*instance->compiled, arguments) : dispatch_ops(arguments);
+}
+
+[[gnu::noinline]] Tensors Function::dispatch_ops(Arguments arguments) {
+  const Holders::Uncounted uncounted;
+  // Compiling does not pay for a graph that serves only one call.
+  const bool is_kept = !closure_.initializes_variables && std::ranges::none_of(closure_.captures, is_placeholder);
+  const bool compiles = is_kept && Interceptor::any_active() && !is_tracing() && !ops_are_checked();
+  return as_results(closure_.apply(tensors_of(arguments), function_of(compiles ? outline() : closure_.graphs[0])));
+}
+
+const Graph& Function::outline() {
+  const std::scoped_lock lock(mutex_);
+  if (!outline_) outline_ = std::make_unique<const Graph>(with_compiled_calls(closure_.graphs[0]));
+  return *outline_;
+}
+
+Function::Borrowed Function::borrow_instance() {
+  Instance* idle = instances_.load(std::memory_order_acquire);
+  while (idle && idle->is_busy.exchange(true, std::memory_order_acquire)) idle = idle->next;
+  Borrowed instance(idle ? idle : add_instance());
+  if (const uint64_t generation = plan_generation(); instance->generation != generation) {
+    compile_anew(*instance);
+    instance->generation = generation;
   }
+  return instance;
+}
+
+[[gnu::noinline]] Function::Instance* Function::add_instance() {
+  auto* const instance = new Instance;
+  const std::scoped_lock lock(mutex_);
+  instance->next = instances_;
+  return instances_ = instance;
+}
+
+[[gnu::noinline]] void Function::compile_anew(Instance& instance) {
+  const Holders::Uncounted uncounted;
   const Graph& graph = optimized();
-  if (!device_) return nullptr;
+  if (!device_) return;
   Backend& backend = backend_for(*device_);
-  const Overlay overlay{argument_specs_.size(), result_specs_.size(), closure_.written};
+  const Overlay overlay{argument_specs_.size(), results_.size(), closure_.written};
   Kernel kernel = compile(graph, overlay);
   if (launch_ == Launch::together && !inspection::wraps_kernels()) {
     kernel = backend.for_replay(std::move(kernel), buffers_of(graph, overlay));
   }
-  Storage arena = backend.allocator().allocate(std::max<size_t>(kernel.scratch_bytes, 1));
-  const std::scoped_lock lock(mutex_);
-  idle_.reserve(++instances_);
-  return std::make_unique<Instance>(Instance{std::move(kernel), std::move(arena), generation});
+  instance.compiled = std::make_unique<Compiled>(std::move(kernel), backend, graph);
 }
 
-std::vector<Tensor> Function::replay(std::unique_ptr<Instance> instance, const std::vector<Tensor>& arguments) {
+Tensors Function::replay(Compiled& compiled, Arguments arguments) const {
+  std::vector<Tensor> copies;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const Tensor& argument = *arguments[i];
+    compiled.inputs[i] = require_values("trace", argument);
+    // An odd hash belongs to a row-major spec.
+    if (argument.node().spec_hash % 2 == 1 || argument.spec().is_contiguous()) continue;
+    compiled.inputs[i] = copies.emplace_back(copy_as(argument, argument_specs_[i])).node().data;
+  }
+  Tensors results;
+  for (void** next = compiled.outputs.data(); const Plan::Output& result : results_) {
+    *next++ = results.emplace_back(allocate(result.spec, result.spec_hash, result.bytes)).node().data;
+  }
+  closure_.variables.empty() ? compiled.run() : run_on_variables(compiled);
+  return results;
+}
+
+[[gnu::noinline]] void Function::run_on_variables(Compiled& compiled) const {
   const std::span<const Variable> written = std::span(closure_.variables).first(closure_.written);
-  const size_t first_variable = arguments.size();
+  const std::span<const void*> inputs = std::span(compiled.inputs).last(closure_.variables.size());
 
   // Holding the tensors that the graph reads stops another thread's write from reusing their memory.
   InlineVector<Tensor, 16> held;
-  InlineVector<const void*, 32> inputs(first_variable + closure_.variables.size());
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    inputs[i] = require_values("trace", arguments[i]);
-    if (!arguments[i].spec().is_contiguous()) {
-      inputs[i] = held.emplace_back(copy_as(arguments[i], argument_specs_[i])).node().data;
-    }
+  for (size_t i = written.size(); i < inputs.size(); ++i) {
+    inputs[i] = require_values("Variable", held.emplace_back(closure_.variables[i].value()));
   }
-  for (size_t i = written.size(); i < closure_.variables.size(); ++i) {
-    inputs[first_variable + i] = require_values("Variable", held.emplace_back(closure_.variables[i].value()));
-  }
-  std::vector<Tensor> results;
-  results.reserve(result_specs_.size());
-  InlineVector<void*, 32> outputs;
-  for (const TensorSpec& spec : result_specs_) outputs.push_back(results.emplace_back(allocate(spec)).node().data);
-  {
-    const VariableLock lock(written);
-    for (size_t i = 0; i < written.size(); ++i) {
-      inputs[first_variable + i] = outputs.emplace_back(lock.own_memory(i));
-    }
-    instance->kernel.run({inputs.data(), outputs.data(), instance->arena.data()});
-  }
-
-  const std::scoped_lock lock(mutex_);
-  idle_.push_back(std::move(instance));
-  return results;
+  const VariableLock lock(written);
+  for (size_t i = 0; i < written.size(); ++i) inputs[i] = compiled.outputs[results_.size() + i] = lock.own_memory(i);
+  compiled.run();
 }
 
 }  // namespace reel::graph

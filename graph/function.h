@@ -1,21 +1,37 @@
 // A traced function for one set of shapes: its graph, and the compiled forms that replay it.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <vector>
 
-#include "reel/core/backend.h"
+#include "reel/core/plan.h"
 #include "reel/graph/replay.h"
 #include "reel/graph/tracer.h"
 
 namespace reel::graph {
+
+/// The tensors of a call, which the caller keeps alive.
+using Arguments = std::span<const Tensor* const>;
+
+/// Copies of the tensors.
+std::vector<Tensor> tensors_of(Arguments arguments);
+
+/// Whether the NaN guard is on.
+inline bool ops_are_checked() {
+  return inspection::may_be_on.load(std::memory_order_relaxed) && inspection::op_checker() != nullptr;
+}
 
 /// A Function is compiled on its first replay. Any number of threads may use it.
 class Function {
  public:
   /// The closure must have exactly one graph.
   explicit Function(Closure closure, Launch launch = Launch::together);
+  Function(const Function&) = delete;
+  Function& operator=(const Function&) = delete;
+  ~Function();
 
   const Closure& closure() const { return closure_; }
   const std::vector<TensorSpec>& argument_specs() const { return argument_specs_; }
@@ -27,37 +43,54 @@ class Function {
   const Graph& optimized();
 
   /// A Variable that is no longer on the device that it was traced on, or null.
-  const Variable* moved_variable() const;
+  const Variable* moved_variable() const {
+    for (size_t i = 0; i < variable_devices_.size(); ++i) {
+      if (closure_.variables[i].device() != variable_devices_[i]) return &closure_.variables[i];
+    }
+    return nullptr;
+  }
 
   /// A mode that has changed since the graph read it, with its old value. Null if there is none.
-  const std::pair<Mode, int64_t>* changed_mode() const;
+  const std::pair<Mode, int64_t>* changed_mode() const {
+    for (const auto& read : closure_.modes_read) {
+      if (read.first.get() != read.second) return &read;
+    }
+    return nullptr;
+  }
 
-  /// Replays the graph on arguments that match `argument_specs`. Under an interceptor, such as a tape or another trace,
-  /// the graph runs op by op instead, so that the interceptor sees what eager code would show it. The graph also runs
-  /// op by op under the NaN guard, and if it spans devices.
+  /// Replays the graph on arguments that match `argument_specs`. A tape or a transform sees the graph as a few ops,
+  /// which run compiled; see call_op.h. The graph runs op by op in another trace, under the NaN guard, and if it spans
+  /// devices.
+  Tensors call(Arguments arguments);
   std::vector<Tensor> call(const std::vector<Tensor>& arguments);
 
  private:
-  // A compiled graph and its arena. Only one replay at a time can use an instance.
-  struct Instance {
-    Kernel kernel;
-    Storage arena;
-    uint64_t generation;
+  struct Compiled;
+  struct Instance;
+  struct GiveBack {
+    void operator()(Instance* instance) const;
   };
+  using Borrowed = std::unique_ptr<Instance, GiveBack>;
 
-  std::vector<Tensor> replay(std::unique_ptr<Instance> instance, const std::vector<Tensor>& arguments);
-  std::unique_ptr<Instance> borrow_instance();  // Null if the graph spans devices.
+  Tensors run(Arguments arguments);
+  Tensors run_with_bookkeeping(Arguments arguments);
+  Tensors replay(Compiled& compiled, Arguments arguments) const;
+  void run_on_variables(Compiled& compiled) const;
+  Tensors dispatch_ops(Arguments arguments);
+  const Graph& outline();
+  Borrowed borrow_instance();
+  Instance* add_instance();
+  void compile_anew(Instance& instance);
 
   Closure closure_;
   Launch launch_;
   std::vector<TensorSpec> argument_specs_;
-  std::vector<TensorSpec> result_specs_;
+  std::vector<Plan::Output> results_;
   std::vector<Device> variable_devices_;
   std::mutex mutex_;
-  std::unique_ptr<const Graph> optimized_;
-  std::optional<Device> device_;                 // Of the optimized graph.
-  std::vector<std::unique_ptr<Instance>> idle_;  // Has room for all, so returning one cannot fail a call.
-  size_t instances_ = 0;
+  std::unique_ptr<const Graph> optimized_, outline_;
+  std::optional<Device> device_;                // Of the optimized graph.
+  std::atomic<Instance*> instances_ = nullptr;  // A list that only grows, so a call needs no lock to search it.
 };
 
 }  // namespace reel::graph

@@ -114,6 +114,9 @@ ControlKernel prepare_control_flow(Device device, const Node& node, const std::v
 /// Chooses every value's layout, and prepares the kernels. The inputs and the outputs are row-major.
 Schedule choose_layouts(const Graph& graph, const Overlay& overlay);
 
+/// The layouts that the kernels would give the graph's outputs, if those did not have to be row-major.
+Specs output_layouts(const Graph& graph);
+
 /// Places every temporary: in an output, in a buffer that has just been read for the last time, or in the arena. Until
 /// every step that can fail has run, only updates may overwrite a Variable, and they can be undone.
 void plan_memory(Schedule& schedule, const Overlay& overlay);

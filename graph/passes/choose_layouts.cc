@@ -182,6 +182,17 @@ Kernel copy_step(const TensorSpec& from, const TensorSpec& to) {
   return kernel;
 }
 
+Specs output_layouts(const Graph& graph) {
+  Lowering lowering;
+  Locations inputs;
+  for (const Value input : graph.inputs) {
+    inputs.push_back(lowering.add_buffer(Buffer::Kind::input, inputs.size(), row_major(graph.values[input])));
+  }
+  Specs layouts;
+  for (const Located& output : lowering.lower(graph, inputs)) layouts.push_back(output.placeholder.spec());
+  return layouts;
+}
+
 Schedule choose_layouts(const Graph& graph, const Overlay& overlay) {
   Lowering lowering;
   Schedule& schedule = lowering.schedule;
