@@ -117,9 +117,8 @@ Difference compare(const Recorded& before, const Recorded& now) {
 
 }  // namespace
 
-bool Recheck::is_due() {
-  return ++calls_ >= next_call_ || lost_a_holder(closure_.captures, of_captures_) ||
-         lost_a_holder(closure_.variables, of_variables_);
+bool Recheck::lost_any_holder() {
+  return lost_a_holder(closure_.captures, of_captures_) || lost_a_holder(closure_.variables, of_variables_);
 }
 
 Recheck::Suspects Recheck::suspects() const {

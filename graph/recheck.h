@@ -23,7 +23,9 @@ class Recheck {
   explicit Recheck(const Closure& closure) : closure_(closure) { note_holders(); }
 
   /// Counts a call, and says whether the function should be recorded before it.
-  bool is_due();
+  bool is_due() {
+    return ++calls_ >= next_call_ || (!(of_captures_.empty() && of_variables_.empty()) && lost_any_holder());
+  }
 
   /// The positions of the captured tensors and Variables that have lost a handle, and so may have been replaced.
   struct Suspects {
@@ -45,6 +47,7 @@ class Recheck {
   int64_t unchecked_calls() const { return std::max<int64_t>(calls_ - checked_call_ - 1, 0); }
 
  private:
+  bool lost_any_holder();
   void note_holders();
 
   const Closure& closure_;

@@ -9,6 +9,7 @@
 #include <unordered_map>
 
 #include "reel/autograd/journal.h"
+#include "reel/autograd/lists.h"
 #include "reel/core/fail.h"
 #include "reel/core/interceptor.h"
 #include "reel/core/log.h"
@@ -31,7 +32,16 @@ struct Entry {
         function(std::make_shared<graph::Function>(std::move(recording.closure))),
         structure(std::move(recording.structure)) {}
 
-  bool lacks_origins() const { return !has_origins && inspection::op_checker(); }
+  bool lacks_origins() const { return !has_origins && graph::ops_are_checked(); }
+  bool serves(const CallKey& given) const {
+    return key == given && !function->changed_mode() && !function->moved_variable() && !lacks_origins();
+  }
+
+  // A tensor counts its departures once any graph has captured it.
+  bool may_capture_any_of(graph::Arguments tensors) const {
+    const auto is_captured = [](const Tensor* tensor) { return tensor->node().departures != 0; };
+    return !function->closure().captures.empty() && std::ranges::any_of(tensors, is_captured);
+  }
 
   CallKey key;
   std::shared_ptr<graph::Function> function;
@@ -39,6 +49,12 @@ struct Entry {
   graph::Recheck recheck{function->closure()};
   bool has_origins = inspection::op_checker() != nullptr;
 };
+
+// Copies the arguments before the user's function runs, since it may assign to them, or destroy them.
+graph::Arguments held(ArgumentTensors& tensors) {
+  tensors.keep_from(0);
+  return tensors.list;
+}
 
 // Why a graph can serve only the call that traced it, if that is so.
 std::optional<std::string> single_use(const graph::Closure& closure) {
@@ -58,14 +74,15 @@ std::vector<Tensor> with_repeats_of(const std::vector<Tensor>& tensors, std::vec
   return placeholders;
 }
 
-Recording record(const GraphCache::Body& body, const std::vector<Tensor>& tensors) {
+Recording record(const GraphCache::Body& body, graph::Arguments arguments) {
   const Holders::Uncounted uncounted;
+  const std::vector<Tensor> tensors = graph::tensors_of(arguments);
   std::shared_ptr<const void> structure;
   graph::Closure closure = graph::trace_function(
       [&](std::vector<Tensor> placeholders) {
         FlatResults results = body(with_repeats_of(tensors, std::move(placeholders)));
         structure = std::move(results.structure);
-        return std::move(results.leaves);
+        return joined({results.leaves});
       },
       tensors);
   return {std::move(closure), std::move(structure)};
@@ -106,11 +123,11 @@ void require_same(const std::string& what, const Tensor& traced, const Tensor& e
 
 // The `verify` option. Calls `function`, and then `eager` from the same state. If a result or a Variable differs, it
 // restores the Variables and throws. Otherwise it leaves them as `function` did, and returns that call's results.
-std::vector<Tensor> call_and_verify(graph::Function& function, const FlatFunction& eager,
-                                    const std::vector<Tensor>& arguments, double tolerance) {
+[[gnu::noinline]] Tensors call_and_verify(graph::Function& function, const GraphCache::Body& eager,
+                                          graph::Arguments arguments, double tolerance) {
   const graph::Closure& closure = function.closure();
   const std::vector<Tensor> before(closure.variables.begin(), closure.variables.end());
-  std::vector<Tensor> results = function.call(arguments);
+  Tensors results = function.call(arguments);
   std::vector<Tensor> after(closure.variables.begin(), closure.variables.end());
   for (size_t i = 0; i < closure.written; ++i) closure.variables[i].assign(before[i]);
   for (const auto& [mode, value] : closure.modes_read) {
@@ -120,7 +137,7 @@ std::vector<Tensor> call_and_verify(graph::Function& function, const FlatFunctio
   Journal journal;
   try {
     for (const Variable& variable : closure.variables) journal.note(variable);
-    const std::vector<Tensor> expected = eager(arguments);
+    const Tensors expected = eager(graph::tensors_of(arguments)).leaves;
     if (expected.size() != results.size()) {
       fail("trace: verify: there are {} results in the graph, but {} in eager code", results.size(), expected.size());
     }
@@ -152,19 +169,19 @@ class GraphCache::State {
 
   // `is_handed_out` means that the graph goes to the user, or into an enclosing trace. Such a graph is always rechecked
   // first.
-  Found find_or_trace(CallKey key, const std::vector<Tensor>& tensors, const Body& body, bool is_handed_out) {
+  Found find_or_trace(const CallKey& key, ArgumentTensors& tensors, const Body& body, bool is_handed_out) {
     const std::scoped_lock lock(mutex);
-    const auto found = std::ranges::find_if(entries, [&](const std::shared_ptr<Entry>& entry) {
-      return entry->key == key && !entry->function->changed_mode() && !entry->function->moved_variable() &&
-             !entry->lacks_origins();
-    });
-    if (found == entries.end()) {
-      std::string why = trace_count > 0 ? explain(key) : "";
-      return {add(std::move(key), record(body, tensors), std::move(why))};
-    }
-    entries.splice(entries.begin(), entries, found);
-    const bool rechecks = options.recheck && !options.verify && (is_handed_out || (*found)->recheck.is_due());
-    return rechecks ? recheck(*found, std::move(key), tensors, body) : Found{*found};
+    auto found = entries.begin();
+    while (found != entries.end() && !(*found)->serves(key)) ++found;
+    if (found == entries.end()) return trace_anew(key, held(tensors), body);
+    if (found != entries.begin()) entries.splice(entries.begin(), entries, found);
+    if (options.verify) held(tensors);
+    if (options.verify || !options.recheck) return {*found};
+    // A recheck counts the handles of captured tensors, so those must be as many in every call.
+    const bool passes_a_capture = (*found)->may_capture_any_of(tensors.list);
+    if (passes_a_capture) held(tensors);
+    if (!is_handed_out && !(*found)->recheck.is_due()) return {*found};
+    return recheck(*found, key, passes_a_capture ? graph::Arguments(tensors.list) : held(tensors), body);
   }
 
   const TraceOptions options;
@@ -174,8 +191,13 @@ class GraphCache::State {
   std::string reason;
 
  private:
-  std::shared_ptr<Entry> add(CallKey key, Recording recording, std::string why) {
-    auto entry = std::make_shared<Entry>(std::move(key), std::move(recording));
+  [[gnu::noinline]] Found trace_anew(const CallKey& key, graph::Arguments tensors, const Body& body) {
+    std::string why = trace_count > 0 ? explain(key) : "";
+    return {add(key, record(body, tensors), std::move(why))};
+  }
+
+  std::shared_ptr<Entry> add(const CallKey& key, Recording recording, std::string why) {
+    auto entry = std::make_shared<Entry>(key, std::move(recording));
     reason = std::move(why);
     if (std::cmp_equal(trace_count++, options.max_graphs)) {
       logging::warn(
@@ -191,7 +213,8 @@ class GraphCache::State {
 
   // A replaced tensor or Variable is noticed before any call uses the old one, so the new graph simply takes over. Any
   // other change is an error, even beside a replacement, because the calls since the last check may have missed it.
-  Found recheck(std::shared_ptr<Entry> entry, CallKey key, const std::vector<Tensor>& tensors, const Body& body) {
+  [[gnu::noinline]] Found recheck(std::shared_ptr<Entry> entry, const CallKey& key, graph::Arguments tensors,
+                                  const Body& body) {
     const auto start = graph::Recheck::Clock::now();
     {
       const Holders::Uncounted uncounted;
@@ -208,7 +231,7 @@ class GraphCache::State {
         unkept_ = "a C++ value that it captures changed";
         throw_changed(*difference, unchecked_calls);
       }
-      if (why) return {add(std::move(key), std::move(again), std::move(*why))};
+      if (why) return {add(key, std::move(again), std::move(*why))};
     }
     entry->recheck.passed(graph::Recheck::Clock::now() - start);
     return {std::move(entry), true};
@@ -239,27 +262,28 @@ GraphCache::GraphCache(const TraceOptions& options) : state_(std::make_shared<St
   }
 }
 
-FlatResults GraphCache::call(CallKey key, const std::vector<Tensor>& tensors, const Body& body) const {
+FlatResults GraphCache::call(const CallKey& key, ArgumentTensors& tensors, const Body& body) const {
   using Clock = graph::Recheck::Clock;
-  const auto [entry, was_rechecked] = state_->find_or_trace(std::move(key), tensors, body, graph::is_tracing());
+  auto [entry, was_rechecked] = state_->find_or_trace(key, tensors, body, graph::is_tracing());
   graph::Function& function = *entry->function;
   const graph::Closure& closure = function.closure();
   const bool verify = state_->options.verify && !closure.initializes_variables && !Interceptor::any_keeps_ops();
-  const auto eager = [&](std::vector<Tensor> arguments) { return body(std::move(arguments)).leaves; };
   const Clock::time_point start = was_rechecked ? Clock::now() : Clock::time_point();
-  std::vector<Tensor> leaves =
-      verify ? call_and_verify(function, eager, tensors, state_->options.tolerance) : function.call(tensors);
-  if (was_rechecked) {
+  FlatResults results{verify ? call_and_verify(function, body, tensors.list, state_->options.tolerance)
+                             : function.call(tensors.list)};
+  if (was_rechecked) [[unlikely]] {
     const Clock::duration replay = Clock::now() - start;
     const std::scoped_lock lock(state_->mutex);
     entry->recheck.replayed(replay);
   }
   for (const auto& [mode, value] : closure.modes_written) mode.set(value);
-  return {std::move(leaves), entry->structure};
+  const void* const structure = entry->structure.get();
+  results.structure = {std::move(entry), structure};
+  return results;
 }
 
-GraphFunction GraphCache::graph(CallKey key, const std::vector<Tensor>& tensors, const Body& body) const {
-  const auto function = state_->find_or_trace(std::move(key), tensors, body, true).entry->function;
+GraphFunction GraphCache::graph(const CallKey& key, ArgumentTensors& tensors, const Body& body) const {
+  const auto function = state_->find_or_trace(key, tensors, body, true).entry->function;
   if (function->closure().initializes_variables) {
     fail(
         "graph: the function constructs Variables in its first call, which have no values yet; call it once before "

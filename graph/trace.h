@@ -40,7 +40,7 @@ namespace detail {
 
 /// A flattened tree of results. Only the caller knows the type of `structure`.
 struct FlatResults {
-  std::vector<Tensor> leaves;
+  Tensors leaves;
   std::shared_ptr<const void> structure;
 };
 
@@ -51,8 +51,8 @@ class GraphCache {
 
   explicit GraphCache(const TraceOptions& options);
 
-  FlatResults call(CallKey key, const std::vector<Tensor>& tensors, const Body& body) const;
-  GraphFunction graph(CallKey key, const std::vector<Tensor>& tensors, const Body& body) const;
+  FlatResults call(const CallKey& key, ArgumentTensors& tensors, const Body& body) const;
+  GraphFunction graph(const CallKey& key, ArgumentTensors& tensors, const Body& body) const;
 
   int64_t trace_count() const;
   size_t graph_count() const;
@@ -79,12 +79,14 @@ class Traced {
     if constexpr (misuse != detail::Misuse::none) {
       return detail::refuse<misuse>();
     } else {
-      std::vector<Tensor> tensors;
-      detail::CallKey key(tensors, arguments...);
-      detail::FlatResults results = cache_.call(std::move(key), tensors, body(arguments...));
+      detail::ArgumentTensors tensors;
+      const detail::CallKey key(tensors, arguments...);
+      const auto flat = body(arguments...);
+      detail::FlatResults results = cache_.call(key, tensors, std::cref(flat));
       if constexpr (!std::is_void_v<std::invoke_result_t<F&, Given<Arguments>...>>) {
-        return tree::unflatten(*static_cast<const Results<Arguments...>*>(results.structure.get()),
-                               std::move(results.leaves));
+        Tensor* next = results.leaves.begin();
+        return tree::map([&](const Tensor&) { return std::move(*next++); },
+                         *static_cast<const Results<Arguments...>*>(results.structure.get()));
       }
     }
   }
@@ -100,9 +102,9 @@ class Traced {
       detail::refuse<misuse>();
       return GraphFunction(nullptr);
     } else {
-      std::vector<Tensor> tensors;
-      detail::CallKey key(tensors, arguments...);
-      return cache_.graph(std::move(key), tensors, body(arguments...));
+      detail::ArgumentTensors tensors;
+      const detail::CallKey key(tensors, arguments...);
+      return cache_.graph(key, tensors, body(arguments...));
     }
   }
 
@@ -142,7 +144,8 @@ class Traced {
       const auto results =
           std::apply([this](Given<Arguments>... given) { return tree::call_for_tree(*function_, given...); }, rebuilt);
       const auto emptied = tree::map([](const Tensor&) { return Tensor(); }, results);
-      return {tree::leaves(results), std::make_shared<Results<Arguments...>>(emptied)};
+      const std::vector<Tensor> leaves = tree::leaves(results);
+      return {{leaves.begin(), leaves.end()}, std::make_shared<Results<Arguments...>>(emptied)};
     };
   }
 
