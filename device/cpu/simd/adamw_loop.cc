@@ -26,6 +26,10 @@ HWY_FLATTEN void update(const Buffers& buffers, const AdamWAttrs& attrs, int64_t
   T *new_parameter = buffers.output<T>(0), *new_first = buffers.output<T>(1), *new_second = buffers.output<T>(2);
 
   for_each_vector(d, begin, end, [&](auto lanes) HWY_ATTR {
+    // The hardware prefetcher falls behind on four arrays at once.
+    constexpr int64_t ahead = 1024 / sizeof(T);
+    HWY_UNROLL(4)
+    for (const T* array : {parameter, first, second, gradient}) __builtin_prefetch(array + lanes.start + ahead);
     // Every load comes before any store, since an output may lie over an input.
     const auto p = lanes.load(parameter);
     const auto g = lanes.load(gradient);

@@ -23,6 +23,7 @@ struct Reduction {
   using V = hn::Vec<D>;
   using Limits = std::numeric_limits<T>;
 
+  static constexpr int64_t half_page = 2048 / sizeof(Element);
   static constexpr T highest = Limits::has_infinity ? Limits::infinity() : Limits::max();
   static constexpr T lowest = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
   static constexpr T identity = R == Reducer::sum    ? T{0}
@@ -67,11 +68,18 @@ struct Reduction {
     return across_lanes(total);
   }
 
-  // Takes the rows 16 at a time: few enough for the prefetcher to follow, and enough to make the stores rare.
-  static HWY_INLINE void down_columns(const Element* input, int64_t stride, int64_t rows, int64_t columns, T* output) {
+  static HWY_INLINE void prefetch(const Element* first, size_t count) {
+    for (size_t i = 0; i < count; i += 64 / sizeof(Element)) __builtin_prefetch(first + i);
+  }
+
+  // Takes the rows 16 at a time: few enough for the prefetcher to follow, and enough to make the stores rare. With
+  // `fetches`, later rows are prefetched in the order of their addresses.
+  static HWY_INLINE void down_columns(const Element* input, int64_t stride, int64_t rows, int64_t columns, T* output,
+                                      bool fetches) {
     for (int64_t first = 0; first < rows; first += 16) {
       const int64_t end = std::min(first + 16, rows);
       for_each_vector(D(), 0, columns, [&](auto lanes) HWY_ATTR {
+        if (fetches) prefetch(input + end * stride + half_page + 16 * lanes.start, 16 * hn::MaxLanes(D()));
         V total = hn::Set(D(), identity);
         int64_t row = first;
         for (; row + 4 <= end; row += 4) total = combine(total, four(lanes, input + row * stride, stride));
@@ -84,6 +92,8 @@ struct Reduction {
   static HWY_FLATTEN void run(const ReducePass& pass, const void* input, void* output, int64_t begin, int64_t end) {
     const int64_t chunks = pass.chunks();
     const int64_t strips = pass.strips();
+    // The hardware prefetcher does not follow rows that share a page, which matters if they are not in the cache.
+    const bool fetches = pass.inner <= half_page && pass.outer * pass.count * pass.inner > 128 * half_page;
     int64_t strip = begin % strips;
     int64_t chunk = begin / strips % chunks;
     int64_t outer = begin / strips / chunks;
@@ -96,7 +106,7 @@ struct Reduction {
       if (pass.inner == 1) {
         *destination = along_row(source, count);
       } else {
-        down_columns(source, pass.inner, count, std::min(ReducePass::strip, pass.inner - column), destination);
+        down_columns(source, pass.inner, count, std::min(ReducePass::strip, pass.inner - column), destination, fetches);
       }
       if (++strip < strips) continue;
       strip = 0;
