@@ -119,13 +119,13 @@ class PooledNorm {
 
   // For the pixels to the right of the windows and below them, which receive no gradient from the pool.
   void pull_back_margins(const WindowRow& row, bool is_last, const float* x, float* of_x) const {
-    const auto [centre, slope, offset, factor] = row.lines;
+    const NormLine<const float*> line = row.lines;
     for (int64_t i = 0; i < row.height + (is_last ? window_.image.height % row.height : 0); ++i) {
       for (int64_t j = i < row.height ? row.windows * row.width : 0; j < window_.image.width; ++j) {
         const int64_t at = i * row.row_stride + j * channels_;
 #pragma omp simd
         for (int64_t c = 0; c < channels_; ++c)
-          of_x[at + c] = -((x[at + c] - centre[c]) * slope[c] + offset[c]) * factor[c];
+          of_x[at + c] = -((x[at + c] - line.centre[c]) * line.slope[c] + line.offset[c]) * line.factor[c];
       }
     }
   }
