@@ -2,16 +2,15 @@
 
 #include <algorithm>
 #include <numeric>
-#include <unordered_map>
 
 #include "reel/autograd/lists.h"
-#include "reel/autograd/reach.h"
+#include "reel/autograd/partial_reads.h"
 #include "reel/autograd/recording.h"
+#include "reel/autograd/totals.h"
 #include "reel/core/autocast.h"
 #include "reel/core/dispatch.h"
 #include "reel/core/fail.h"
 #include "reel/core/inspection.h"
-#include "reel/ops/arithmetic.h"
 #include "reel/ops/internal/checks.h"
 #include "reel/ops/internal/rules.h"
 #include "reel/ops/reduction.h"
@@ -42,6 +41,10 @@ std::vector<Role> assign_roles(const History& history, size_t call_count, std::s
   return roles;
 }
 
+const inspection::Origin* origin_of_gradient(const RecordedCall& call) {
+  return call.origin ? inspection::gradient_origin(*call.origin, *call.op) : nullptr;
+}
+
 // Runs the derivative rules of one recorded call, and answers their questions about the call.
 class CallDerivative final : public Vjp {
  public:
@@ -55,8 +58,9 @@ class CallDerivative final : public Vjp {
     while (end > 0 && !wants(end - 1)) --end;
     if (end == 0) return;
 
-    const inspection::OriginScope origin(call_.origin ? inspection::gradient_origin(*call_.origin, op) : nullptr);
+    const inspection::OriginScope origin(origin_of_gradient(call_));
     const bool jointly = op.joint_vjp || op.differentiates_by_decomposition();
+    last_rule_ = jointly;
     Tensors joint = !jointly ? Tensors() : op.joint_vjp ? op.joint_vjp(*this) : through_decomposition();
     if (jointly && joint.size() != input_count()) {
       fail("gradient: the rule of {} gave {} gradients for {} inputs", op.name, joint.size(), input_count());
@@ -144,61 +148,12 @@ class CallDerivative final : public Vjp {
   bool last_rule_ = false;
 };
 
-// The gradient that each value has accumulated so far.
-class Totals {
- public:
-  explicit Totals(size_t count) : gradients_(count) {}
-
-  // `of_call` is the Reach of the call whose rule gave the gradient.
-  void add(ValueId id, Tensor gradient, const Reach& of_call) {
-    const bool is_plain = uncertain_.empty() && of_call.is_certain() && Reach::of(gradient).is_certain();
-    if (!is_plain && !note(id, of_call & Reach::of(gradient))) return;
-    Tensor& total = gradients_[id];
-    total = total.defined() ? std::move(total) + std::move(gradient) : std::move(gradient);
-  }
-
-  // The Reach of a call's outputs. At least one output must have a gradient.
-  Reach reach_of(const RecordedCall& call) const {
-    Reach reach(uncertain_.empty());
-    for (size_t i = 0; i < call.outputs.size() && !reach.is_certain(); ++i) {
-      reach = reach | reach_of(call.first_output + static_cast<ValueId>(i));
-    }
-    return reach;
-  }
-
-  Tensor& operator[](ValueId id) { return gradients_[id]; }
-
-  // Attaches the source's Reach to its gradient, for the caller.
-  Tensor finished(ValueId id, Tensor gradient) const {
-    const auto found = uncertain_.find(id);
-    return found == uncertain_.end() ? std::move(gradient) : found->second.attach_to(std::move(gradient));
-  }
-
- private:
-  Reach reach_of(ValueId id) const {
-    const auto found = uncertain_.find(id);
-    return found == uncertain_.end() ? Reach(gradients_[id].defined()) : found->second;
-  }
-
-  // Merges a term's Reach into the value's, and returns whether the term has to be added.
-  bool note(ValueId id, const Reach& term) {
-    if (!term.is_possible()) return false;
-    const Reach total = reach_of(id) | term;
-    uncertain_.erase(id);
-    if (!total.is_certain()) uncertain_.emplace(id, total);
-    return true;
-  }
-
-  std::vector<Tensor> gradients_;
-  std::unordered_map<ValueId, Reach> uncertain_;  // Values that are reached only if a graph takes some branch.
-};
-
 // Returns the gradients of the sources. `progress(remaining, gradients)` is called before the first rule and after each
 // rule, with the number of calls that are still to come.
 Totals run_rules(History& history, std::vector<Seed> seeds, std::span<const ValueId> sources, SavedValues saved_values,
                  const auto& progress) {
   const Autocast exact(std::nullopt);  // Each rule works in the dtypes that its op ran in.
-  Totals gradients(history.values.size());
+  Totals gradients(history);
   ValueId last_seed = no_value;
   for (Seed& seed : seeds) {
     if (seed.id != no_value) gradients.add(seed.id, std::move(seed.gradient), Reach(true));
@@ -208,15 +163,24 @@ Totals run_rules(History& history, std::vector<Seed> seeds, std::span<const Valu
   const auto after_last_seed = std::ranges::upper_bound(history.calls, last_seed, {}, &RecordedCall::first_output);
   size_t remaining = after_last_seed - history.calls.begin();
   const std::vector<Role> roles = assign_roles(history, remaining, sources);
+  PartialReads reads(history, [&](ValueId id) { return roles[id] == Role::source; });
   for (progress(remaining, gradients); remaining > 0; progress(remaining, gradients)) {
     while (saved_values == SavedValues::free && history.calls.size() > remaining) history.calls.pop_back();
     const RecordedCall& call = history.calls[--remaining];
     const Reach reach = gradients.reach_of(call);
+    const bool passes_all_on = roles[call.first_output] == Role::needed;
+    if (gradients.has_patches() && passes_all_on && gradients.pass_patch_through(call, reach)) continue;
     Tensors grads;
     for (ValueId id = call.first_output; id < call.first_output + std::ssize(call.outputs); ++id) {
       grads.push_back(roles[id] == Role::source ? gradients[id] : std::move(gradients[id]));
     }
     if (std::ranges::none_of(grads, &Tensor::defined)) continue;
+    if (reads.includes(call) && roles[call.inputs[0].id] != Role::unneeded) {
+      const inspection::OriginScope origin(origin_of_gradient(call));
+      auto [id, patch] = reads.patch_of(call, grads[0]);
+      gradients.add(id, std::move(patch), reach);
+      continue;
+    }
     CallDerivative(call, history, roles, grads).run([&](ValueId id, Tensor gradient) {
       gradients.add(id, std::move(gradient), reach);
     });

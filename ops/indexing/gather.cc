@@ -16,7 +16,9 @@
 #include "reel/ops/internal/primitives.h"
 #include "reel/ops/internal/rules.h"
 #include "reel/ops/internal/shapes.h"
+#include "reel/ops/reduction.h"
 #include "reel/ops/slicing.h"
+#include "reel/ops/sorting.h"
 #include "reel/ops/view.h"
 
 namespace reel {
@@ -52,8 +54,16 @@ Tensor scatter_add_updates_rule(Vjp& v) {
   return dispatch_one(prim::gather, {&grad, &v.input(1)}, v.attrs());
 }
 
-// Whether each update is the last one at its index. To find out, this scatters the updates' ordinals and gathers them
-// back.
+// The sort is stable, so the last update at a position ends a run of equal positions.
+Tensor is_last_when_sorted(const Tensor& positions, int64_t axis) {
+  const Tensor order = argsort(positions, axis), sorted = gather(positions, order, axis);
+  const Tensor next = concat({slice(sorted, axis, Slice(1, {})), slice(sorted, axis, Slice(-1, {})) + 1}, axis);
+  const Tensor ends_run = sorted != next;
+  return scatter(ends_run, order, ends_run, axis);
+}
+
+// Whether each update is the last one at its index. On a short axis, this scatters the updates' ordinals and gathers
+// them back. That takes a pass over the axis, so on a long axis it compares the indices with each other.
 Tensor is_winner(Tensor indices, int64_t axis, int64_t extent) {
   for (int64_t other = 0; other < indices.ndim(); ++other) {  // Broadcast indices have the same winners.
     if (other != axis && indices.strides()[other] == 0) indices = slice(indices, other, Slice(0, 1));
@@ -61,18 +71,31 @@ Tensor is_winner(Tensor indices, int64_t axis, int64_t extent) {
   const int64_t count = indices.shape()[axis];
   const Tensor numbers =
       reshape(arange(count, DType::i64, indices.device()), with_size(Shape(indices.shape().size(), 1), axis, count));
-  const Tensor nothing = repeated_zero({with_size(indices.shape(), axis, extent), {}, DType::i64, indices.device()});
-  return gather(scatter(nothing, indices, numbers, axis), indices, axis) == numbers;
+  if (extent / 32 <= count) {
+    const Tensor nothing = repeated_zero({with_size(indices.shape(), axis, extent), {}, DType::i64, indices.device()});
+    return gather(scatter(nothing, indices, numbers, axis), indices, axis) == numbers;
+  }
+  const Tensor positions = where(indices < 0, indices + extent, indices);
+  if (count > 8) return is_last_when_sorted(positions, axis);
+  const Tensor same = expand_dims(positions, axis + 1) == expand_dims(positions, axis);
+  return max(where(same, expand_dims(numbers, axis), 0), axis + 1) == numbers;
 }
 
-Tensor scatter_target_rule(Vjp& v) {
-  const Tensor nothing = repeated_zero({v.input(1).shape(), {}, v.grad().dtype(), v.grad().device()});
-  return dispatch_one(prim::scatter, {&v.grad(), &v.input(1), &nothing}, v.attrs());
-}
-
-Tensor scatter_updates_rule(Vjp& v) {
+// The updates' gradient is read first, so that the target's gradient can then be cleared in place.
+Tensors scatter_rule(Vjp& v) {
   const int64_t axis = v.attrs().as<GatherAttrs>().axis;
-  return where(is_winner(v.input(1), axis, v.grad().shape()[axis]), gather(v.grad(), v.input(1), axis), 0);
+  const Tensor grad = v.take_grad();
+  const Tensor& indices = v.input(1);
+  Tensors grads(3);
+  if (v.wants(2)) {
+    grads[2] = gather(grad, indices, axis);
+    if (indices.shape()[axis] > 1) grads[2] = where(is_winner(indices, axis, grad.shape()[axis]), grads[2], 0);
+  }
+  if (v.wants(0)) {
+    const Tensor nothing = repeated_zero({indices.shape(), {}, grad.dtype(), grad.device()});
+    grads[0] = dispatch_one(prim::scatter, {&grad, &indices, &nothing}, v.attrs(), Positions::only(0));
+  }
+  return grads;
 }
 
 // For scatter_max: which elements and which updates equal the maximum at their position, and how many do so at each
@@ -221,7 +244,7 @@ constinit const Op prim::scatter{
     .updates_first_input = true,
     .checks_values = true,
     .keep = keep::input(1),
-    .vjp = {scatter_target_rule, nullptr, scatter_updates_rule},
+    .joint_vjp = scatter_rule,
     .jvp = tangents::linear,
     .batch = batching::along_axis,
 };

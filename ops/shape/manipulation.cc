@@ -28,23 +28,9 @@ struct Range {
   int64_t stop;
 };
 
-// Appends a view for each range. `x` is the part of the original tensor that begins at `origin`. A slice's gradient is
-// as large as the tensor that it was cut from. Cutting by halves therefore makes the gradient of n views cost log n
-// passes over `x`, instead of n.
-void cut_by_halves(const Tensor& x, int64_t axis, int64_t origin, std::span<const Range> ranges,
-                   std::vector<Tensor>& views) {
-  if (ranges.empty()) return;
-  const int64_t start = std::ranges::min(ranges, {}, &Range::start).start;
-  const int64_t stop = std::ranges::max(ranges, {}, &Range::stop).stop;
-  const Tensor part = slice(x, axis, Slice(start - origin, stop - origin));
-  if (ranges.size() == 1) return views.push_back(part);
-  cut_by_halves(part, axis, start, ranges.first(ranges.size() / 2), views);
-  cut_by_halves(part, axis, start, ranges.subspan(ranges.size() / 2), views);
-}
-
 std::vector<Tensor> cut(const Tensor& x, int64_t axis, std::span<const Range> ranges) {
   std::vector<Tensor> views;
-  cut_by_halves(x, axis, 0, ranges, views);
+  for (const auto& [start, stop] : ranges) views.push_back(slice(x, axis, Slice(start, stop)));
   return views;
 }
 
