@@ -137,7 +137,9 @@ std::vector<Tensor> CarriedGradients::step(const Graph& body, std::vector<Tensor
       const Tensor& so_far = carried[positions.size() + i];
       gradients.push_back((Reach(so_far) | Reach::of(gradients[others + i])).flag(so_far.device()));
     }
-    if (positions[i] >= first_carry + carry_count) gradients[others + i] += carried[i];
+    if (positions[i] < first_carry + carry_count) continue;
+    Tensor& gradient = gradients[others + i];
+    gradient = Reach::of(gradient).is_possible() ? gradient + carried[i] : carried[i];
   }
   return gradients;
 }

@@ -1,9 +1,11 @@
 // The op behind `scan`, a loop of known length. Its gradient is a scan in the opposite direction, which runs each step
-// again from its saved carries.
+// again from its saved carries, or from what the step read of them.
 
 #include "reel/core/fail.h"
 #include "reel/core/tensor_memory.h"
-#include "reel/graph/graph_ops.h"
+#include "reel/graph/control_nodes.h"
+#include "reel/graph/passes/passes.h"
+#include "reel/graph/saved_reads.h"
 #include "reel/graph/transformed_graphs.h"
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/creation.h"
@@ -13,24 +15,10 @@
 namespace reel::graph {
 namespace {
 
-// How many tensors each list of a scan holds.
-struct Counts {
-  explicit Counts(const Attrs& attrs)
-      : xs(attrs.as<ScanAttrs>().xs),
-        ys(attrs.as<ScanAttrs>().ys),
-        carries(subgraphs_of(attrs)[0].outputs.size() - ys) {}
-  size_t xs, ys, carries;
-};
-
-TensorSpec stacked(TensorSpec step, int64_t length) {
-  step.shape.insert(step.shape.begin(), length);
-  return TensorSpec::row_major("scan", step.shape, step.dtype, step.device);
-}
-
 Specs infer(const Call& call) {
   const Graph& body = require_subgraphs(call, 1)[0];
   const int64_t length = call.attrs.as<ScanAttrs>().length;
-  const auto [xs, ys, carries] = Counts(call.attrs);
+  const auto [xs, ys, carries] = LoopLists(scan_op, call.attrs);
   Specs inputs = specs_of(body, body.inputs);
   Specs outputs = specs_of(body, body.outputs);
   if (length < 0 || ys > outputs.size() || xs > inputs.size() || carries > inputs.size() - xs) {
@@ -48,7 +36,7 @@ Specs infer(const Call& call) {
 
 Tensors decompose(const Call& call) {
   const auto attrs = call.attrs.as<ScanAttrs>();
-  const auto [xs, ys, carries] = Counts(call.attrs);
+  const auto [xs, ys, carries] = LoopLists(scan_op, call.attrs);
   const Specs specs = infer(call);
   std::vector<Tensor> inputs = inputs_of(call);
   std::vector<std::vector<Tensor>> rows(specs.size(), std::vector<Tensor>(attrs.length));
@@ -71,13 +59,45 @@ Tensors decompose(const Call& call) {
   return results;
 }
 
-Tensors rule(Vjp& v) {
-  const auto attrs = v.attrs().as<ScanAttrs>();
-  const Counts n(v.attrs());
-  const size_t history = n.ys + n.carries;  // The position of the first output that holds a carry's history.
-  const CarriedGradients carried(v, n.xs, n.ys, n.carries);
+// Dispatches a scan whose body has been traced on a row of each of `xs`, and on the carries.
+std::vector<Tensor> dispatch_scan(Closure closure, const std::vector<Tensor>& xs, const std::vector<Tensor>& carries,
+                                  int64_t length, bool reverse) {
+  const size_t all_carries = carries.size() + closure.written;
+  const size_t kept = closure.graphs[0].outputs.size();
+  const ScanAttrs attrs{std::ssize(xs), static_cast<int64_t>(kept - all_carries), length, reverse};
+  return closure.apply(joined({xs, carries}), [&](std::vector<Tensor> inputs) {
+    if (inputs.empty()) {  // An op takes its device from its first input.
+      Graph& graph = closure.graphs[0];
+      inputs.push_back(tensor(0, DType::i64, device_of(graph).value_or(Device::cpu())));
+      graph.inputs.push_back(graph.add_value(inputs[0].spec()));
+    }
+    std::vector<Tensor> results = dispatch_with_graphs(scan_op, inputs, attrs, std::move(closure.graphs));
+    results.resize(kept);
+    return results;
+  });
+}
 
-  // The backward scan runs over the xs, the saved carries, and whichever gradients of stacked outputs there are.
+// Runs the scan again, and returns the reads of all steps.
+std::vector<Tensor> record_reads(const Vjp& v, const SavedReads& reads) {
+  auto attrs = v.attrs().as<ScanAttrs>();
+  Graph body = reads.recording();
+  const int64_t first = attrs.ys;
+  attrs.ys += std::ssize(body.outputs) - std::ssize(subgraphs_of(v.attrs())[0].outputs);
+  const std::vector<Tensor> outputs = dispatch_with_graphs(scan_op, inputs_of(v), attrs, {std::move(body)});
+  return {outputs.begin() + first, outputs.begin() + attrs.ys};
+}
+
+Tensors rule(Vjp& v) {
+  using Span = std::span<const Tensor>;
+  const auto attrs = v.attrs().as<ScanAttrs>();
+  const LoopLists n(scan_op, v.attrs());
+  const size_t history = n.first_history();
+  const CarriedGradients carried(v, n.xs, n.ys, n.carries);
+  const SavedReads reads(subgraphs_of(v.attrs())[0], n);
+  const Graph body = reads.recalling();
+
+  // The backward scan runs over the xs, the saved carries, whichever gradients of stacked outputs there are, and the
+  // saved reads.
   std::vector<Tensor> sequences;
   std::vector<size_t> wanted_xs, seeded_outputs;
   for (size_t i = 0; i < n.xs; ++i) {
@@ -90,21 +110,43 @@ Tensors rule(Vjp& v) {
     sequences.push_back(v.grad(i));
     seeded_outputs.push_back(i);
   }
+  const size_t first_read = sequences.size();
+  std::vector<Tensor> rows = first_rows(sequences);
+  for (const TensorSpec& read : specs_of(body, std::span(body.inputs).subspan(v.input_count()))) {
+    rows.push_back(make_placeholder(read));
+  }
 
-  const auto step_back = [&](const std::vector<Tensor>& arguments) {
-    const std::span<const Tensor> forward = std::span(arguments).first(n.xs + n.carries);
+  const FlatFunction step_back = [&](const std::vector<Tensor>& arguments) {
+    const Span forward = Span(arguments).first(n.first_invariant());
+    const Span recalled = Span(arguments).first(rows.size()).subspan(first_read);
     std::vector<Tensor> seeds(history + n.carries);
     for (size_t i = 0; i < seeded_outputs.size(); ++i) seeds[seeded_outputs[i]] = arguments[forward.size() + i];
-    std::vector<Tensor> gradients = carried.step(
-        subgraphs_of(v.attrs())[0], joined({forward, inputs_of(v, forward.size())}),
-        joined({std::span(seeds).first(n.ys)}), std::span(arguments).last(carried.initial.size()), wanted_xs);
+    std::vector<Tensor> gradients =
+        carried.step(body, joined({forward, inputs_of(v, forward.size()), recalled}), joined({Span(seeds).first(n.ys)}),
+                     Span(arguments).subspan(rows.size()), wanted_xs);
     for (size_t i = 0; i < carried.positions.size() && carried.positions[i] < forward.size(); ++i) {
       const Tensor& through_history = seeds[history + carried.positions[i] - n.xs];
       if (through_history.defined()) gradients[wanted_xs.size() + i] += through_history;
     }
     return gradients;
   };
-  std::vector<Tensor> found = traced_scan(sequences, carried.initial, attrs.length, !attrs.reverse, step_back);
+  Closure closure = trace_bodies(scan_op, {&step_back, 1}, joined({rows, carried.initial}));
+
+  // The backward scan takes only the sequences that it reads, since a higher derivative has a gradient for each.
+  Graph& backward = closure.graphs[0];
+  if (!reads.empty()) SavedReads::forget_carries(backward);
+  drop_unused(backward);
+  const std::vector<size_t> uses = count_uses(backward);
+  std::vector<bool> is_read;
+  for (size_t i = 0; i < rows.size(); ++i) is_read.push_back(uses[backward.inputs[i]] > 0);
+  if (std::count(is_read.begin() + std::ssize(sequences), is_read.end(), true) > 0) {
+    sequences = joined({sequences, record_reads(v, reads)});
+  }
+  keep_only(sequences, is_read);
+  keep_only(backward.inputs, is_read);
+
+  std::vector<Tensor> found =
+      dispatch_scan(std::move(closure), sequences, carried.initial, attrs.length, !attrs.reverse);
   return carried.finish(v, std::move(found), Reach(attrs.length > 0), wanted_xs);
 }
 
@@ -113,7 +155,7 @@ Tensors rule(Vjp& v) {
 Tensors forward_rule(const Jvp& j) {
   using Span = std::span<const Tensor>;
   const auto attrs = j.call.attrs.as<ScanAttrs>();
-  const Counts n(j.call.attrs);
+  const LoopLists n(scan_op, j.call.attrs);
   const std::vector<Tensor> inputs = inputs_of(j.call);
   const LoopTangents given(j, n.xs, n.carries);
   const Span tangents = given.inputs;
@@ -143,7 +185,7 @@ Tensors forward_rule(const Jvp& j) {
 Tensors batch_rule(const Batch& b) {
   using Span = std::span<const Tensor>;
   const auto attrs = b.call.attrs.as<ScanAttrs>();
-  const Counts n(b.call.attrs);
+  const LoopLists n(scan_op, b.call.attrs);
   const Graph& body = subgraphs_of(b.call.attrs)[0];
   Examples inputs = examples_of(b);
   const std::vector<bool> batched = batch_carries(body, inputs, n.xs, n.carries, b.size);
@@ -189,19 +231,7 @@ std::vector<Tensor> first_rows(std::span<const Tensor> xs) {
 std::vector<Tensor> traced_scan(const std::vector<Tensor>& xs, const std::vector<Tensor>& carries, int64_t length,
                                 bool reverse, const FlatFunction& body) {
   Closure closure = trace_bodies(scan_op, {&body, 1}, joined({first_rows(xs), carries}));
-  const size_t all_carries = carries.size() + closure.written;
-  const size_t kept = closure.graphs[0].outputs.size();
-  const ScanAttrs attrs{std::ssize(xs), static_cast<int64_t>(kept - all_carries), length, reverse};
-  return closure.apply(joined({xs, carries}), [&](std::vector<Tensor> inputs) {
-    if (inputs.empty()) {  // An op takes its device from its first input.
-      Graph& graph = closure.graphs[0];
-      inputs.push_back(tensor(0, DType::i64, device_of(graph).value_or(Device::cpu())));
-      graph.inputs.push_back(graph.add_value(inputs[0].spec()));
-    }
-    std::vector<Tensor> results = dispatch_with_graphs(scan_op, inputs, attrs, std::move(closure.graphs));
-    results.resize(kept);
-    return results;
-  });
+  return dispatch_scan(std::move(closure), xs, carries, length, reverse);
 }
 
 }  // namespace reel::graph

@@ -11,6 +11,8 @@ void optimize(Graph& graph) {
   remove_identities(graph);
   merge_common_subexpressions(graph);
   prune(graph);
+  simplify_bodies(graph);
+  accumulate_in_place(graph);
   match_patterns(graph);
   prune(graph);
   pool_norms(graph);

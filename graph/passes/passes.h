@@ -25,6 +25,20 @@ void fold_constants(Graph& graph);
 /// Keeps one of each set of equal scalar constants, and of nodes with the same op, attributes and inputs.
 void merge_common_subexpressions(Graph& graph);
 
+/// Like prune, but also removes the unused operands, results, carries, xs and ys of cond, while_loop and scan. The
+/// graph can still be differentiated afterwards.
+void drop_unused(Graph& graph);
+
+/// Moves the work that is the same in every iteration out of the graph's loops.
+void hoist_invariants(Graph& graph);
+
+/// Turns `total + scatter_add(zeros, ...)` into a scatter_add on the total. It also finds the zeros behind reshapes,
+/// behind the gradient of a small slice, in a branch, and at the start of a loop.
+void accumulate_in_place(Graph& graph);
+
+/// Passes small constants into the bodies of control flow, simplifies the bodies, and runs the three passes above.
+void simplify_bodies(Graph& graph);
+
 /// Replaces groups of nodes by a fused op that the back end prefers, or by a cheaper equivalent.
 void match_patterns(Graph& graph);
 
