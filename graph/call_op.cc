@@ -4,12 +4,9 @@
 #include <list>
 #include <memory>
 #include <mutex>
-#include <unordered_map>
 
-#include "reel/autograd/custom_gradient_op.h"
 #include "reel/autograd/recording.h"
 #include "reel/graph/function.h"
-#include "reel/graph/passes/passes.h"
 #include "reel/graph/split_gradient.h"
 #include "reel/graph/transformed_graphs.h"
 
@@ -236,77 +233,8 @@ Tensors reverse_rule(Vjp& v) { return v.attrs().object<Taped>().pull_back(v); }
 
 Tensors batch_rule(const Batch& b) { return b.call.attrs.object<Callee>().run_batch(b); }
 
-// An op that brings its own kernel is a user's op or a collective.
-bool has_foreign_rules(const Node& node) {
-  if (node.op == &custom_gradient_op || node.op->prepare) return true;
-  return is_control_flow(*node.op) && std::ranges::any_of(subgraphs_of(node.attrs), [](const Graph& body) {
-           return std::ranges::any_of(body.nodes, has_foreign_rules);
-         });
-}
-
-// Turns runs of a graph's nodes into calls.
-class Outliner {
- public:
-  explicit Outliner(const Graph& graph) : graph_(graph), uses_left_(count_uses(graph)) {
-    for (const auto& [value, tensor] : graph.constants) constants_[value] = tensor;
-  }
-
-  // Appends a node that stands for `run` to `nodes`. A call needs an input, so constant work stays as it is.
-  void outline(std::span<const Node> run, std::vector<Node>& nodes) {
-    Node call{&call_op};
-    Graph body;
-    std::unordered_map<Value, Value> renamed;
-    const auto define = [&](Value value) { return renamed[value] = body.add_value(graph_.values[value]); };
-    const auto use = [&](Value value) {
-      --uses_left_[value];
-      if (const auto known = renamed.find(value); known != renamed.end()) return known->second;
-      if (const auto constant = constants_.find(value); constant != constants_.end()) {
-        return body.constants.emplace_back(Constant{define(value), constant->second}).value;
-      }
-      call.inputs.push_back(value);
-      return body.inputs.emplace_back(define(value));
-    };
-    for (Node node : run) {
-      for (Value& input : node.inputs) input = use(input);
-      for (Value& output : node.outputs) output = define(output);
-      body.nodes.push_back(std::move(node));
-    }
-    if (call.inputs.empty()) {
-      nodes.insert(nodes.end(), run.begin(), run.end());
-      return;
-    }
-    for (const Node& node : run) {
-      for (const Value output : node.outputs) {
-        if (uses_left_[output] == 0) continue;
-        call.outputs.push_back(output);
-        body.outputs.push_back(renamed[output]);
-      }
-    }
-    call.attrs = Attrs({}, callee_of(std::move(body)));
-    nodes.push_back(std::move(call));
-  }
-
- private:
-  const Graph& graph_;
-  std::vector<size_t> uses_left_;
-  std::unordered_map<Value, Tensor> constants_;
-};
-
 }  // namespace
 
-Graph with_compiled_calls(Graph graph) {
-  prune(graph);
-  Outliner outliner(graph);
-  std::vector<Node> nodes;
-  for (auto first = graph.nodes.cbegin(); first != graph.nodes.cend();) {
-    const auto foreign = std::find_if(first, graph.nodes.cend(), has_foreign_rules);
-    outliner.outline({first, foreign}, nodes);
-    first = foreign;
-    if (foreign != graph.nodes.cend()) nodes.push_back(*first++);
-  }
-  graph.nodes = std::move(nodes);
-  prune(graph);
-  return graph;
-}
+Node call_of(Graph body) { return {&call_op, Attrs({}, callee_of(std::move(body)))}; }
 
 }  // namespace reel::graph

@@ -6,8 +6,12 @@
 
 namespace reel::graph {
 
-/// An equivalent graph to interpret, in which each run of nodes has become one call op. A node whose derivative rules
-/// are the user's code, or have side effects, stays as it is: those rules must run in every backward pass.
+/// A node that runs `body`, which must have an input. The caller fills in the node's inputs and outputs.
+Node call_of(Graph body);
+
+/// An equivalent graph to interpret, in which each run of nodes has become one call op. Two kinds of node stay:
+///   - those whose derivative rules are the user's code or have side effects, and so must run in every backward pass;
+///   - reads of a small part of a large input, since a call would return a gradient for all of that input.
 Graph with_compiled_calls(Graph graph);
 
 }  // namespace reel::graph

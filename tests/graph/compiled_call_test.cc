@@ -128,6 +128,28 @@ TEST_CASE("a loop's gradient under a tape dispatches as many ops for 10 times th
   CHECK(ops_for(200) == ops_for(20));
 }
 
+TEST_CASE("a tape sees the reads of a few rows of a large tensor, and no call takes that tensor") {
+  struct Witness final : Interceptor {
+    Tensors intercept(const Call& call) override {
+      if (call.op.name != "call") return dispatch(call);
+      for (const Tensor* input : call.inputs) largest = std::max(largest, input->size());
+      return dispatch(call);
+    }
+    int64_t largest = 0;
+  };
+  const Variable table(noise({2000, 4}));
+  const Program f = [&](const List& x) {
+    const Tensor rows = take(table, argmax(x[0], 1) * 600, 0);
+    return List{tanh(rows * x[0] + transpose(x[1])[7]) * table.value()[-1]};
+  };
+  const List x{noise({3, 4}), noise({4, 1500})};
+  expect_alike_under_transforms(f, x, {table});
+  Witness witness;
+  witness.attach();
+  gradient_of(traced(f), {table})(x);
+  CHECK(witness.largest == 12);
+}
+
 TEST_CASE("random programs under transforms agree with eager code") {
   const int seed = GENERATE(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11);
   CAPTURE(seed);
