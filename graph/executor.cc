@@ -113,9 +113,12 @@ Kernel compile(const Graph& graph, const Overlay& overlay, std::vector<size_t>* 
     logging::debug(message("compiled {} nodes into {} kernels with an arena of {} bytes", graph.nodes.size(),
                            schedule.steps.size(), arena_bytes));
   }
-  auto run = [executor = std::make_shared<Executor>(std::move(schedule), overlay, backend)](const Buffers& buffers) {
-    executor->run(buffers);
-  };
+  std::vector<Attrs> attributes;  // A kernel may refer to its op's attribute object, and may outlive the graph.
+  for (const Node& node : graph.nodes) {
+    if (node.attrs.has_object()) attributes.push_back(node.attrs);
+  }
+  auto run = [executor = std::make_shared<Executor>(std::move(schedule), overlay, backend),
+              attributes = std::move(attributes)](const Buffers& buffers) { executor->run(buffers); };
   return {.run = std::move(run), .scratch_bytes = arena_bytes, .implementation = "graph"};
 }
 

@@ -98,7 +98,9 @@ std::vector<Tensor> tensors_of(Arguments arguments) {
 }
 
 Function::Function(Closure closure, Launch launch) : closure_(std::move(closure)), launch_(launch) {
-  const Graph& graph = closure_.graphs[0];
+  Graph& graph = closure_.graphs[0];
+  graph.values.shrink_to_fit();
+  graph.nodes.shrink_to_fit();
   const Specs inputs = specs_of(graph, graph.inputs);
   const Specs outputs = specs_of(graph, graph.outputs);
   argument_specs_.assign(inputs.begin(), inputs.end() - closure_.variables.size() - closure_.captures.size());
@@ -119,16 +121,10 @@ Graph Function::bound() const {
   return graph;
 }
 
-const Graph& Function::optimized() {
-  const std::scoped_lock lock(mutex_);
-  if (!optimized_) {
-    Graph graph = bound();
-    optimize(graph);
-    device_ = device_of(graph);
-    if (!device_) logging::debug("a graph runs op by op, since it has tensors on more than one device");
-    optimized_ = std::make_unique<const Graph>(std::move(graph));
-  }
-  return *optimized_;
+Graph Function::optimized() const {
+  Graph graph = bound();
+  optimize(graph);
+  return graph;
 }
 
 std::vector<Tensor> Function::call(const std::vector<Tensor>& arguments) {
@@ -195,11 +191,12 @@ Function::Borrowed Function::borrow_instance() {
   return instances_ = instance;
 }
 
-[[gnu::noinline]] void Function::compile_anew(Instance& instance) {
+[[gnu::noinline]] void Function::compile_anew(Instance& instance) const {
   const Holders::Uncounted uncounted;
-  const Graph& graph = optimized();
-  if (!device_) return;
-  Backend& backend = backend_for(*device_);
+  const Graph graph = optimized();
+  const std::optional<Device> device = device_of(graph);
+  if (!device) return logging::debug("a graph runs op by op, since it has tensors on more than one device");
+  Backend& backend = backend_for(*device);
   const Overlay overlay{argument_specs_.size(), results_.size(), closure_.written};
   Kernel kernel = compile(graph, overlay);
   if (launch_ == Launch::together && !inspection::wraps_kernels()) {

@@ -39,8 +39,8 @@ class Function {
   /// The graph as it was traced, with the captured tensors as constants.
   Graph bound() const;
 
-  /// The bound graph after the passes.
-  const Graph& optimized();
+  /// The bound graph after the passes. It is not kept, since it is as large as the kernels that it compiles to.
+  Graph optimized() const;
 
   /// A Variable that is no longer on the device that it was traced on, or null.
   const Variable* moved_variable() const {
@@ -80,7 +80,7 @@ class Function {
   const Graph& outline();
   Borrowed borrow_instance();
   Instance* add_instance();
-  void compile_anew(Instance& instance);
+  void compile_anew(Instance& instance) const;
 
   Closure closure_;
   Launch launch_;
@@ -88,8 +88,7 @@ class Function {
   std::vector<Plan::Output> results_;
   std::vector<Device> variable_devices_;
   std::mutex mutex_;
-  std::unique_ptr<const Graph> optimized_, outline_;
-  std::optional<Device> device_;                // Of the optimized graph.
+  std::unique_ptr<const Graph> outline_;
   std::atomic<Instance*> instances_ = nullptr;  // A list that only grows, so a call needs no lock to search it.
 };
 

@@ -31,7 +31,7 @@ int64_t Replay::largest_tensor() const {
 
 std::optional<InPlaceReplay> Replay::in_place(size_t carried) const {
   if (Interceptor::any_active() || !function_->closure().variables.empty()) return std::nullopt;
-  const Graph& graph = function_->optimized();
+  const Graph graph = function_->optimized();
   if (device_of(graph) != Device::cpu()) return std::nullopt;
   Kernel kernel = compile(graph, {.count = carried});
   Storage arena = backend_for(Device::cpu()).allocator().allocate(std::max<size_t>(kernel.scratch_bytes, 1));
