@@ -137,8 +137,8 @@ Tensors rule(Vjp& v) {
   if (!reads.empty()) SavedReads::forget_carries(backward);
   drop_unused(backward);
   const std::vector<size_t> uses = count_uses(backward);
-  std::vector<bool> is_read;
-  for (size_t i = 0; i < rows.size(); ++i) is_read.push_back(uses[backward.inputs[i]] > 0);
+  std::vector<bool> is_read(rows.size());
+  for (size_t i = 0; i < rows.size(); ++i) is_read[i] = uses[backward.inputs[i]] > 0;
   if (std::count(is_read.begin() + std::ssize(sequences), is_read.end(), true) > 0) {
     sequences = joined({sequences, record_reads(v, reads)});
   }

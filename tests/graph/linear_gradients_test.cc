@@ -269,10 +269,10 @@ TEST_CASE("the gradient of a traced scan that saves its reads is right under eve
 // Single reads and writes.
 
 TEST_CASE("random reads through random views add their gradients at the positions that they read") {
-  std::mt19937 engine(5);
-  const auto below = [&](int64_t end) { return static_cast<int64_t>(engine() % end); };
-  for (int round = 0; round < 300; ++round) {
-    CAPTURE(round);
+  for (unsigned seed = 0; seed < 300; ++seed) {
+    CAPTURE(seed);
+    std::mt19937 engine(seed);
+    const auto below = [&](int64_t end) { return static_cast<int64_t>(engine() % end); };
     const Tensor x = noise({6, 10, 12}), numbered = reshape(arange(x.size()), x.shape());
     std::vector<double> expected(x.size());
     GradientTape tape;
