@@ -5,7 +5,7 @@ from xml.sax.saxutils import escape
 
 from method import Comparison
 
-LABELS, UNIT, ROW, TOP = 150, 400, 22, 30
+LABELS, UNIT, ROW, TOP = 160, 400, 22, 30
 
 # Longer bars and lines are cut off.
 LARGEST = 1.25
@@ -29,7 +29,7 @@ def chart(comparisons: list[Comparison]) -> str:
     sides = [(each, reel) for each in comparisons for reel in each.reel]
     height = TOP + ROW * len(sides) + ROW // 2
     lines = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="920" height="{height}" style="font:13px sans-serif">',
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="1200" height="{height}" style="font:13px sans-serif">',
         '<rect width="100%" height="100%" fill="white"/>',
         f'<text x="{_x(1)}" y="18" text-anchor="middle">the peer\'s time</text>',
         f'<path d="M{_x(1)} {TOP - 6}V{height}" stroke="grey" stroke-dasharray="4"/>',

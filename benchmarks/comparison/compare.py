@@ -2,15 +2,19 @@
 
 import argparse
 import math
-import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 from chart import chart
-from method import Settings, compare_workload
+from method import compare_workload, screen_workload
 from peers import WORKLOADS
-from programs import ComparisonError, gpu_peer, output_of, python_peer
-from report import report
+from programs import ComparisonError, gpu_peer, output_of, python_peer, reel_bench
+from report import report, screening_report
+from settings import Settings
+
+Outcome = TypeVar("Outcome")
 
 # With fewer, one disturbed round on a shared machine moves the median.
 FEWEST_ROUNDS = 5
@@ -18,24 +22,28 @@ FEWEST_ROUNDS = 5
 MODES = ["eager", "traced"]
 
 
-def parse_arguments() -> tuple[list[str], Settings, Path | None]:
+# Names for several workloads: whether they are the loops.
+GROUPS = {"networks": False, "loops": True}
+
+
+def command_line() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="benchmarks/compare", description=__doc__)
-    parser.add_argument(
-        "workloads", nargs="*", metavar="WORKLOAD", help=f"{', '.join(WORKLOADS)} (default: all that suit the device)"
-    )
+    names = f"{', '.join(WORKLOADS)}; loops for those from rk4 on, or networks for the others"
+    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=f"{names} (default: all that suit the device)")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="cuda uses python3's PyTorch and JAX")
-    parser.add_argument("--mode", choices=MODES, help="how Reel runs (default: both)")
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)), help="default: every core")
-    parser.add_argument("--batch", type=int, help="in place of each workload's own number of examples")
-    parser.add_argument("--width", type=int, help="of the layers of the perceptrons, lstm and gpt-small")
+    parser.add_argument("--mode", choices=MODES, help="how Reel runs (default: both, but the loops only traced)")
+    parser.add_argument("--threads", type=int, help="default: every core, but one for the loops")
+    parser.add_argument("--batch", type=int, help="examples, steps of a loop, or bodies, in place of each workload's")
+    parser.add_argument("--width", type=int, help="of the perceptrons, lstm, gpt-small and the grids")
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="also draw the ratios")
     parser.add_argument("--rounds", type=int, default=FEWEST_ROUNDS, help="default, and least: %(default)s")
     parser.add_argument("--seconds", type=float, default=1, help="for each side in each round (default: %(default)s)")
-    arguments = parser.parse_args()
-    known = [name for name, workload in WORKLOADS.items() if workload.peers_on(arguments.device)]
-    for name in arguments.workloads:
-        if name not in known:
-            parser.error(f"there is no workload called '{name}' on {arguments.device}; there are {', '.join(known)}")
+    parser.add_argument("--screen", action="store_true", help="only screen the peers, all of them, for later runs")
+    parser.add_argument("--cold", action="store_true", help="keep no screening or compiled code between runs")
+    return parser
+
+
+def checked_settings(arguments: argparse.Namespace, parser: argparse.ArgumentParser) -> Settings:
     if any(number is not None and number < 1 for number in (arguments.threads, arguments.batch, arguments.width)):
         parser.error("--threads, --batch and --width must be at least 1")
     if arguments.chart and not arguments.chart.parent.is_dir():
@@ -44,33 +52,80 @@ def parse_arguments() -> tuple[list[str], Settings, Path | None]:
         parser.error(f"--rounds must be at least {FEWEST_ROUNDS}")
     if not 0 < arguments.seconds < math.inf:
         parser.error("--seconds must be a finite number above 0")
+    if arguments.screen and (arguments.chart or arguments.device == "cuda"):
+        parser.error("--screen draws no chart, and is only for the CPU")
     modes = [arguments.mode] if arguments.mode else MODES
-    suitable = [name for name in known if arguments.device == "cuda" or not WORKLOADS[name].is_for_gpus]
     timing = arguments.threads, arguments.rounds, arguments.seconds
-    settings = Settings(modes, *timing, arguments.device, arguments.batch, arguments.width)
-    return arguments.workloads or suitable, settings, arguments.chart
+    return Settings(modes, *timing, arguments.device, arguments.batch, arguments.width, arguments.cold)
 
 
-def gemm_gflops(settings: Settings) -> float:
-    script = ["gemm.py", str(settings.threads), settings.device]
-    return float(output_of(python_peer("pytorch", *script) if settings.device == "cpu" else gpu_peer(*script)))
+def chosen_workloads(names: list[str], settings: Settings, parser: argparse.ArgumentParser) -> list[str]:
+    known = [name for name in WORKLOADS if settings.peers_of(name)]
+    suitable = [name for name in known if settings.device == "cuda" or not WORKLOADS[name].is_for_gpus]
+    chosen = []
+    for name in names:
+        members = [each for each in suitable if WORKLOADS[each].is_loop == GROUPS.get(name)]
+        if not members and name not in known:
+            how = f"{' or '.join(settings.modes)} on {settings.device}"
+            parser.error(f"there is no workload called '{name}' to compare {how}; there are {', '.join(known)}")
+        chosen += members or [name]
+    return list(dict.fromkeys(chosen)) or suitable
 
 
-def compare(workloads: list[str], settings: Settings, chart_file: Path | None) -> str:
-    # The machine's rate is the best seen around the workloads that need it, since a busy moment can only lower it.
-    gemm_rates = [gemm_gflops(settings)]
-    comparisons = []
+def gemm_rates(workloads: list[str], settings: Settings) -> list[float]:
+    """In GFLOP/s, with each BLAS. There are none if no workload needs them."""
+    needy = [name for name in workloads if WORKLOADS[name].flops]
+    if not needy or settings.sizes():
+        return []
+    script = ["gemm.py", str(settings.threads_of(needy[0])), settings.device]
+    if settings.device == "cuda":
+        return [float(output_of(gpu_peer(*script)))]
+    return [float(output_of(python_peer("pytorch", *script, openblas=openblas))) for openblas in (False, True)]
+
+
+def for_each(
+    workloads: list[str], run: Callable[[str, Settings], Outcome], settings: Settings
+) -> tuple[dict[str, Outcome], list[str]]:
+    """The outcomes, and the errors. One workload's error does not cost the measurements of the others."""
+    outcomes, errors = {}, []
     for name in workloads:
-        comparisons.append(compare_workload(name, settings))
-        if WORKLOADS[name].flops:
-            gemm_rates.append(gemm_gflops(settings))
-    if chart_file:
-        chart_file.write_text(chart(comparisons))
-    return report(comparisons, settings, max(gemm_rates))
+        try:
+            outcomes[name] = run(name, settings)
+        except ComparisonError as error:
+            errors.append(f"{name}: {error}")
+            print(errors[-1], file=sys.stderr)
+    return outcomes, errors
+
+
+def compare(workloads: list[str], settings: Settings, chart_file: Path | None) -> list[str]:
+    """Prints the report, and returns the errors."""
+    # The machine's rate is the best seen before and after, since a busy moment can only lower it.
+    rates = gemm_rates(workloads, settings)
+    outcomes, errors = for_each(workloads, compare_workload, settings)
+    if comparisons := list(outcomes.values()):
+        print(report(comparisons, settings, max(rates + gemm_rates(workloads, settings), default=None)))
+        if chart_file:
+            chart_file.write_text(chart(comparisons))
+    return errors
+
+
+def main() -> None:
+    parser = command_line()
+    arguments = parser.parse_args()
+    settings = checked_settings(arguments, parser)
+    workloads = chosen_workloads(arguments.workloads, settings, parser)
+    reel_bench()  # If the build fails, no workload can run.
+    if arguments.screen:
+        screenings, errors = for_each(workloads, screen_workload, settings)
+        print(screening_report(screenings), end="")
+    else:
+        errors = compare(workloads, settings, arguments.chart)
+    if errors:
+        raise ComparisonError("\n".join(errors))
 
 
 if __name__ == "__main__":
     try:
-        print(compare(*parse_arguments()))
+        main()
     except ComparisonError as error:
         sys.exit(f"benchmarks/compare: {error}")

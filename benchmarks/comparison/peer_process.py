@@ -17,10 +17,6 @@ POLL_SECONDS = 0.05
 MOST_POLLS = 200
 
 
-class PeerEndedError(ComparisonError):
-    """The peer has stopped by itself, as it does when its packages are missing."""
-
-
 class PeerProcess:
     """The other end of the exchange that peers.py describes."""
 
@@ -33,7 +29,7 @@ class PeerProcess:
         assert self._process.stdout
         line = self._process.stdout.readline()
         if not line:
-            raise PeerEndedError(f"this command ended with status {self._process.wait()}: {self._label}")
+            raise ComparisonError(f"this command ended with status {self._process.wait()}: {self._label}")
         self._wait_until_idle()
         return json.loads(line)
 
@@ -59,17 +55,23 @@ class PeerProcess:
 
 
 @contextlib.contextmanager
-def start_peer(command: Command) -> Iterator[PeerProcess]:
-    """The peer gets empty caches and Reel's own compiler. Its errors go to the terminal."""
-    with tempfile.TemporaryDirectory(prefix="reel-peer-") as cache:
+def start_peer(command: Command, threads: int, kept_cache: Path | None) -> Iterator[PeerProcess]:
+    """The peer gets Reel's compiler, and empty caches unless it has a `kept_cache`. Its errors go to the terminal."""
+    with tempfile.TemporaryDirectory(prefix="reel-peer-") as empty:
+        cache = str(kept_cache or empty)
         settings = {
             "TMPDIR": cache,
             "TORCHINDUCTOR_CACHE_DIR": cache,
             "JAX_ENABLE_COMPILATION_CACHE": "false",
+            "OMP_NUM_THREADS": str(threads),
+            "OPENBLAS_NUM_THREADS": str(threads),
         }
         if not IS_PACKED:
             settings["CXX"] = str(compiler())
         pipe = subprocess.PIPE
-        # Leaving the block closes the peer's input, which ends it.
         with subprocess.Popen(command, cwd=ROOT, env=os.environ | settings, stdin=pipe, stdout=pipe, text=True) as peer:
-            yield PeerProcess(peer, shlex.join(map(str, command)))
+            try:
+                yield PeerProcess(peer, shlex.join(map(str, command)))
+            finally:
+                # The end of its input would end it too, but only after it has compiled, and unloaded its libraries.
+                peer.terminate()

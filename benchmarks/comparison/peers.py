@@ -10,27 +10,38 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from programs import Command, gpu_peer, libtorch_peer, python_peer
+from programs import Command, gpu_peer, libtorch_peer, plain_peer, python_peer
 
 
 @dataclass(frozen=True)
 class Peer:
     name: str
+    library: str
     # Builds the program if need be.
     command: Callable[[], Command]
     # Whether it runs op by op. Eager Reel is compared with only these peers, and traced Reel with all.
     eager: bool = True
+    # Set for PyTorch, which has a choice. Compiled code is tried only with the BLAS of the fastest eager code.
+    blas: str | None = None
+    # Whether it compiles so slowly that its compiled code is kept for later runs.
+    keeps_code: bool = False
+    # Whether it takes part in the rounds however slow it is, since a target other than the ratio refers to it.
+    is_always_timed: bool = False
+    # Whether it is shown beside the ratio, and never counts as the fastest peer.
+    is_yardstick: bool = False
 
 
 @dataclass(frozen=True)
 class Workload:
-    # All are timed, and the fastest is reported.
+    # All are screened, the contenders are timed, and the fastest is reported.
     peers: tuple[Peer, ...]
     # The floating-point operations of a step's matrix products and convolutions, at the workload's own batch size.
     flops: int = 0
     gpu_peers: tuple[Peer, ...] = ()
     # It runs in mixed precision on a GPU, and is so large that the CPU runs it only when it is named.
     is_for_gpus: bool = False
+    # It is in f64, and runs on one thread unless the user names a number.
+    is_loop: bool = False
 
     def peers_on(self, device: str) -> tuple[Peer, ...]:
         return self.peers if device == "cpu" else self.gpu_peers
@@ -46,59 +57,104 @@ def gpt_flops(batch: int, vocabulary: int, context: int, width: int, layers: int
     return training_flops(batch * context, [0, layers * (12 * width + context) * width, width * vocabulary])
 
 
-def pytorch(*options: str) -> Callable[[], Command]:
-    return partial(python_peer, "pytorch", "pytorch.py", *options)
+def pytorch(name: str, *options: str, eager: bool = True) -> tuple[Peer, ...]:
+    """A peer for each BLAS. On AMD's processors, MKL can run at half the rate of OpenBLAS."""
+    command = partial(python_peer, "pytorch", "pytorch.py", *options)
+    commands = {"MKL": command, "OpenBLAS": partial(command, openblas=True)}
+    return tuple(
+        Peer(f"{name}, {blas}", "PyTorch", commands[blas], eager, blas, keeps_code=not eager) for blas in commands
+    )
 
 
-LIBTORCH = Peer("LibTorch", libtorch_peer)
-PYTORCH = Peer("PyTorch eager", pytorch())
-PYTORCH_CHANNELS_LAST = Peer("PyTorch eager, channels-last", pytorch("--channels-last"))
-TORCH_COMPILE = Peer("torch.compile", pytorch("--compile"), eager=False)
-TORCH_COMPILE_CHANNELS_LAST = Peer("torch.compile, channels-last", pytorch("--compile", "--channels-last"), eager=False)
-TORCH_COMPILE_LOSS = Peer("torch.compile of the loss", pytorch("--compile-loss"), eager=False)
-JAX = Peer("JAX", partial(python_peer, "jax", "jax_jit.py"), eager=False)
-JAX_UNROLLED = Peer("JAX, unrolled", partial(python_peer, "jax", "jax_jit.py", "--unroll"), eager=False)
+def inductor(name: str, *options: str) -> tuple[Peer, ...]:
+    """torch.compile as it comes, and with each of its options for speed in turn added."""
+    return (
+        *pytorch(name, *options, eager=False),
+        *pytorch(f"{name}, cpp_wrapper", *options, "--cpp-wrapper", eager=False),
+        *pytorch(f"{name}, cpp_wrapper, max-autotune", *options, "--cpp-wrapper", "--max-autotune", eager=False),
+    )
+
+
+def jax(unroll: int = 1) -> Peer:
+    command = partial(python_peer, "jax", "jax_jit.py", f"--unroll={unroll}")
+    name = "JAX" if unroll == 1 else f"JAX, unroll={unroll}"
+    return Peer(name, "JAX", command, eager=False, is_always_timed=unroll == 1)
+
+
+def mlx() -> tuple[Peer, ...]:
+    command = partial(python_peer, "mlx", "mlx_steps.py", openblas=True)
+    compiled = Peer("MLX, compiled", "MLX", partial(command, "--compile"), eager=False, keeps_code=True)
+    return Peer("MLX", "MLX", command), compiled
+
+
+LIBTORCH = Peer("LibTorch", "PyTorch", libtorch_peer)
+PYTORCH = pytorch("PyTorch eager")
+PYTORCH_CHANNELS_LAST = pytorch("PyTorch eager, channels-last", "--channels-last")
+TORCH_COMPILE = inductor("torch.compile", "--compile")
+TORCH_COMPILE_CHANNELS_LAST = inductor("torch.compile, channels-last", "--compile", "--channels-last")
+TORCH_COMPILE_LOSS = inductor("torch.compile of the loss", "--compile-loss")
+UNTUNED_TORCH_COMPILE_LOSS = pytorch("torch.compile of the loss", "--compile-loss", eager=False)
+MLX = mlx()
+JAX = jax()
+PLAIN = Peer("plain C++", "C++", plain_peer, eager=False, is_always_timed=True, is_yardstick=True)
 
 
 def gpu_peers(*options: str, compiling: str = "--compile", with_jax: bool = True) -> tuple[Peer, ...]:
     """`options` are for PyTorch."""
     script = ["pytorch.py", "--device=cuda", *options]
-    jax = Peer("JAX", partial(gpu_peer, "jax_jit.py", "--device=cuda", "--unroll"), eager=False)
+    jitted = Peer("JAX", "JAX", partial(gpu_peer, "jax_jit.py", "--device=cuda", "--unroll=10"), eager=False)
     return (
-        Peer("PyTorch eager", partial(gpu_peer, *script)),
-        Peer("PyTorch, CUDA graph", partial(gpu_peer, *script, "--cuda-graph"), eager=False),
-        Peer("torch.compile, CUDA graph", partial(gpu_peer, *script, compiling, "--cuda-graph"), eager=False),
-        *([jax] if with_jax else []),
+        Peer("PyTorch eager", "PyTorch", partial(gpu_peer, *script)),
+        Peer("PyTorch, CUDA graph", "PyTorch", partial(gpu_peer, *script, "--cuda-graph"), eager=False),
+        Peer(
+            "torch.compile, CUDA graph", "PyTorch", partial(gpu_peer, *script, compiling, "--cuda-graph"), eager=False
+        ),
+        *([jitted] if with_jax else []),
     )
 
 
-PERCEPTRON = Workload((PYTORCH, TORCH_COMPILE, JAX), training_flops(128, [784 * 512, 512 * 512, 512 * 10]), gpu_peers())
+PERCEPTRON = Workload(
+    (*PYTORCH, *TORCH_COMPILE, JAX, *MLX), training_flops(128, [784 * 512, 512 * 512, 512 * 10]), gpu_peers()
+)
+LOOP = Workload((JAX, jax(unroll=4), PLAIN), is_loop=True)
+STENCIL = Workload((JAX, jax(unroll=2), PLAIN), is_loop=True)
 
 WORKLOADS = {
     "add16": Workload((LIBTORCH,)),
     "chain": Workload((LIBTORCH,)),
-    "hmc": Workload((PYTORCH, TORCH_COMPILE, JAX, JAX_UNROLLED), gpu_peers=gpu_peers()),
+    "hmc": Workload((*PYTORCH, *TORCH_COMPILE, JAX, jax(unroll=10), *MLX), gpu_peers=gpu_peers()),
     "mlp": PERCEPTRON,
     "mlp-custom": PERCEPTRON,
     "cnn": Workload(
-        (PYTORCH, PYTORCH_CHANNELS_LAST, TORCH_COMPILE_CHANNELS_LAST, JAX),
+        (*PYTORCH, *PYTORCH_CHANNELS_LAST, *TORCH_COMPILE_CHANNELS_LAST, JAX, *MLX),
         training_flops(64, [28 * 28 * 9 * 32, 14 * 14 * 9 * 32 * 64, 3136 * 128, 128 * 10]),
         gpu_peers("--channels-last"),
     ),
     # torch.compile leaves nn.LSTM to its eager kernel, so no one graph holds the step.
     "lstm": Workload(
-        (PYTORCH, TORCH_COMPILE_LOSS, JAX),
+        (*PYTORCH, *TORCH_COMPILE_LOSS, JAX, *MLX),
         training_flops(20 * 20, [0, 2 * 400 * 800, 200 * 10000]),
         gpu_peers(compiling="--compile-loss"),
     ),
     "gpt-small": Workload(
-        (PYTORCH, TORCH_COMPILE, TORCH_COMPILE_LOSS, JAX), gpt_flops(8, 256, 128, 128, 4), gpu_peers()
+        (*PYTORCH, *TORCH_COMPILE, *UNTUNED_TORCH_COMPILE_LOSS, JAX, *MLX), gpt_flops(8, 256, 128, 128, 4), gpu_peers()
     ),
-    "per-example": Workload((Peer("torch.func", pytorch()), TORCH_COMPILE)),
-    "gpt2": Workload((PYTORCH,), gpu_peers=gpu_peers(compiling="--compile-loss", with_jax=False), is_for_gpus=True),
+    "per-example": Workload((*pytorch("torch.func"), *TORCH_COMPILE, *MLX)),
+    "gpt2": Workload(PYTORCH, gpu_peers=gpu_peers(compiling="--compile-loss", with_jax=False), is_for_gpus=True),
     "resnet50": Workload(
-        (PYTORCH_CHANNELS_LAST,),
+        PYTORCH_CHANNELS_LAST,
         gpu_peers=gpu_peers("--channels-last", compiling="--compile-loss", with_jax=False),
         is_for_gpus=True,
     ),
+    "rk4": LOOP,
+    "rk4-grad": LOOP,
+    "indexed": LOOP,
+    "indexed-grad": LOOP,
+    "carry-write": LOOP,
+    "kalman-grad": Workload((JAX, jax(unroll=4)), is_loop=True),
+    "heat": STENCIL,
+    "heat-roll": STENCIL,
+    "heat-set": STENCIL,
+    "heat-grad": STENCIL,
+    "nbody": Workload((JAX, PLAIN), is_loop=True),
 }

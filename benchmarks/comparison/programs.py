@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -50,9 +51,32 @@ def reel_bench() -> Command:
     return [ROOT / "bin/reel-bench" if IS_PACKED else built("//benchmarks:reel-bench")]
 
 
-def python_peer(packages: str, script: str, *options: str) -> Command:
-    """`packages` names its environment."""
-    return [environment(packages) / "bin/python", "-B", "-E", "-s", ROOT / "benchmarks/peers" / script, *options]
+def cache_folder() -> Path:
+    """Where the peers' programs, compiled code and screenings stay from one run to the next."""
+    folder = environment("toolchain").parent / "peers"
+    folder.mkdir(exist_ok=True)
+    return folder
+
+
+def digest_of(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:12]
+
+
+def processor() -> dict[str, str]:
+    """The fields of /proc/cpuinfo."""
+    return dict(re.findall(r"^(.+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
+
+
+def processor_kind() -> str:
+    """Equal on two machines only if code that is compiled or tuned for one suits the other."""
+    return f"{processor()['model name']} {processor()['flags']}"
+
+
+def python_peer(packages: str, script: str, *options: str, openblas: bool = False) -> Command:
+    """`packages` names its environment. With `openblas`, that library takes the place of the package's own BLAS."""
+    prefix = environment(packages)
+    preload = ["env", f"LD_PRELOAD={prefix}/lib/libopenblas.so.0"] if openblas else []
+    return [*preload, prefix / "bin/python", "-B", "-E", "-s", ROOT / "benchmarks/peers" / script, *options]
 
 
 def gpu_peer(script: str, *options: str) -> Command:
@@ -60,22 +84,29 @@ def gpu_peer(script: str, *options: str) -> Command:
     return [sys.executable, "-B", ROOT / "benchmarks/peers" / script, *options]
 
 
-@functools.cache
-def libtorch_peer(name: str = "libtorch") -> Command:
-    """Builds it with Reel's own compiler, once for each version of its sources."""
-    pytorch = environment("pytorch")
-    sources = [f"benchmarks/peers/{name}.cc", "benchmarks/measure.cc"]
-    command = [str(compiler()), "-std=c++20", "-O2", "-DNDEBUG", "-iquote.", f"-isystem{pytorch}/include", *sources]
-    command += [f"-L{pytorch}/lib", f"-Wl,-rpath,{pytorch}/lib", "-ltorch_cpu", "-lc10"]
-
-    digest = hashlib.sha256(shlex.join(command).encode())
-    for source in [*sources, "benchmarks/measure.h", "benchmarks/single_ops/sweep.h"]:
-        digest.update((ROOT / source).read_bytes())
-    program = pytorch.parent / "peers" / f"{name}-{digest.hexdigest()[:12]}"
+def _cpp_peer(name: str, sources: list[str], headers: list[str], flags: list[str]) -> Command:
+    """Builds it with Reel's own compiler, once for each version of its files, which are named from benchmarks/."""
+    paths = [f"benchmarks/{source}" for source in [*sources, "measure.cc"]]
+    command = [str(compiler()), "-std=c++20", "-DNDEBUG", "-iquote.", *paths, *flags]
+    files = [*sources, *headers, "measure.cc", "measure.h", "peers/exported.h", "peers/protocol.h"]
+    texts = [(ROOT / "benchmarks" / file).read_text() for file in files]
+    program = cache_folder() / f"{name}-{digest_of(processor_kind(), *command, *texts)}"
     if not program.exists():
-        print("Building the LibTorch peer (once)", file=sys.stderr)
-        program.parent.mkdir(exist_ok=True)
+        print(f"Building the peer {name} (once)", file=sys.stderr)
         partial = program.with_suffix(f".{os.getpid()}")
         output_of([*command, "-o", partial])
         partial.rename(program)
     return [program]
+
+
+@functools.cache
+def libtorch_peer(name: str = "libtorch") -> Command:
+    pytorch = environment("pytorch")
+    flags = ["-O2", f"-isystem{pytorch}/include", f"-L{pytorch}/lib", f"-Wl,-rpath,{pytorch}/lib"]
+    return _cpp_peer(name, [f"peers/{name}.cc"], ["single_ops/sweep.h"], [*flags, "-ltorch_cpu", "-lc10"])
+
+
+@functools.cache
+def plain_peer() -> Command:
+    flags = ["-O3", "-march=native", "-static-libstdc++"]
+    return _cpp_peer("plain", ["peers/plain.cc", "peers/plain_loops.cc"], ["peers/plain_loops.h"], flags)

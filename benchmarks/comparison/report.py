@@ -1,27 +1,36 @@
 """The report: Markdown tables of the comparisons, and what they were measured on."""
 
 import os
-import re
 import statistics
 import subprocess
-from pathlib import Path
 
-from method import Comparison, Settings, Side
-from peers import WORKLOADS
-from programs import IS_PACKED, ROOT, compiler, output_of, reel_bench
+import targets
+from method import Comparison
+from programs import IS_PACKED, ROOT, compiler, output_of, processor, reel_bench
+from screening import Screening
+from settings import Settings
+from sides import Side
 
-RATIO_HEADINGS = ["workload", "mode", "peer", "ratio", "spread", "step"]
+RATIO_HEADINGS = ["workload", "mode", "peer", "ratio", "spread", "target", "step", "over C++", "first step over JAX's"]
 
-RATIO_LEGEND = """\
+RATIO_LEGEND = f"""\
 The ratio is Reel's time over the peer's: the median of the rounds, whose lowest and highest are the spread.
-The peer is the fastest eager one for eager Reel, and the fastest in any mode for traced Reel."""
+The peer is the fastest eager one for eager Reel, and the fastest in any mode for traced Reel.
+The target over plain C++ is {targets.OVER_PLAIN_CPP}, and over JAX's first step {targets.OVER_FIRST_STEP_OF_JAX}."""
 
 SIDE_HEADINGS = ["workload", "program", "step", "first step", "peak MB", "share of GEMM rate"]
 
 SIDE_LEGEND = """\
-These are medians of the rounds, but a peer's first step is measured once. A first step has cold caches, and includes
-any tracing and compiling. The peak is the resident memory of the whole process, less, for a Python peer, that of the
-idle interpreter with its imports. On a GPU it is the most that tensors held there."""
+These are medians of the rounds, but a peer's first step is measured once. A first step includes any tracing and
+compiling. It is given only if the program started alone and with cold caches, as all do with --cold. The peak is the
+resident memory of the whole process, less, for a Python peer, that of the idle interpreter with its imports. On a GPU
+it is the most that tensors held there."""
+
+SCREENING_HEADINGS = ["workload", "peer", "step", "first step", "outcome"]
+
+SCREENING_LEGEND = """\
+This is the screening. Only the contenders take part in the rounds. torch.compile is tried with the BLAS that was faster
+in eager mode. A library that was far behind in an earlier run is tried again only by --screen and --cold."""
 
 
 def _with_unit(ms: float) -> str:
@@ -32,7 +41,7 @@ def _with_unit(ms: float) -> str:
     return f"{ms:.2f} ms" if ms < 1e3 else f"{ms / 1e3:.2f} s"
 
 
-def _ratio_row(comparison: Comparison, reel: Side) -> list[str]:
+def _ratio_row(comparison: Comparison, reel: Side, settings: Settings, gemm_gflops: float | None) -> list[str]:
     peer, ratios = comparison.rival(reel), comparison.ratios(reel)
     return [
         comparison.workload,
@@ -40,19 +49,39 @@ def _ratio_row(comparison: Comparison, reel: Side) -> list[str]:
         peer.name,
         f"{statistics.median(ratios):.3g}",
         f"{min(ratios):.3g} to {max(ratios):.3g}",
+        targets.ratio_target(comparison, reel, settings, gemm_gflops),
         " / ".join(_with_unit(side.median("step_ms")) for side in (reel, peer)),
+        targets.over_plain_cpp(comparison, reel),
+        targets.over_first_step_of_jax(comparison, reel),
     ]
 
 
-def _side_row(workload: str, side: Side, settings: Settings, gemm_gflops: float) -> list[str]:
-    flops = 0 if settings.sizes() else WORKLOADS[workload].flops
+def _side_row(workload: str, side: Side, settings: Settings, gemm_gflops: float | None) -> list[str]:
+    share = targets.gemm_share(workload, side, settings, gemm_gflops)
     return [
         workload,
         side.name,
         _with_unit(side.median("step_ms")),
-        _with_unit(side.median("first_step_ms")),
+        _with_unit(side.median("first_step_ms")) if "first_step_ms" in side.rounds[0] else "",
         f"{side.median('peak_mb'):.0f}",
-        f"{flops / side.median('step_ms') / 1e6 / gemm_gflops:.0%}" if flops else "",
+        f"{share:.0%}" if share else "",
+    ]
+
+
+def _screening_rows(workload: str, screening: Screening) -> list[list[str]]:
+    return [
+        [
+            workload,
+            name,
+            _with_unit(trial.step_ms),
+            _with_unit(trial.first_step_ms) if trial.first_step_ms else "",
+            "contender"
+            if name in screening.contenders()
+            else "from an earlier run"
+            if trial.is_from_earlier_run
+            else "",
+        ]
+        for name, trial in screening.trials.items()
     ]
 
 
@@ -63,7 +92,7 @@ def table(headings: list[str], rows: list[list[str]]) -> str:
 
 
 def _processor() -> str:
-    fields = dict(re.findall(r"^(.+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
+    fields = processor()
     vectors = [name for name in ("avx2", "avx512f", "amx_tile") if name in fields["flags"].split()]
     return ", ".join([fields["model name"], f"{len(os.sched_getaffinity(0))} cores", *vectors])
 
@@ -76,8 +105,20 @@ def _own_versions() -> list[str]:
     return [f"Reel {revision or '(no git)'}", f"g++ {output_of([compiler(), '-dumpfullversion'])}"]
 
 
-def report(comparisons: list[Comparison], settings: Settings, gemm_gflops: float) -> str:
-    ratios = [_ratio_row(each, reel) for each in comparisons for reel in each.reel]
+def screening_report(screenings: dict[str, Screening]) -> str:
+    """Its paragraphs each follow an empty line."""
+    rows = [row for name, screening in screenings.items() for row in _screening_rows(name, screening)]
+    failures = [
+        f"- **{peer} could not run {workload}:** {reason}"
+        for workload, screening in screenings.items()
+        for peer, reason in screening.failures.items()
+    ]
+    paragraphs = [table(SCREENING_HEADINGS, rows), SCREENING_LEGEND] if rows else []
+    return "".join(f"\n{paragraph}\n" for paragraph in [*paragraphs, "\n".join(failures)] if paragraph)
+
+
+def report(comparisons: list[Comparison], settings: Settings, gemm_gflops: float | None) -> str:
+    ratios = [_ratio_row(each, reel, settings, gemm_gflops) for each in comparisons for reel in each.reel]
     sides = [
         _side_row(each.workload, side, settings, gemm_gflops) for each in comparisons for side in each.reel + each.peers
     ]
@@ -86,6 +127,8 @@ def report(comparisons: list[Comparison], settings: Settings, gemm_gflops: float
     hardware = (
         _processor() if settings.device == "cpu" else "; ".join(output_of([*reel_bench(), "--devices"]).splitlines())
     )
+    gemm = f"; 2048^3 f32 GEMM at {gemm_gflops:.0f} GFLOP/s" if gemm_gflops else ""
+    threads = f"--threads {settings.threads}" if settings.threads else "a thread for each core, and one for the loops;"
     sizes = "".join(f" {size}" for size in settings.sizes())
     return f"""
 {table(RATIO_HEADINGS, ratios)}
@@ -95,7 +138,7 @@ def report(comparisons: list[Comparison], settings: Settings, gemm_gflops: float
 {table(SIDE_HEADINGS, sides)}
 
 {SIDE_LEGEND}
-
-- Hardware: {hardware}; 2048^3 f32 GEMM at {gemm_gflops:.0f} GFLOP/s
+{screening_report({each.workload: each.screening for each in comparisons})}
+- Hardware: {hardware}{gemm}
 - Versions: {", ".join(versions)}
-- Settings: --threads {settings.threads} --rounds {settings.rounds} --seconds {settings.seconds:g}{sizes}"""
+- Settings: {threads} --rounds {settings.rounds} --seconds {settings.seconds:g}{sizes}"""

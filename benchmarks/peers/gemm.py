@@ -30,7 +30,7 @@ def main() -> None:
     a, b, product = torch.randn(3, SIZE, SIZE, device=sys.argv[2])
     best_ms = least_ms(lambda: torch.mm(a, b, out=product), 1 if product.is_cpu else 100)
     if product.is_cpu:
-        # torch.mm runs on MKL, which can reach less than half of oneDNN's rate on AMD's processors.
+        # Unless OpenBLAS is preloaded, torch.mm runs on MKL, which can reach under half of oneDNN's rate.
         left, right = a.to_mkldnn(), b.to_mkldnn()
         best_ms = min(best_ms, least_ms(lambda: torch.nn.functional.linear(left, right), 1))
     print(2 * SIZE**3 / best_ms / 1e6)

@@ -6,6 +6,7 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 from definitions import BETAS, EPS, LEAP_SIZE, LEAPS, LEARNING_RATE, SIGMA, WEIGHT_DECAY, Y
+from jax_loops import LOOPS, loop_step
 from jax_models import CLASSIFIERS, Arrays, load_model
 from protocol import Step, command_line, find_inputs, read_array, serve
 
@@ -24,7 +25,7 @@ def log_density(q: jax.Array) -> jax.Array:
     return priors.sum() - 0.5 * (eta**2 + residual**2).sum()
 
 
-def hmc_step(folder: Path, unroll: bool) -> Step:
+def hmc_step(folder: Path, unroll: int) -> Step:
     def leap(_: int, point: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         q, p = point
         p += LEAP_SIZE * jax.grad(log_density)(q)
@@ -80,13 +81,15 @@ def gpu_peak_bytes() -> int:
 
 
 def main() -> None:
-    parser = command_line(["hmc", *CLASSIFIERS])
-    parser.add_argument("--unroll", action="store_true")
+    parser = command_line(["hmc", *CLASSIFIERS, *LOOPS])
+    parser.add_argument("--unroll", type=int, default=1, help="so many steps of a loop make one iteration")
     arguments = parser.parse_args()
 
     def set_up() -> Step:
         if arguments.workload == "hmc":
             return hmc_step(arguments.folder, arguments.unroll)
+        if arguments.workload in LOOPS:
+            return loop_step(arguments.workload, arguments.folder, arguments.unroll)
         return training_step(arguments.workload, arguments.folder)
 
     # XLA sizes its thread pools by this when it starts.

@@ -6,17 +6,13 @@ from pathlib import Path
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from definitions import GPT_SMALL, LSTM_STEPS
-from protocol import read_array, width_of
+from definitions import GPT_SMALL, LSTM_STEPS, NORM_EPS, NORM_MOMENTUM
+from weights import initial_statistics, read_parameters
 
 Arrays = dict[str, jax.Array]
 
 # Gives the logits, and the new running statistics, from the parameters, the old statistics and the inputs.
 Model = Callable[[Arrays, Arrays, jax.Array], tuple[jax.Array, Arrays]]
-
-NORM_EPS = 1e-5
-NORM_MOMENTUM = 0.1
 
 
 def linear(parameters: Arrays, name: str, x: jax.Array) -> jax.Array:
@@ -96,29 +92,8 @@ CLASSIFIERS: dict[str, tuple[Model, tuple[int, ...]]] = {
     "gpt-small": (gpt_small, (-1, GPT_SMALL.context)),
 }
 
-TABLES = {"embedding.weight", "wte.weight", "wpe.weight"}
-
-
-def in_usual_layout(name: str, arrays: dict[str, np.ndarray], width: int) -> np.ndarray:
-    """A matrix becomes [inputs, outputs], and a convolution's kernel [height, width, inputs, outputs]."""
-    array = arrays[name]
-    if name in TABLES:
-        return array.reshape(-1, width)
-    outputs = len(arrays[name.replace("weight", "bias")])
-    if len(array) == outputs:
-        return array
-    if name.startswith("conv"):
-        return array.reshape(outputs, -1, 3, 3).transpose(2, 3, 1, 0)
-    return array.reshape(-1, outputs) if name.startswith("h.") else array.reshape(outputs, -1).T
-
 
 def load_model(folder: Path) -> tuple[Arrays, Arrays]:
-    """The parameters; and each batch norm's running mean and variance."""
-    arrays = {path.stem: read_array(path) for path in folder.glob("*.*.f32")}
-    statistics = {
-        path.name.removesuffix(".bias.f32"): np.stack([np.zeros_like(bias), np.ones_like(bias)])
-        for path in folder.glob("norm*.bias.f32")
-        for bias in [arrays[path.stem]]
-    }
-    parameters = {name: in_usual_layout(name, arrays, width_of(folder)) for name in arrays}
-    return jax.device_put(parameters), jax.device_put(statistics)
+    """The parameters, and the running statistics."""
+    parameters = read_parameters(folder)
+    return jax.device_put(parameters), jax.device_put(initial_statistics(parameters))

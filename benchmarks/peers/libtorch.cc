@@ -8,13 +8,12 @@
 
 #include <cstdlib>
 #include <filesystem>
-#include <iomanip>
 #include <iostream>
 #include <map>
 #include <string>
 #include <vector>
 
-#include "benchmarks/measure.h"
+#include "benchmarks/peers/protocol.h"
 
 namespace {
 
@@ -52,28 +51,13 @@ Run chain(const Folder& folder) {
   };
 }
 
-void print_first_steps(const Run& run) {
-  std::vector<at::Tensor> results;
-  const auto keep_results = [&](int64_t steps) {
-    for (const at::Tensor& result : run(steps)) results.push_back(result);
-  };
-  const double first_step_ms = reel::bench::time_ms(keep_results, 1);
-  for (int step = 1; step < 5; ++step) keep_results(1);
-
-  std::cout << R"({"version": "LibTorch )" << TORCH_VERSION << R"(", "first_step_ms": )" << first_step_ms
-            << R"(, "results": [)";
-  const char* separator = "";
-  for (const at::Tensor& result : results) {
-    for (int64_t i = 0; i < result.numel(); ++i) {
-      std::cout << std::exchange(separator, ", ") << result.flatten()[i].item<double>();
-    }
+std::vector<std::vector<double>> numbers_of(const std::vector<at::Tensor>& tensors) {
+  std::vector<std::vector<double>> arrays;
+  for (const at::Tensor& tensor : tensors) {
+    const float* first = tensor.const_data_ptr<float>();
+    arrays.emplace_back(first, first + tensor.numel());
   }
-  std::cout << "]}\n";
-}
-
-void print_measurement(const Run& run, double seconds) {
-  const auto measured = reel::bench::measure(run, {.seconds = seconds});
-  std::cout << R"({"step_ms": )" << measured.step_ms << R"(, "peak_mb": )" << measured.peak_mb << "}\n";
+  return arrays;
 }
 
 }  // namespace
@@ -86,8 +70,7 @@ int main(int argc, char** argv) {
   }
   at::set_num_threads(std::stoi(argv[3]));
   const Run run = workloads.at(argv[1])(argv[2]);
-  std::cout << std::setprecision(9);
-  print_first_steps(run);
-  // Reading std::cin flushes std::cout.
-  for (double seconds = 0; std::cin >> seconds;) print_measurement(run, seconds);
+  std::vector<at::Tensor> results;
+  reel::bench::serve(
+      "LibTorch " TORCH_VERSION, [&](int64_t steps) { results = run(steps); }, [&] { return numbers_of(results); });
 }

@@ -3,6 +3,7 @@
 import argparse
 import ctypes
 import json
+import os
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -26,7 +27,7 @@ def command_line(workloads: list[str]) -> argparse.ArgumentParser:
 
 def read_array(path: Path) -> np.ndarray:
     """The elements of a file that `reel-bench --export` wrote."""
-    return np.fromfile(path, {".f32": np.float32, ".i64": np.int64}[path.suffix])
+    return np.fromfile(path, {".f32": np.float32, ".f64": np.float64, ".i64": np.int64}[path.suffix])
 
 
 def find_inputs(folder: Path) -> Path:
@@ -55,6 +56,16 @@ def keep_freed_memory() -> None:
     libc.mallopt(m_mmap_max, 0)
 
 
+def preloaded_blas() -> str:
+    """Words for the peer's version. The loader only warns of a library that it cannot preload, so this checks."""
+    # The compilers that a peer starts have no use for it.
+    if "openblas" not in os.environ.pop("LD_PRELOAD", ""):
+        return ""
+    describe = ctypes.CDLL(None).openblas_get_config
+    describe.restype = ctypes.c_char_p
+    return f" with OpenBLAS {describe().decode().split()[1]}"
+
+
 def serve(
     version: str,
     set_up: Callable[[], Step],
@@ -65,6 +76,7 @@ def serve(
 
     On the CPU, the peak memory leaves out what the interpreter and its imports took before `set_up`.
     """
+    version += preloaded_blas()
     idle_mb = memory_mb("VmRSS")
     keep_freed_memory()
     step = set_up()

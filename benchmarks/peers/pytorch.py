@@ -6,6 +6,7 @@ from pathlib import Path
 
 import torch
 import torch._dynamo  # The first optimizer would import it, and so add its code to the workload's memory.
+import torch._inductor.config
 from definitions import BETAS, EPS, LEAP_SIZE, LEAPS, LEARNING_RATE, SIGMA, WEIGHT_DECAY, Y
 from protocol import Step, command_line, find_inputs, read_array, serve, width_of
 from pytorch_models import CLASSIFIERS
@@ -169,6 +170,8 @@ def main() -> None:
     parser = command_line(["hmc", "per-example", *CLASSIFIERS])
     parser.add_argument("--compile", action="store_true", help="the whole step as one graph")
     parser.add_argument("--compile-loss", action="store_true", help="only the loss, around what cannot be traced")
+    parser.add_argument("--cpp-wrapper", action="store_true", help="the compiled graph calls its kernels from C++")
+    parser.add_argument("--max-autotune", action="store_true")
     parser.add_argument("--channels-last", action="store_true")
     parser.add_argument("--cuda-graph", action="store_true")
     arguments = parser.parse_args()
@@ -186,6 +189,8 @@ def main() -> None:
         return in_cuda_graph(step) if arguments.cuda_graph else step
 
     torch.set_num_threads(arguments.threads)
+    torch._inductor.config.cpp_wrapper = arguments.cpp_wrapper
+    torch._inductor.config.max_autotune = arguments.max_autotune
     version = f"PyTorch {torch.__version__}"
     if arguments.device == "cpu":
         serve(version, set_up, lambda _: None, None)
