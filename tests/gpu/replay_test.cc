@@ -24,6 +24,24 @@ TEST_CASE("results that are kept, and arguments that move, stay right") {
   for (int i = 0; i <= 20; ++i) expect_equal(snapshots[i], sum_to(i == 0 ? 3 : 80 + i));
 }
 
+TEST_CASE("CUDA graphs follow their shared working memory as it grows and is released") {
+  const auto f = trace([](const Tensor& x) { return sum(matmul(x, transpose(x)), 1); });
+  std::vector<Tensor> arguments, results;  // These are kept, so that each call has new addresses.
+  for (const int64_t largest : {40, 80, 80}) {
+    for (int call = 0; call < 10; ++call) {
+      const int64_t rows = call % 2 == 0 ? largest : 36;
+      results.push_back(f(arguments.emplace_back(full({rows, 1}, 1.0 * call))));
+    }
+    if (largest == 80) memory::release_cache();
+    arguments.push_back(full({80, 80}, -1.0));  // It may take the memory that was released.
+  }
+  for (size_t i = 0; i < results.size(); ++i) {
+    const int64_t rows = results[i].size(), call = static_cast<int64_t>(i % 10);
+    expect_equal(results[i], full({rows}, call * call * rows, DType::f32));
+  }
+  expect_equal(arguments.back(), full({80, 80}, -1.0));
+}
+
 TEST_CASE("a replay draws anew, and follows the learning rate and the step count") {
   const auto train = [](bool traced) {
     random::seed(4);
