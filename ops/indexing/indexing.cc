@@ -40,6 +40,10 @@ Tensor value_for(const TensorSpec& x, const Operand& value) {
 
 Tensor scattered(const Op& op, const Tensor& x, const Selection& selection, const Tensor& value) {
   if (&op == &prim::scatter && selection.is_everything()) return reshape(selection.arranged(value), x.shape());
+  // A concatenation needs no indices, and a graph can fuse it with the ops around it.
+  if (&op != &prim::scatter_max && selection.is_large_box()) {
+    return selection.surrounded(x, &op == &prim::scatter ? value : selection.read(x) + selection.broadcast(value));
+  }
   const auto [shape, indices, updates, attrs] = selection.scatter(value);
   const Tensor target = reshape(x, shape);
   return reshape(dispatch_one(op, {&target, &indices, &updates}, attrs), x.shape());

@@ -14,6 +14,7 @@
 #include "reel/ops/internal/primitives.h"
 #include "reel/ops/internal/rules.h"
 #include "reel/ops/manipulation.h"
+#include "reel/ops/slicing.h"
 #include "reel/ops/view.h"
 
 namespace reel {
@@ -143,6 +144,29 @@ Tensor Selection::lift_mask() {
 }
 
 bool Selection::is_everything() const { return std::ranges::all_of(picks_, &Pick::is_whole); }
+
+bool Selection::is_large_box() const {
+  int64_t selected = 1;
+  for (const Pick& pick : picks_) selected *= pick.array.defined() || pick.range.step != 1 ? 0 : pick.range.count;
+  return selected > 0 && selected >= x_.size() / 4;
+}
+
+Tensor Selection::surrounded(const Tensor& x, const Tensor& value) const {
+  std::vector<Tensor> narrowed{reshape(x, sizes(&SliceAttrs::extent))};  // On the axes before each.
+  for (int64_t axis = 0; axis + 1 < std::ssize(picks_); ++axis) {
+    const SliceAttrs& range = picks_[axis].range;
+    narrowed.push_back(slice(narrowed.back(), axis, Slice(range.start, range.start + range.count)));
+  }
+  Tensor joined = arranged(value);
+  for (int64_t axis = std::ssize(picks_) - 1; axis >= 0; --axis) {
+    const int64_t start = picks_[axis].range.start, stop = start + picks_[axis].range.count;
+    std::vector<Tensor> parts{joined};
+    if (start > 0) parts.insert(parts.begin(), slice(narrowed[axis], axis, Slice(0, start)));
+    if (stop < picks_[axis].range.extent) parts.push_back(slice(narrowed[axis], axis, Slice(stop, {})));
+    if (parts.size() > 1) joined = concat(parts, axis);
+  }
+  return reshape(joined, x.shape());
+}
 
 Tensor Selection::read(const Tensor& x) const {
   const Run gathered = run_of([](const Pick& pick) { return pick.array.defined(); });

@@ -34,7 +34,13 @@ class Selection {
   /// Whether the indices select every element in order, so that they amount to a reshape.
   bool is_everything() const;
 
+  /// Whether the indices are integers and slices with a step of 1, which select at least a quarter of the elements.
+  bool is_large_box() const;
+
   Tensor read(const Tensor& x) const;
+
+  /// For a box: joins `value` to the parts of `x` around the box.
+  Tensor surrounded(const Tensor& x, const Tensor& value) const;
 
   /// `value`, broadcast to the shape that `read` returns.
   Tensor broadcast(const Tensor& value) const;
