@@ -9,6 +9,7 @@
 
 #include "reel/core/allocator.h"
 #include "reel/core/fail.h"
+#include "reel/device/cpu/jit/assemble.h"
 #include "reel/device/cpu/kernels.h"
 #include "reel/device/cpu/onednn/runtime.h"
 #include "reel/device/cpu/simd/targets.h"
@@ -106,6 +107,9 @@ class CpuBackend final : public Backend {
     return (&fused_op == &fused::matmul_add || &fused_op == &fused::conv2d_add || &fused_op == &fused::pooled_norm) &&
            dtype == DType::f32;
   }
+
+  size_t vector_bytes() const override { return jit::vector_bytes(); }
+  Kernel assemble(const code::Program& program) override { return jit::assemble(program); }
 
   Kernel prepare_copy(const TensorSpec& from, const TensorSpec& to) override { return copy_kernel(from, to); }
 

@@ -6,10 +6,10 @@
 #include <cstring>
 #include <optional>
 
-#include "reel/core/fail.h"
 #include "reel/device/cpu/kernels.h"
 #include "reel/device/cpu/loop_nest.h"
 #include "reel/device/cpu/simd/element_types.h"
+#include "reel/ops/internal/bad_index.h"
 #include "reel/ops/internal/primitives.h"
 
 namespace reel::cpu {
@@ -44,12 +44,7 @@ class IndexedAxis {
   int64_t size() const { return size_; }
 
   void throw_if_failed(std::string_view caller) const {
-    if (!failed_) return;
-    if (attrs_.labels) {
-      fail("{}: label {} is out of range for {} classes or embeddings", caller, bad_index_.load(), size_);
-    }
-    fail("{}: index {} is out of range for axis {} of {}, which has size {}", caller, bad_index_.load(), attrs_.axis,
-         indexed_, size_);
+    if (failed_) throw_bad_index(caller, bad_index_, attrs_, indexed_);
   }
 
  private:

@@ -1,0 +1,31 @@
+// Where the registers of one stage of a program are used. Positions count the stage's instructions.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <unordered_map>
+#include <vector>
+
+#include "reel/code/program.h"
+
+namespace reel::cpu::jit {
+
+/// Which set of machine registers holds a type: 0 for the general registers, and 1 for the vector registers.
+inline size_t bank_of(code::Type type) { return type.is_index() ? 0 : 1; }
+
+struct Liveness {
+  Liveness(const code::Program& program, const std::vector<code::Reg>& order);
+
+  struct Loop {
+    std::vector<code::Reg> invariants;  ///< What it uses from outside, in the order of first use.
+    bool is_leaf = true;                ///< It has no call and no other loop inside.
+    std::array<int, 2> pressure = {};   ///< For a leaf, the most of its own values that live at once, in each bank.
+  };
+
+  /// For each register, in ascending order. An invariant is also used at the end of its loop.
+  std::vector<InlineVector<uint32_t, 4>> uses;
+
+  std::unordered_map<size_t, Loop> loops;  ///< By the position of their start.
+};
+
+}  // namespace reel::cpu::jit
