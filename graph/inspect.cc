@@ -14,6 +14,7 @@
 #include "reel/graph/function.h"
 #include "reel/graph/graph_function.h"
 #include "reel/graph/graph_ops.h"
+#include "reel/graph/regions/region.h"
 #include "reel/ops/internal/fused.h"
 #include "reel/ops/internal/primitives.h"
 
@@ -27,8 +28,8 @@ struct Line {
     variable,  // A read or a write.
     constant,
     op,
-    fused_loop,  // A block. Its lines use and define values as any others do.
-    body,        // A block inside a control-flow op.
+    fused,  // A fused loop or a region. Its lines use and define values as any others do.
+    body,   // A block inside a control-flow op.
   };
 
   // A value's name, such as "%7", is unique in the outline. A 0-d constant's name is its number.
@@ -128,6 +129,18 @@ class Outliner {
       const Value input = graph.inputs[i];
       lines.emplace_back(input_line(i)).outputs = {values[input] = fresh(graph.values[input])};
     }
+    append_nodes(graph, values, lines);
+    for (size_t i = 0; i < graph.outputs.size(); ++i) {
+      lines.emplace_back(output_line(i)).inputs = {values[graph.outputs[i]]};
+    }
+    return lines;
+  }
+
+ private:
+  Line::Value fresh(const TensorSpec& spec) { return {message("%{}", next_++), format_as(spec)}; }
+
+  // `values` has the graph's inputs, and gets the rest of its values.
+  void append_nodes(const Graph& graph, Values& values, std::vector<Line>& lines) {
     for (const auto& [value, tensor] : graph.constants) {
       if (tensor.ndim() == 0) {
         values[value] = {first_element(tensor), format_as(tensor.spec())};
@@ -139,16 +152,11 @@ class Outliner {
     for (const Node& node : graph.nodes) {
       Values inputs;
       for (const Value input : node.inputs) inputs.push_back(values[input]);
-      lines.push_back(node.op == &fused::loop ? loop_line(node, inputs, values) : op_line(graph, node, inputs, values));
+      lines.push_back(node.op == &fused::loop ? loop_line(node, inputs, values)
+                      : node.op == &region_op ? region_line(node, inputs, values)
+                                              : op_line(graph, node, inputs, values));
     }
-    for (size_t i = 0; i < graph.outputs.size(); ++i) {
-      lines.emplace_back(output_line(i)).inputs = {values[graph.outputs[i]]};
-    }
-    return lines;
   }
-
- private:
-  Line::Value fresh(const TensorSpec& spec) { return {message("%{}", next_++), format_as(spec)}; }
 
   // Enters the node's outputs in `values`.
   Line op_line(const Graph& graph, const Node& node, const Values& inputs, Values& values) {
@@ -168,7 +176,7 @@ class Outliner {
   // Like op_line, for a fused loop.
   Line loop_line(const Node& node, Values numbered, Values& values) {
     const auto& loop = node.attrs.object<FusedLoop>();
-    Line line{Kind::fused_loop, "fused loop over " + to_string(loop.shape)};
+    Line line{Kind::fused, "fused loop over " + to_string(loop.shape)};
     for (const FusedLoop::Instruction& instruction : loop.instructions) {
       Line& inner = line.inner.emplace_back(Line{Kind::op, op_label(*instruction.op)});
       for (const size_t operand : instruction.operands) inner.inputs.push_back(numbered[operand]);
@@ -178,6 +186,17 @@ class Outliner {
     for (size_t i = 0; i < loop.outputs.size(); ++i) {
       values[node.outputs[i]] = numbered[loop.input_count + loop.outputs[i]];
     }
+    return line;
+  }
+
+  // Like op_line, for a region.
+  Line region_line(const Node& node, const Values& inputs, Values& values) {
+    const Graph& graph = node.attrs.object<Region>().graph;
+    Values inside(graph.values.size());
+    for (size_t i = 0; i < inputs.size(); ++i) inside[graph.inputs[i]] = inputs[i];
+    Line line{Kind::fused, "machine code"};
+    append_nodes(graph, inside, line.inner);
+    for (size_t i = 0; i < node.outputs.size(); ++i) values[node.outputs[i]] = inside[graph.outputs[i]];
     return line;
   }
 
@@ -256,7 +275,7 @@ std::string_view style_of(Line::Kind kind) {
     case Line::Kind::variable: return R"(fillcolor="#d5f0d0")";
     case Line::Kind::constant: return R"(fillcolor="#e6e6e6")";
     case Line::Kind::op: return R"(fillcolor="white")";
-    case Line::Kind::fused_loop: return R"(color="#d98c1f" fillcolor="#fff0d6")";
+    case Line::Kind::fused: return R"(color="#d98c1f" fillcolor="#fff0d6")";
     case Line::Kind::body: break;
   }
   return R"(color="#7d62b8" fillcolor="#f1ecfb")";
@@ -278,7 +297,7 @@ class Drawing {
  private:
   void add_lines(const std::vector<Line>& lines, size_t depth) {
     for (const Line& line : lines) {
-      if (line.kind == Line::Kind::fused_loop) {
+      if (line.kind == Line::Kind::fused) {
         add_cluster(line, depth);
       } else {
         add_node(line, depth);

@@ -3,6 +3,7 @@
 #include "reel/core/dispatch.h"
 #include "reel/core/interceptor.h"
 #include "reel/graph/graph_ops.h"
+#include "reel/graph/regions/region.h"
 
 namespace reel::graph {
 
@@ -30,6 +31,7 @@ std::optional<Device> device_of(const Graph& graph) {
 }
 
 bool may_fail(const Graph& graph, const Node& node) {
+  if (node.op == &region_op) return node.attrs.object<Region>().may_fail;
   if (node.op->checks_values) return !(node.op->elementwise && is_floating(graph.values[node.outputs[0]].dtype));
   if (is_while_gradient(*node.op)) return true;  // It allocates its carries as it runs.
   if (!is_control_flow(*node.op)) return false;

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "reel/core/autocast.h"
 #include "reel/core/plan.h"
 #include "reel/core/tensor_memory.h"
 #include "reel/graph/graph_ops.h"
@@ -138,17 +137,11 @@ class Lowering {
 
   // Traces the decomposition of an op that the device has no kernel for.
   static Graph decomposition(const Node& node, const Tensors& inputs) {
-    const auto decompose = [&](const std::vector<Tensor>& arguments) {
-      return joined({with_call(*node.op, arguments, node.attrs, node.op->decompose)});
-    };
-    const Autocast exact(std::nullopt);
-    Closure closure = trace_function(decompose, inputs);
-    Graph& graph = closure.graphs[0];
-    bind_last_inputs(graph, closure.captures);
+    Graph graph = trace_exactly(decomposition_of(node), inputs);
     remove_identities(graph);
     prune(graph);
-    fuse_loops(graph);
-    return std::move(graph);
+    fuse_kernels(graph);
+    return graph;
   }
 
   Locations lower_control_flow(const Graph& graph, const Node& node, const Locations& operands,

@@ -3,12 +3,15 @@
 #pragma once
 
 #include "reel/core/backend.h"
-#include "reel/graph/ir.h"
+#include "reel/graph/tracer.h"
 
 namespace reel::graph {
 
 /// Runs all the passes below, on the graph and on the bodies of its control flow.
 void optimize(Graph& graph);
+
+/// The first half of `optimize`: all the passes that come before `fuse`.
+void simplify(Graph& graph);
 
 /// Replaces each checkpoint by its graph, and each custom gradient by its results.
 void inline_calls(Graph& graph);
@@ -46,6 +49,21 @@ void match_patterns(Graph& graph);
 /// gradients.
 void pool_norms(Graph& graph);
 
+/// Replaces powers whose exponent is a small constant, whole or half, by products and square roots.
+void expand_powers(Graph& graph);
+
+/// Where the back end generates code, replaces small ops that it could only call by their decompositions.
+void expand_small_ops(Graph& graph);
+
+/// The last passes, on the graph and on its bodies: form_regions, and then fuse_loops and fuse_norms on what is left.
+void fuse(Graph& graph);
+
+/// Like fuse, but makes no regions.
+void fuse_kernels(Graph& graph);
+
+/// Where the back end generates code, gathers nodes into regions. See regions/region.h.
+void form_regions(Graph& graph);
+
 /// Gathers elementwise ops of one shape, and the sums of their results, into fused loops.
 void fuse_loops(Graph& graph);
 
@@ -61,8 +79,25 @@ void order_updates(Graph& graph);
 /// scatter, the initial value of a carry, or an operand that a branch passes on.
 std::vector<std::optional<size_t>> updated_inputs(const Node& node);
 
-// The passes' questions to the back end. Both throw for a device that cannot be used, so ask only about a node that
+// What several passes need.
+
+/// For each value, its tensor if it is a constant.
+std::vector<Tensor> constants_by_value(const Graph& graph);
+
+/// The number that all elements of a constant are, if it is one element that is perhaps broadcast.
+std::optional<double> repeated_number(const Tensor& constant);
+
+/// The graph of a function that uses no Variable, traced without autocast.
+Graph trace_exactly(const FlatFunction& function, std::span<const Tensor> operands);
+
+/// The node's Op::decompose.
+FlatFunction decomposition_of(const Node& node);
+
+// The passes' questions to the back end. They throw for a device that cannot be used, so ask only about a node that
 // could really be fused.
+
+/// Whether the graph computes something, on a single device that generates code.
+bool generates_code(const Graph& graph);
 
 /// Whether a fused loop on the node's device can hold the node.
 bool is_fusable(const Graph& graph, const Node& node);

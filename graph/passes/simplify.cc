@@ -43,13 +43,6 @@ void rewrite(Graph& graph, const std::vector<Value>& replacements, const auto& k
   for (Value& output : graph.outputs) output = replacements[output];
 }
 
-// For each value, its tensor if it is a constant.
-std::vector<Tensor> constants_by_value(const Graph& graph) {
-  std::vector<Tensor> tensors(graph.values.size());
-  for (const auto& [value, tensor] : graph.constants) tensors[value] = tensor;
-  return tensors;
-}
-
 // Appends the constants and nodes of `body` to `graph`, with `inputs` as the body's inputs. Returns the values in
 // `graph` that hold the body's outputs.
 std::vector<Value> append(Graph& graph, const Graph& body, std::span<const Value> inputs) {
@@ -73,16 +66,6 @@ std::vector<Value> append(Graph& graph, const Graph& body, std::span<const Value
   outputs.reserve(body.outputs.size());
   for (const Value output : body.outputs) outputs.push_back(renamed[output]);
   return outputs;
-}
-
-// Whether the constant is a single element, perhaps broadcast, that equals 1.
-bool is_one(const Tensor& constant) {
-  if (!constant.defined() || constant.size() == 0) return false;
-  const TensorSpec first{.dtype = constant.dtype(), .device = constant.device()};
-  for (int64_t axis = 0; axis < constant.ndim(); ++axis) {
-    if (constant.shape()[axis] > 1 && constant.strides()[axis] != 0) return false;
-  }
-  return make_view(constant, first, 0).item<double>() == 1;
 }
 
 bool undoes(const Shape& second, const Shape& first) {
@@ -137,6 +120,21 @@ struct SameWork {
 
 }  // namespace
 
+std::vector<Tensor> constants_by_value(const Graph& graph) {
+  std::vector<Tensor> tensors(graph.values.size());
+  for (const auto& [value, tensor] : graph.constants) tensors[value] = tensor;
+  return tensors;
+}
+
+std::optional<double> repeated_number(const Tensor& constant) {
+  if (!constant.defined() || constant.size() == 0) return std::nullopt;
+  const TensorSpec first{.dtype = constant.dtype(), .device = constant.device()};
+  for (int64_t axis = 0; axis < constant.ndim(); ++axis) {
+    if (constant.shape()[axis] > 1 && constant.strides()[axis] != 0) return std::nullopt;
+  }
+  return make_view(constant, first, 0).item<double>();
+}
+
 void inline_calls(Graph& graph) {
   const auto is_call = [](const Node& node) { return node.op == &checkpoint_op || node.op == &custom_gradient_op; };
   if (std::ranges::none_of(graph.nodes, is_call)) return;
@@ -173,8 +171,8 @@ void remove_identities(Graph& graph) {
       if (node.op == op) return node.inputs[0];
     }
     if (node.op != &prim::multiply) return std::nullopt;
-    if (is_one(constants[node.inputs[0]])) return node.inputs[1];
-    return is_one(constants[node.inputs[1]]) ? std::optional(node.inputs[0]) : std::nullopt;
+    if (repeated_number(constants[node.inputs[0]]) == 1) return node.inputs[1];
+    return repeated_number(constants[node.inputs[1]]) == 1 ? std::optional(node.inputs[0]) : std::nullopt;
   };
 
   std::vector<Value> replacements = no_replacements(graph);

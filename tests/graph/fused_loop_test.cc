@@ -12,11 +12,13 @@
 namespace reel::testing {
 namespace {
 
-// Runs on three threads, so that the parts are uneven on any machine. Returns the number of loops.
+// Runs on three threads, so that the parts are uneven on any machine. Returns the number of loops that there are
+// without generated code.
 size_t check_fused(const Program& program, const List& arguments) {
   const int original = thread_count();
   set_thread_count(3);
-  const graph::Graph graph = graph_after({graph::optimize}, program, arguments);
+  graph_after({graph::optimize}, program, arguments);
+  const graph::Graph graph = graph_after({graph::simplify, graph::fuse_kernels}, program, arguments);
   set_thread_count(original);
   const size_t loops = std::ranges::count(graph.nodes, &fused::loop, &graph::Node::op);
   CHECK(loops > 0);

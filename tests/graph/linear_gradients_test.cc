@@ -7,6 +7,7 @@
 
 #include "tests/graph/kernel_meter.h"
 #include "tests/graph/side_by_side.h"
+#include "tests/ops/instruction_sets.h"
 #include "tests/support/expect.h"
 
 namespace reel::testing {
@@ -50,17 +51,20 @@ void expect_linear(const std::function<size_t(const Tensor&)>& cost) {
   CHECK(large <= 12 * small);
 }
 
+// A meter sees only kernels. tests/regions/growth_test.cc counts the work of generated code.
 void expect_linear_graph(const Loss& gradient) {
-  expect_linear([&](const Tensor& x) {
-    KernelMeter meter;
-    const Loss graph = compiled(gradient);
-    return meter.of([&] { graph(x); }).written_bytes;
-  });
-  expect_linear([&](const Tensor& x) {
-    const size_t before = memory::stats().bytes_in_use;
-    memory::reset_peak();
-    compiled(gradient)(x);
-    return memory::stats().peak_bytes_in_use - before;
+  without_machine_code([&] {
+    expect_linear([&](const Tensor& x) {
+      KernelMeter meter;
+      const Loss graph = compiled(gradient);
+      return meter.of([&] { graph(x); }).written_bytes;
+    });
+    expect_linear([&](const Tensor& x) {
+      const size_t before = memory::stats().bytes_in_use;
+      memory::reset_peak();
+      compiled(gradient)(x);
+      return memory::stats().peak_bytes_in_use - before;
+    });
   });
 }
 

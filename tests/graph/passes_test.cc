@@ -122,7 +122,7 @@ TEST_CASE("match_patterns joins the gradients of slices, if they cover their ten
 
 TEST_CASE("match_patterns joins the gradients of a packed tensor's parts in one copy") {
   const Program heads = [](const List& x) { return unstack(transpose(reshape(x[0], {2, 5, 3, 4}), {2, 0, 1, 3})); };
-  const Graph graph = graph_after({optimize}, gradient_of(heads), {noise({2, 5, 12})});
+  const Graph graph = graph_after({simplify, fuse_kernels}, gradient_of(heads), {noise({2, 5, 12})});
   CHECK(std::ranges::count(graph.nodes, &prim::concat, &Node::op) == 1);
   CHECK(ops_of(graph).ends_with("concat reshape"));
 
@@ -222,11 +222,11 @@ TEST_CASE("optimize lets NaN through the relu after a product") {
   expect_equal(f({tensor({{NAN, 1.0}, {-3.0, 1.0}}), ones({2, 2}), ones({2})})[0], tensor({{NAN, NAN}, {0.0, 0.0}}));
 }
 
-TEST_CASE("optimize reaches the bodies of control flow") {
+TEST_CASE("the passes reach the bodies of control flow") {
   const Program f = [](const List& x) {
     return List{cond(x[0] > 0, [&] { return sin(x[0] * 1 + 2); }, [&] { return x[0]; })};
   };
-  const Graph graph = graph_after({optimize}, f, {number(1)});
+  const Graph graph = graph_after({simplify, fuse_kernels}, f, {number(1)});
   CHECK(ops_of(subgraphs_of(graph.nodes.back().attrs)[0]) == "fused(add sin)");
 }
 

@@ -38,4 +38,9 @@ void for_each_instruction_set(const std::function<void()>& check) {
   }
 }
 
+void without_machine_code(const std::function<void()>& check) {
+  const ForcedTarget forced(HWY_SSE2);
+  check();
+}
+
 }  // namespace reel::testing
