@@ -49,7 +49,7 @@ Peaks peaks_of_training(const std::vector<int64_t>& lengths) {
   const nn::TransformerEncoderLayer layer(16, 2, {.dim_feedforward = 256, .batch_first = true});
   optim::AdamW optimizer(layer.parameters());
   const auto step = trace([&](const Tensor& x) { return optimizer.minimize([&] { return mean(square(layer(x))); }); });
-  const Tensor data = random::normal({4 * 128 * 16});
+  const Tensor data = random::normal({8192});
   memory::release_cache();
   memory::reset_peak();
   const size_t before = in_use();
@@ -69,7 +69,7 @@ TEST_CASE("training on many lengths takes the memory of the longest", "[cpu]") {
   const int order = GENERATE(0, 1, 2);
   CAPTURE(order);
   if (order == 1) std::ranges::reverse(lengths);
-  if (order == 2) std::ranges::shuffle(lengths, std::mt19937(5));
+  if (order == 2) std::ranges::shuffle(lengths, std::mt19937(order));
   const Peaks alone = peaks_of_training({103}), all = peaks_of_training(lengths);
   CHECK(alone.in_use > mib);
   CHECK(all.in_use <= alone.in_use * 11 / 10);
