@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 #include <vector>
 
 #include "reel/device/cpu/kernels.h"
@@ -148,6 +149,13 @@ Kernel prepare_slice_backward(KernelRequest& request) {
 }  // namespace
 
 Kernel copy_kernel(const TensorSpec& from, const TensorSpec& to) {
+  // Walking a nest costs more than a short copy does.
+  if (from.dtype == to.dtype && to.is_dense() && to.same_layout(from) && to.size() < element_grain) {
+    auto run = [bytes = to.bytes()](const Buffers& buffers) {
+      std::memmove(buffers.outputs[0], buffers.inputs[0], bytes);
+    };
+    return {.run = run, .implementation = "copy"};
+  }
   return {.run = CopyKernel(from, to), .implementation = "copy"};
 }
 

@@ -69,6 +69,13 @@ LoopNest nest_over(const TensorSpec& indexed, int64_t axis, const TensorSpec& in
   return {shape, paired.axis_order(), std::array{still, indices.strides, paired.strides}};
 }
 
+// Whether there is only one index, which selects a few contiguous elements, as `x[i]` does in the body of a loop. Such
+// a kernel needs no walk.
+bool is_one_short_run(const LoopNest& nest) {
+  const auto& [size, strides] = nest.columns();
+  return nest.size() == size && size < element_grain && (size == 1 || strides == Offsets{1, 0, 1});
+}
+
 // A prefetch reads nothing, so the address may be past the end of a tensor.
 template <class T>
 void fetch(const T* data, int64_t element) {
@@ -149,15 +156,24 @@ Kernel scatter_kernel(const KernelRequest& request, auto combine) {
   for (int64_t axis = 0; axis < output.ndim(); ++axis) {
     if (axis != attrs.axis && (!shared || output.shape[axis] > output.shape[*shared])) shared = axis;
   }
-  auto run = [=, name = request.op.name, copy = copy_kernel(request.inputs[0], output)](const Buffers& buffers) {
+  const bool is_one_run =
+      indices.size() > 0 && is_one_short_run(nest_over(output, attrs.axis, indices, updates, indices.shape));
+  auto run = [=, size = indices.size(), name = request.op.name,
+              copy = copy_kernel(request.inputs[0], output)](const Buffers& buffers) {
     const bool in_place = buffers.inputs[0] == buffers.outputs[0];
     if (!in_place) copy.run(buffers);
-    if (indices.size() == 0) return;
+    if (size == 0) return;
     IndexedAxis axis(output, attrs);
+    if (is_one_run) {
+      axis.resolver()(*buffers.input<int64_t>(1), [&](int64_t offset) {
+        combine_into(buffers.output<T>(0) + offset, buffers.input<Update>(2), size, combine);
+      });
+      return axis.throw_if_failed(name);
+    }
     if (in_place) check_all(axis, indices, buffers.input<int64_t>(1));  // A failure must leave the input as it was.
     axis.throw_if_failed(name);
     const int64_t parts = shared ? indices.shape[*shared] : 1;
-    parallel_for(parts, std::max<int64_t>(grain_for(indices.size() / parts), 16), [&](int64_t begin, int64_t end) {
+    parallel_for(parts, std::max<int64_t>(grain_for(size / parts), 16), [&](int64_t begin, int64_t end) {
       Shape shape = indices.shape;
       if (shared) shape[*shared] = end - begin;
       const auto start = [&](const TensorSpec& spec) { return shared ? begin * spec.strides[*shared] : 0; };
@@ -181,8 +197,14 @@ Kernel prepare_gather(KernelRequest& request) {
   const TensorSpec &x = request.inputs[0], &output = request.outputs[0];
   const LoopNest nest = nest_over(x, attrs.axis, request.inputs[1], output, output.shape);
   return with_word_type(x.dtype, [&]<class T>(T) {
-    auto run = [x, attrs, nest](const Buffers& buffers) {
+    auto run = [x, attrs, nest, is_one_run = is_one_short_run(nest)](const Buffers& buffers) {
       IndexedAxis axis(x, attrs);
+      if (is_one_run) {
+        axis.resolver()(*buffers.input<int64_t>(1), [&](int64_t offset) {
+          std::memcpy(buffers.outputs[0], buffers.input<T>(0) + offset, nest.size() * sizeof(T));
+        });
+        return axis.throw_if_failed("gather");
+      }
       nest.walk_in_parallel(element_grain, [&](const Offsets& at, int64_t rows, int64_t columns) {
         walk_block<T>(nest, axis, buffers.input<T>(0), buffers.input<int64_t>(1), buffers.output<T>(0), at, rows,
                       columns,
