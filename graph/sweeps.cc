@@ -1,10 +1,12 @@
 #include "reel/graph/sweeps.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "reel/core/fail.h"
 #include "reel/core/tensor_memory.h"
 #include "reel/graph/passes/passes.h"
+#include "reel/graph/saved_reads.h"
 
 namespace reel::graph {
 namespace {
@@ -44,6 +46,15 @@ Sweeps::Sweeps(std::span<const Graph> bodies) : graphs(bodies), bounds_(bodies.s
   for (size_t sweep = size(); sweep-- > 0;) bounds_[sweep] = begin(sweep) + graphs[sweep].outputs.size();
 }
 
+Carried Sweeps::carried() const {
+  Carried carried;
+  for (size_t sweep = 0; sweep < size(); ++sweep) {
+    std::vector<size_t>& positions = carried.emplace_back(end(sweep) - begin(sweep));
+    std::iota(positions.begin(), positions.end(), begin(sweep));
+  }
+  return carried;
+}
+
 std::vector<bool> Sweeps::saved() const {
   std::vector<bool> read(carry_count());
   for (size_t sweep = size(); sweep-- > 0;) {
@@ -58,8 +69,7 @@ std::vector<bool> Sweeps::saved() const {
   return read;
 }
 
-std::vector<Tensor> traced_sweeps(std::vector<Tensor> state, const std::vector<std::vector<size_t>>& carried,
-                                  const SweepStep& step) {
+std::vector<Tensor> traced_sweeps(std::vector<Tensor> state, const Carried& carried, const SweepStep& step) {
   std::vector<size_t> positions;
   std::vector<FlatFunction> bodies;
   for (const std::vector<size_t>& own : carried) {
@@ -78,7 +88,8 @@ std::vector<Tensor> traced_sweeps(std::vector<Tensor> state, const std::vector<s
   const Sweeps sweeps(closure.graphs);
   for (size_t sweep = 0; sweep < sweeps.size(); ++sweep) {
     Graph& graph = closure.graphs[sweep];
-    prune(graph);
+    SavedReads::forget_carries(graph);
+    drop_unused(graph);
     graph.inputs.erase(graph.inputs.begin(), graph.inputs.begin() + static_cast<ptrdiff_t>(sweeps.begin(sweep)));
   }
   const std::vector<Tensor> found = closure.apply(picked(state, positions), [&](const std::vector<Tensor>& inputs) {

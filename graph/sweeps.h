@@ -17,6 +17,9 @@
 
 namespace reel::graph {
 
+/// For each sweep, the positions of its carries in a list.
+using Carried = std::vector<std::vector<size_t>>;
+
 /// Where each sweep's carries lie among the inputs of a call.
 class Sweeps {
  public:
@@ -31,6 +34,15 @@ class Sweeps {
 
   size_t carry_count() const { return end(0); }
   size_t output_count() const { return size() == 1 ? end(0) : begin(0); }
+
+  Carried carried() const;
+
+  /// The inputs of a sweep's graph, from a list that has the op's inputs from position `offset` on.
+  template <class List>
+  List seen_by(size_t sweep, const List& all, size_t offset = 0) const {
+    const auto first = all.begin() + static_cast<ptrdiff_t>(offset + begin(sweep));
+    return List(first, first + std::ssize(graphs[sweep].inputs));
+  }
 
   /// For each carry, whether it has to be saved at every iteration: it changes, and a later sweep reads it.
   std::vector<bool> saved() const;
@@ -51,11 +63,11 @@ using SweepStep = std::function<std::vector<Tensor>(size_t sweep, const std::vec
 
 /// Traces `step` for each sweep, and dispatches one op. `carried` lists the positions in `state` of each sweep's
 /// carries, and the rest of the state is invariant. Returns the state with the op's outputs in their positions.
-std::vector<Tensor> traced_sweeps(std::vector<Tensor> state, const std::vector<std::vector<size_t>>& carried,
-                                  const SweepStep& step);
+std::vector<Tensor> traced_sweeps(std::vector<Tensor> state, const Carried& carried, const SweepStep& step);
 
-/// The shape rule and the decomposition of the ops.
+/// The shape rule, the reverse rule and the decomposition of the ops.
 Specs infer_sweeps(const Call& call);
+Tensors sweeps_gradients(Vjp& v);
 Tensors run_sweeps(const Call& call);
 
 }  // namespace reel::graph

@@ -98,6 +98,46 @@ TEST_CASE("a higher derivative of while_loop agrees with a C++ loop, for a body 
   }
 }
 
+// Reads x[i] and u[i - 1], and writes u[i], for i from 1 to below n. So u[i] is the product of x[0] to x[i].
+Tensor running_product(const Tensor& x, const Tensor& n) {
+  const auto step = [&](const List& c) {
+    const Tensor i = c[1].astype(DType::i64) + 1;
+    return List{at(c[0], i).set(c[0][i - 1] * x[i])};
+  };
+  return sum(repeat(n - 1, step, {x})[0]);
+}
+
+TEST_CASE("the gradient of a while_loop that reads and writes single elements takes linear work and memory") {
+  const bool mapped = GENERATE(false, true);
+  CAPTURE(mapped);
+  const Binary gradient = [](const Tensor& x, const Tensor& n) { return grad(running_product)(x, n); };
+  KernelMeter meter;
+  const Binary f = transformed(mapped ? "tv" : "t", gradient);
+  const auto cost = [&](int64_t size) {
+    // At x = 1, the derivative for x[i] is the number of products that it is in.
+    const Tensor counts = numbers({1.0 * static_cast<double>(size), 0.5 * static_cast<double>(size)});
+    const Tensor expected = maximum(expand_dims(counts, 1) - arange(size), 1);
+    const Tensor x = mapped ? ones({2, size}, DType::f64) : ones({size}, DType::f64), n = mapped ? counts : counts[0];
+    const size_t held = memory::stats().bytes_in_use;
+    memory::reset_peak();
+    const size_t bytes = meter.of([&] { expect_close(f(x, n), mapped ? expected : expected[0]); }).new_bytes;
+    return std::pair{bytes, memory::stats().peak_bytes_in_use - held};
+  };
+  const auto [bytes, peak] = cost(200);
+  const auto [more_bytes, higher_peak] = cost(2000);
+  CHECK(more_bytes <= 12 * bytes);
+  CHECK(higher_peak <= 12 * peak);
+}
+
+TEST_CASE("the higher derivatives of such a loop agree with eager code") {
+  Program f = [](const List& x) { return List{running_product(tanh(x[0]), number(6))}; };
+  for (int order = 1; order <= 3; ++order) {
+    CAPTURE(order);
+    f = gradient_of(f);
+    expect_traced_as_eager(f, {noise({300})});
+  }
+}
+
 TEST_CASE("a carry that the result does not depend on adds no NaN to the gradient") {
   const Binary f = [](const Tensor& x, const Tensor& n) {
     return repeat(n, [&](const List& y) { return List{y[0] * x, sqrt(y[0] - y[0])}; }, {x, x})[0];
