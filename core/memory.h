@@ -13,7 +13,7 @@
 namespace reel::memory {
 
 struct Stats {
-  size_t bytes_in_use = 0;         ///< Held by live tensors and running kernels.
+  size_t bytes_in_use = 0;         ///< Held by live tensors, running kernels, and the working memory of graphs.
   size_t peak_bytes_in_use = 0;    ///< The most in use since the start, or since reset_peak.
   size_t bytes_cached = 0;         ///< Freed, and kept for reuse.
   int64_t allocations = 0;         ///< Buffers handed out so far.
@@ -33,7 +33,7 @@ size_t set_limit(size_t bytes, Device device = default_device());
 /// memory.
 size_t set_cache_limit(size_t bytes, Device device = default_device());
 
-/// Returns every cached buffer to the system.
+/// Returns every cached buffer to the system, and the working memory of the graphs that are not running.
 void release_cache(Device device = default_device());
 
 }  // namespace reel::memory

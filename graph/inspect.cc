@@ -14,6 +14,7 @@
 #include "reel/graph/function.h"
 #include "reel/graph/graph_function.h"
 #include "reel/graph/graph_ops.h"
+#include "reel/graph/passes/passes.h"
 #include "reel/graph/regions/region.h"
 #include "reel/ops/internal/fused.h"
 #include "reel/ops/internal/primitives.h"
@@ -189,15 +190,18 @@ class Outliner {
     return line;
   }
 
-  // Like op_line, for a region.
+  // Like op_line, for a region. If it is one plain loop, it looks as it does on every other device.
   Line region_line(const Node& node, const Values& inputs, Values& values) {
-    const Graph& graph = node.attrs.object<Region>().graph;
-    Values inside(graph.values.size());
-    for (size_t i = 0; i < inputs.size(); ++i) inside[graph.inputs[i]] = inputs[i];
+    const Graph& whole = node.attrs.object<Region>().graph;
+    Graph looped = whole;
+    fuse_loops(looped);
+    const bool is_one_loop = looped.nodes.size() == 1 && looped.nodes[0].op == &fused::loop;
+    Values inside(whole.values.size());
+    for (size_t i = 0; i < inputs.size(); ++i) inside[whole.inputs[i]] = inputs[i];
     Line line{Kind::fused, "machine code"};
-    append_nodes(graph, inside, line.inner);
-    for (size_t i = 0; i < node.outputs.size(); ++i) values[node.outputs[i]] = inside[graph.outputs[i]];
-    return line;
+    append_nodes(is_one_loop ? looped : whole, inside, line.inner);
+    for (size_t i = 0; i < node.outputs.size(); ++i) values[node.outputs[i]] = inside[whole.outputs[i]];
+    return is_one_loop && line.inner.size() == 1 ? line.inner[0] : line;
   }
 
   size_t next_ = 0;

@@ -10,6 +10,8 @@
 namespace reel::graph {
 namespace {
 
+constexpr size_t most_pieces = 64;  // Each has code of its own.
+
 Shape without_ones(const Shape& shape) {
   Shape rest;
   for (const int64_t size : shape) {
@@ -64,8 +66,8 @@ Role role_of(const Graph& graph, const Node& node) {
   if (op == &prim::reshape && without_ones(first.shape) == without_ones(result.shape)) return Role::view;
   if (op->view) return Role::alias;
   if (is_elementwise(*op, last, result)) return Role::elementwise;
-  if (op == &prim::concat || (op == &prim::slice_backward && node.attrs.as<SliceAttrs>().step == 1))
-    return Role::pieces;
+  if (op == &prim::concat) return node.inputs.size() <= most_pieces ? Role::pieces : Role::kernel;
+  if (op == &prim::slice_backward && node.attrs.as<SliceAttrs>().step == 1) return Role::pieces;
   if (op == &prim::sum || op == &prim::prod || op == &prim::max || op == &prim::min ||
       (op == &prim::matmul && is_floating(result.dtype))) {
     return role_of_reduction(graph, node);

@@ -8,13 +8,13 @@ namespace reel::cpu::jit {
 using code::Code;
 using code::Reg;
 
-Liveness::Liveness(const code::Program& program, const std::vector<Reg>& order) : uses(program.instructions.size()) {
+Liveness::Liveness(const code::Program& program, const std::vector<Reg>& order) : uses(order) {
   struct Open {
     uint32_t start;
     std::unordered_set<Reg> seen = {};
   };
   std::vector<Open> open;
-  std::vector<uint32_t> defined(uses.size());
+  ByReg<uint32_t> defined(order);
   const auto use = [&](Reg reg, uint32_t position) {
     if (uses[reg].empty() || uses[reg].back() != position) uses[reg].push_back(position);
     if (!open.empty() && defined[reg] < open.back().start && open.back().seen.insert(reg).second) {

@@ -35,7 +35,7 @@ Registers::Registers(const code::Program& program, const std::vector<Reg>& order
       banks_(banks),
       move_(std::move(move)),
       slots_(first_slot),
-      values_(program.instructions.size()) {
+      values_(order) {
   for (auto& bank : holders_) bank.fill(no_reg);
 }
 

@@ -106,7 +106,7 @@ class Registers {
   Move move_;
   code::Slots slots_;
   uint32_t position_ = 0;
-  std::vector<Value> values_;
+  ByReg<Value> values_;
   Holders holders_;
   std::array<uint32_t, 2> pinned_ = {};
   std::vector<LoopStart> loops_;

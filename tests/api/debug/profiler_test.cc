@@ -69,13 +69,17 @@ TEST_CASE("the profiler sees the fused kernels of a graph and of its loops, and 
                 rows)
         .first;
   });
-  const Tensor x = random::normal({50}), rows = random::normal({7, 50}), before = f(x, rows);
+  const Tensor x = random::normal({5000}), rows = random::normal({7, 5000}), before = f(x, rows);
   const debug::Profiler profiler;
   f(x, rows);
   expect_equal(f(x, rows), before);
   CHECK(row_of(profiler, "fused[sin exp]").calls == 2);
   CHECK(row_of(profiler, "fused[multiply tanh]").calls == 2L * 7);
   CHECK(f.trace_count() == 1);
+
+  // A loop of small ops is one piece of machine code, on a processor for which there is any.
+  f(x[Slice(0, 50)], rows[{Slice(), Slice(0, 50)}]);
+  CHECK(row_of(profiler, "fused[sin exp scan]").calls + row_of(profiler, "fused[sin exp]").calls == 3);
 }
 
 TEST_CASE("the profiler's peak is the most that was held while a kernel ran") {
