@@ -41,9 +41,9 @@ Shape memory_order(const Nest& nest) {
   const auto main = std::ranges::find_if(nest.terms, [&](const Term& term) { return spans(nest, term); });
   if (main == nest.terms.end()) return order;
   const auto distance = [&](int64_t axis) {
-    return nest.shape[axis] == 1 ? INT64_MAX : std::abs(main->array.strides[axis]);
+    return std::pair(nest.shape[axis] == 1 ? INT64_MAX : std::abs(main->array.strides[axis]), -axis);
   };
-  std::ranges::stable_sort(order, std::greater(), distance);
+  std::ranges::sort(order, std::greater(), distance);
   return order;
 }
 

@@ -38,7 +38,7 @@ class Packer {
   Pointer next_;
   DType dtype_;
   size_t lanes_;
-  std::vector<Lane> waiting_;
+  InlineVector<Lane, max_lanes> waiting_;
 };
 
 }  // namespace
@@ -51,7 +51,7 @@ bool Nest::is_call(const Term& term) const {
 Block::Block(Builder& builder, const Nest& nest, Vectors vectors, const Regs& counters, std::span<const Point> points)
     : builder_(builder), nest_(nest), vectors_(vectors), counters_(counters), points_(points) {}
 
-Block::~Block() {
+void Block::finish() {
   for (const BufferId buffer : arrays_) builder_.release(buffer);
 }
 
@@ -158,7 +158,7 @@ Reg Block::compute(size_t term, size_t point, LaneSet wanted, bool everywhere) {
 }
 
 Reg Block::join_pieces(const Term& term, size_t point, LaneSet wanted) {
-  std::map<size_t, LaneSet> pieces;
+  std::pmr::map<size_t, LaneSet> pieces(&memory_);
   for (int lane = 0; lane < vectors_.lanes; ++lane) {
     if (!has(wanted, lane)) continue;
     pieces[std::ranges::upper_bound(term.ends, position(point, term.axis, lane)) - term.ends.begin()] |= 1U << lane;
@@ -215,7 +215,7 @@ void Block::store(const Result& result, size_t point, Reg value) {
     while (end < points_[point].count && places[end] == places[end - 1] + 1) ++end;
     Reg run = value;
     if (begin > 0 && builder_.type(value).lanes > 1) {
-      std::vector<Lane> lanes(std::bit_ceil<unsigned>(end - begin));
+      InlineVector<Lane, max_lanes> lanes(std::bit_ceil<unsigned>(end - begin));
       for (int lane = begin; lane < end; ++lane) lanes[lane - begin] = {value, lane};
       run = builder_.assemble(lanes);
     }

@@ -1,6 +1,7 @@
 // Block: the straight code inside a nest's loops. It computes the terms at a few positions, each of which is a vector.
 #pragma once
 
+#include <memory_resource>
 #include <span>
 #include <unordered_map>
 #include <vector>
@@ -30,14 +31,14 @@ class Block {
   /// `counters` has a register for each axis that a loop runs over, and no_reg for the rest. Every position that the
   /// counters reach must lie in the same pieces as the points do.
   Block(Builder& builder, const Nest& nest, Vectors vectors, const Regs& counters, std::span<const Point> points);
-  Block(const Block&) = delete;
-  Block& operator=(const Block&) = delete;
-  ~Block();
 
   /// A term at a point. It is a scalar if it is the same in all lanes.
   Reg value(size_t term, size_t point) { return value(term, point, used_lanes(point), true); }
 
   void store(const Result& result, size_t point, Reg value);
+
+  /// Gives back the memory of the block's calls.
+  void finish();
 
  private:
   using LaneSet = uint32_t;
@@ -68,8 +69,9 @@ class Block {
   Vectors vectors_;
   const Regs& counters_;
   std::span<const Point> points_;
-  std::unordered_map<uint64_t, Reg> known_;
-  std::unordered_map<uint64_t, Waiting> waiting_;
+  std::pmr::monotonic_buffer_resource memory_{4096};
+  std::pmr::unordered_map<uint64_t, Reg> known_{&memory_};
+  std::pmr::unordered_map<uint64_t, Waiting> waiting_{&memory_};
   std::vector<BufferId> arrays_;
 };
 

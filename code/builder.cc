@@ -3,6 +3,7 @@
 #include "reel/code/builder.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace reel::code {
 namespace {
@@ -27,14 +28,14 @@ double cycles(const Instruction& instruction) {
 
 bool has_effect(Code code) { return code >= Code::require || code == Code::checked_index; }
 
-}  // namespace
-
-size_t Builder::Hash::operator()(const Instruction& instruction) const {
+size_t hash_of(const Instruction& instruction) {
   uint64_t hash = hash_combine(static_cast<uint64_t>(instruction.code) + 64 * instruction.type.bytes(),
                                uint64_t{instruction.access.version} << 32);
   for (const Reg operand : instruction.operands) hash = hash_combine(hash, operand);
   return hash_combine(hash, instruction.immediate);
 }
+
+}  // namespace
 
 Builder::Builder(size_t vector_bytes) : program_{.vector_bytes = vector_bytes} { begin_stage(1); }
 
@@ -48,9 +49,23 @@ Reg Builder::place(Instruction instruction, size_t depth) {
   return reg;
 }
 
+// The entry of the equal instruction, or else an empty entry.
+Reg& Builder::entry_for(const Instruction& instruction) {
+  size_t position = hash_of(instruction) & (shared_.size() - 1);
+  while (shared_[position] != no_reg && at(shared_[position]) != instruction) {
+    position = (position + 1) & (shared_.size() - 1);
+  }
+  return shared_[position];
+}
+
 // Returns an equal instruction that has already run, or else places this one as far out as its operands allow.
 Reg Builder::share(Instruction instruction, size_t least_depth) {
-  Reg& known = shared_.try_emplace(instruction, no_reg).first->second;
+  if (2 * facts_.size() >= shared_.size()) {
+    for (const Reg reg : std::exchange(shared_, Regs(std::bit_ceil(8 * facts_.size()), no_reg))) {
+      if (reg != no_reg) entry_for(at(reg)) = reg;
+    }
+  }
+  Reg& known = entry_for(instruction);
   if (known != no_reg && is_open(facts_[known].site)) return known;
   size_t depth = least_depth;
   for (const Reg operand : instruction.operands) {

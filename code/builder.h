@@ -3,9 +3,10 @@
 #pragma once
 
 #include <map>
+#include <memory_resource>
 #include <optional>
 #include <span>
-#include <unordered_map>
+#include <tuple>
 #include <vector>
 
 #include "reel/code/program.h"
@@ -146,17 +147,13 @@ class Builder {
   };
 
   struct Contents {
+    // The elements that were last stored, by their offset from `steps`.
+    std::pmr::map<int64_t, std::pair<Lane, Site>> known;
+    InlineVector<Pointer::Step, 3> steps = {};
+
     size_t bytes = 0;
     uint32_t written = 0;
     bool is_needed = false;  // Whether something other than a load reads it.
-
-    // The elements that were last stored, by their offset from `steps`.
-    InlineVector<Pointer::Step, 3> steps = {};
-    std::map<int64_t, std::pair<Lane, Site>> known = {};
-  };
-
-  struct Hash {
-    size_t operator()(const Instruction& instruction) const;
   };
 
   const Instruction& at(Reg reg) const { return program_.instructions[reg]; }
@@ -164,6 +161,7 @@ class Builder {
   bool is_open(Site site) const { return site.depth < scopes_.size() && scopes_[site.depth].opened == site.opened; }
   Reg place(Instruction instruction, size_t depth);
   Reg append(Instruction instruction) { return place(std::move(instruction), scopes_.size() - 1); }
+  Reg& entry_for(const Instruction& instruction);
   Reg share(Instruction instruction, size_t least_depth = 0);
   void open(bool is_barrier, int64_t trips);
   void close();
@@ -179,11 +177,13 @@ class Builder {
   std::optional<Reg> recall(const Pointer& pointer, DType dtype, int count, int lanes);
   void forget(BufferId buffer);
 
+  std::pmr::monotonic_buffer_resource memory_;
   Program program_;
   std::vector<Scope> scopes_;
   std::vector<Facts> facts_;
   std::vector<Contents> contents_;
-  std::unordered_map<Instruction, Reg, Hash> shared_;
+  Regs shared_ = Regs(64, no_reg);  // A hash table of instructions, with open addressing.
+  std::pmr::map<std::tuple<Reg, int64_t, bool>, Reg> checks_{&memory_};
   std::map<std::array<uint64_t, max_lanes>, size_t> literals_;
   Slots scratch_, locals_;
   uint32_t clock_ = 1;  // Advances when a scope opens, and when memory is written.

@@ -10,7 +10,7 @@ namespace reel::code {
 
 BufferId Builder::add_buffer(Buffer buffer) {
   program_.buffers.push_back(buffer);
-  contents_.push_back({.is_needed = buffer.kind == Buffer::Kind::output});
+  contents_.push_back({.known = decltype(Contents::known)(&memory_), .is_needed = buffer.kind == Buffer::Kind::output});
   return static_cast<BufferId>(contents_.size() - 1);
 }
 
@@ -43,9 +43,7 @@ Pointer Builder::indexed(Pointer pointer, Reg value, const Bounds& bounds, int64
     if (position >= 0 && position < bounds.size) return pointer.plus(position * stride);
   }
   // Checks of one value against the same bounds are shared, and only the first can fail.
-  Reg& position =
-      shared_.try_emplace({Code::checked_index, {}, {value}, bounds.wraps ? -bounds.size : bounds.size}, no_reg)
-          .first->second;
+  Reg& position = checks_.try_emplace({value, bounds.size, bounds.wraps}, no_reg).first->second;
   if (position == no_reg || !is_open(facts_[position].site)) {
     position = append({Code::checked_index, {}, {value}, std::ssize(program_.bounds)});
     program_.bounds.push_back(bounds);
@@ -130,8 +128,10 @@ void Builder::store(const Pointer& pointer, DType dtype, Reg value, int count) {
   append(std::move(instruction));
 
   Contents& contents = contents_[pointer.buffer];
-  if (std::exchange(contents.steps, pointer.steps) != pointer.steps) contents.known.clear();
+  const bool is_streamed = count > 1 && !pointer.steps.empty();  // A loop over vectors does not read them back.
+  if (std::exchange(contents.steps, pointer.steps) != pointer.steps || is_streamed) contents.known.clear();
   contents.written = ++clock_;
+  if (is_streamed) return;
   for (int i = 0; i < count; ++i) {
     contents.known[pointer.offset + i * static_cast<int64_t>(itemsize(dtype))] = {{value, i}, here()};
   }

@@ -15,7 +15,7 @@ namespace {
 // with the logarithm of its length.
 constexpr int64_t longest_run = 128;
 
-using Points = std::vector<Point>;
+using Points = InlineVector<Point, 8>;
 
 class Walker {
  public:
@@ -107,7 +107,7 @@ class Walker {
     Block block(builder_, nest_, walk_.vectors, counters_, points);
     std::vector<Regs> terms(reductions_.size() * kept_points_);
     for (size_t point = 0; point < points.size(); ++point) {
-      Regs values;
+      InlineVector<Reg, 8> values;
       for (const Result& result : nest_.results) values.push_back(block.value(result.term, point));
       for (size_t i = 0, reduction = 0; i < values.size(); ++i) {
         const Result& result = nest_.results[i];
@@ -121,6 +121,7 @@ class Walker {
         for (size_t seen = point / kept_points_ + 1; seen % 2 == 0; seen /= 2) merge_last(result, partial);
       }
     }
+    block.finish();
     Regs totals;
     for (Regs& partial : terms) {
       while (partial.size() > 1) merge_last(*reductions_[totals.size() / kept_points_], partial);
@@ -137,7 +138,7 @@ class Walker {
       const Result& result = *reductions_[i / points.size()];
       Reg total = totals[i];
       for (int half = reduces_lanes() ? walk_.vectors.lanes / 2 : 0; half > 0; half /= 2) {
-        std::vector<Lane> lanes;
+        InlineVector<Lane, max_lanes> lanes;
         for (int lane = 0; lane < 2 * half; ++lane) lanes.push_back({total, lane});
         total = combined(result, builder_.assemble(std::span(lanes).first(half)),
                          builder_.assemble(std::span(lanes).last(half)));
@@ -167,7 +168,7 @@ class Walker {
   Reg padded(const Result& result, Reg value, int count) {
     value = builder_.convert(value, register_dtype(result.array.dtype));
     if (!reduces_lanes()) return value;
-    std::vector<Lane> lanes(walk_.vectors.lanes);
+    InlineVector<Lane, max_lanes> lanes(walk_.vectors.lanes);
     for (int lane = 0; lane < walk_.vectors.lanes; ++lane)
       lanes[lane] = {lane < count ? value : identity(result), lane};
     return builder_.assemble(lanes);
@@ -216,8 +217,8 @@ Walk Walk::with(const Nest& nest, Vectors vectors, bool tiny) {
   for (int64_t axis = 0; axis < nest.shape.ndim(); ++axis) {
     if (axis == vectors.axis || !is_in_vectors(axis)) walk.order.push_back(axis);
   }
-  std::ranges::stable_sort(walk.order, {},
-                           [&](int64_t axis) { return std::pair(nest.reduced.has(axis), walk.unrolled.has(axis)); });
+  std::ranges::sort(walk.order, {},
+                    [&](int64_t axis) { return std::tuple(nest.reduced.has(axis), walk.unrolled.has(axis), axis); });
 
   // A call has a fixed cost, which many vectors should share. Otherwise a few dozen instructions hide the loop's own.
   const bool has_calls = std::ranges::any_of(nest.terms, [&](const Term& term) { return nest.is_call(term); });

@@ -37,8 +37,10 @@ struct Use {
   friend bool operator==(const Use&, const Use&) = default;
 };
 
+using Uses = InlineVector<Use, 1>;
+
 struct Facts {
-  std::vector<Use> uses;
+  Uses uses;
   size_t stored_by = never;  // The position by which it must be in memory.
   Value owner;               // What it is a view of, or else itself.
   bool may_be_overwritten = false;
@@ -116,7 +118,7 @@ class Planner {
     const Role role = roles_[position];
     if (role > Role::reduction) return keep_whole(node, role, position);
     const Value value = node.outputs[0];
-    const std::vector<Use>& uses = facts_[value].uses;
+    const Uses& uses = facts_[value].uses;
     if (role != Role::view && role != Role::reduction && uses.size() <= most_uses) merge_users(value);
     settle(value);
 
@@ -217,7 +219,7 @@ class Planner {
 
   // How often each element would be computed. Uses that differ only on short axes share their work.
   size_t count_passes(Value value) const {
-    std::vector<Use> distinct;
+    Uses distinct;
     for (Use use : facts_[value].uses) {
       for (int64_t axis = 0; axis < shape_of(value).ndim(); ++axis) {
         if (shape_of(value)[axis] <= short_axis) use.map[axis] = {};
@@ -278,7 +280,7 @@ class Planner {
   // The first nest that uses the value, if it goes through the value in step and runs before all other readers.
   Group* group_to_join(const Node& node, Role role) const {
     const Value value = node.outputs[0];
-    const std::vector<Use>& uses = facts_[value].uses;
+    const Uses& uses = facts_[value].uses;
     if (uses.empty() || code::is_tiny(shape_of(value))) return nullptr;
     const Use& first = *std::ranges::min_element(uses, {}, [](const Use& use) { return use.group->position; });
     const auto fits = [&](const Use& use) { return use.group != first.group || is_in_step(use, value); };
@@ -293,7 +295,7 @@ class Planner {
     group.streams.erase(node.outputs[0]);
     const auto pass_on = [&](Value operand, IndexMap map) {
       if (is_stream(group, operand)) group.streams.insert(facts_[operand].owner);
-      std::vector<Use>& uses = facts_[operand].uses;
+      Uses& uses = facts_[operand].uses;
       const Use added{&group, std::move(map)};
       if (uses.size() > most_uses || std::ranges::count(uses, added) == 0) uses.push_back(added);
     };

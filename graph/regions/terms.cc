@@ -1,6 +1,7 @@
 #include "reel/graph/regions/terms.h"
 
 #include <map>
+#include <memory_resource>
 
 #include "reel/ops/internal/primitives.h"
 
@@ -13,6 +14,7 @@ class Flattener {
  public:
   Flattener(const Graph& graph, const Statement& statement, std::span<const code::Array> arrays)
       : nest{statement.shape, statement.reduced}, graph_(graph), arrays_(arrays) {
+    nest.terms.reserve(2 * statement.nodes.size() + 1);
     for (const Node* node : statement.nodes) values_[node->outputs[0]].producer = node;
     for (const Node* root : statement.roots) {
       const IndexMap everywhere = identity_map(nest.shape);
@@ -27,7 +29,7 @@ class Flattener {
  private:
   struct Known {
     const Node* producer = nullptr;
-    std::vector<std::pair<IndexMap, size_t>> terms;
+    InlineVector<std::pair<IndexMap, size_t>, 1> terms;
   };
 
   DType dtype_of(const Node& node) const { return graph_.values[node.outputs[0]].dtype; }
@@ -102,7 +104,8 @@ class Flattener {
 
   const Graph& graph_;
   std::span<const code::Array> arrays_;
-  std::map<Value, Known> values_;
+  std::pmr::monotonic_buffer_resource memory_{4096};
+  std::pmr::map<Value, Known> values_{&memory_};
 };
 
 }  // namespace
@@ -117,7 +120,7 @@ code::Array seen_through(const code::Array& array, const IndexMap& map, int64_t 
 }
 
 code::Nest nest_for(const Graph& graph, const Statement& statement, std::span<const code::Array> arrays) {
-  return Flattener(graph, statement, arrays).nest;
+  return std::move(Flattener(graph, statement, arrays).nest);
 }
 
 }  // namespace reel::graph

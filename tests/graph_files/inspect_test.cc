@@ -100,7 +100,8 @@ TEST_CASE("a drawing has an edge for each use, and a cluster for each fused loop
   const GraphFunction everything = all_in_one(programs()).graph();
   const std::string listing = everything.listing();
   size_t blocks = 0;
-  for (const char* title : {"fused loop", "machine code", "if true\n", "if false\n", "body\n"}) blocks += occurrences(listing, title);
+  for (const char* title : {"fused loop", "machine code", "if true\n", "if false\n", "body\n"})
+    blocks += occurrences(listing, title);
   CHECK(occurrences(everything.to_dot(), "subgraph cluster") == blocks);
 }
 

@@ -17,6 +17,8 @@ namespace reel::cpu::jit {
 /// Keeps the code in ordinary memory, which Xbyak must not make executable.
 struct PlainMemory {
   struct Allocator final : Xbyak::Allocator {
+    uint8_t* alloc(size_t bytes) override { return new uint8_t[bytes]; }
+    void free(uint8_t* memory) override { delete[] memory; }
     bool useProtect() const override { return false; }
   } allocator;
 };
