@@ -2,6 +2,7 @@
 // iterations run.
 
 #include <algorithm>
+#include <map>
 
 #include "reel/graph/control_nodes.h"
 #include "reel/graph/passes/passes.h"
@@ -12,8 +13,11 @@ namespace {
 
 using Flags = std::vector<bool>;
 
+// The results of needed_inputs so far. Without them, each level of nested loops would double the time.
+using Answers = std::map<std::pair<const Node*, Flags>, Flags>;
+
 // Which inputs of a control-flow node are needed, if the flagged outputs are used.
-Flags needed_inputs(const Node& node, const Flags& used);
+Flags needed_inputs(const Node& node, const Flags& used, Answers& answers);
 
 bool is_transparent(const Node& node) { return is_loop(node) || node.op == &cond_op; }
 
@@ -29,14 +33,14 @@ Flags flags_of(const Flags& live, std::span<const Value> values) {
   return flags;
 }
 
-Flags live_values(const Graph& graph, const Flags& used_outputs) {
+Flags live_values(const Graph& graph, const Flags& used_outputs, Answers& answers) {
   Flags live(graph.values.size());
   for (size_t i = 0; i < graph.outputs.size(); ++i) {
     if (used_outputs[i]) live[graph.outputs[i]] = true;
   }
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     if (std::ranges::none_of(node->outputs, [&](Value output) { return live[output]; })) continue;
-    const Flags inputs = is_transparent(*node) ? needed_inputs(*node, flags_of(live, node->outputs)) : Flags();
+    const Flags inputs = is_transparent(*node) ? needed_inputs(*node, flags_of(live, node->outputs), answers) : Flags();
     for (size_t i = 0; i < node->inputs.size(); ++i) {
       if (inputs.empty() || inputs[i]) live[node->inputs[i]] = true;
     }
@@ -55,7 +59,8 @@ Flags needed_results(const Node& node, size_t body, const Flags& used, const Fla
 }
 
 // Every body takes the node's last inputs.
-Flags needed_inputs(const Node& node, const Flags& used) {
+Flags needed_inputs(const Node& node, const Flags& used, Answers& answers) {
+  if (const auto known = answers.find({&node, used}); known != answers.end()) return known->second;
   const std::vector<Graph>& bodies = subgraphs_of(node.attrs);
   Flags inputs(node.inputs.size()), before;
   if (node.op == &cond_op) {
@@ -70,7 +75,7 @@ Flags needed_inputs(const Node& node, const Flags& used) {
   do {
     before = inputs;
     for (size_t body = 0; body < bodies.size(); ++body) {
-      const Flags live = live_values(bodies[body], needed_results(node, body, used, inputs));
+      const Flags live = live_values(bodies[body], needed_results(node, body, used, inputs), answers);
       for (size_t i = inputs.size() - bodies[body].inputs.size(); const Value input : bodies[body].inputs) {
         inputs[i] = inputs[i] || live[input];
         ++i;
@@ -78,11 +83,10 @@ Flags needed_inputs(const Node& node, const Flags& used) {
     }
     if (!any_of(inputs)) inputs[0] = true;  // An op takes its device from its first input.
   } while (is_loop(node) && inputs != before);
-  return inputs;
+  return answers[{&node, used}] = inputs;
 }
 
-void trim(Node& node, const Flags& used) {
-  const Flags inputs = needed_inputs(node, used);
+void trim(Node& node, const Flags& used, const Flags& inputs) {
   std::vector<Graph> bodies = subgraphs_of(node.attrs);
   Flags outputs = node.op == &cond_op ? used : inputs;
   Attrs words = node.attrs;
@@ -108,10 +112,12 @@ void trim(Node& node, const Flags& used) {
 }  // namespace
 
 void drop_unused(Graph& graph) {
-  const Flags live = live_values(graph, Flags(graph.outputs.size(), true));
+  Answers answers;
+  const Flags live = live_values(graph, Flags(graph.outputs.size(), true), answers);
   for (Node& node : graph.nodes) {
     if (!is_transparent(node)) continue;
-    if (const Flags used = flags_of(live, node.outputs); any_of(used)) trim(node, used);
+    if (const Flags used = flags_of(live, node.outputs); any_of(used))
+      trim(node, used, needed_inputs(node, used, answers));
   }
   prune(graph);
 }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <numeric>
 #include <set>
 #include <unordered_map>
 
@@ -39,9 +40,10 @@ class Former {
       : graph_(graph),
         producers_(graph.values.size()),
         constants_(graph.values.size()),
-        is_alias_(graph.values.size()),
+        holders_(graph.values.size()),
         is_needed_(graph.values.size()),
         is_defined_(graph.values.size(), true) {
+    std::iota(holders_.begin(), holders_.end(), 0);
     for (const Node& node : graph.nodes) {
       for (const Value output : node.outputs) {
         producers_[output] = &node;
@@ -55,7 +57,7 @@ class Former {
     std::vector<Unit> units;
     for (const Statement& statement : plan_statements(graph_)) {
       if (statement.role == Role::alias) {
-        is_alias_[statement.roots[0]->outputs[0]] = true;
+        holders_[statement.roots[0]->outputs[0]] = holders_[statement.reads[0]];
         continue;
       }
       const bool small = joins_others(statement);
@@ -64,7 +66,7 @@ class Former {
       }
       add(units.back(), statement);
     }
-    for (const Value output : graph_.outputs) is_needed_[holder_of(output)] = true;
+    for (const Value output : graph_.outputs) is_needed_[holders_[output]] = true;
     for (const Unit& unit : units) unit.is_region() ? emit_region(unit) : emit_nodes(unit);
     for (const Value output : graph_.outputs) define(output);
     return std::move(nodes_);
@@ -82,27 +84,22 @@ class Former {
       const int64_t size = graph_.values[node.outputs[i]].size();
       if (size <= small_size || (node.op == &scan_op && (i >= updated.size() || !updated[i]))) continue;
       if (node.op == &scan_op && size <= 256 * node.attrs.as<ScanAttrs>().length) continue;
-      if (node.op != &while_op || is_input(holder_of(node.inputs[i]))) return false;
+      if (node.op != &while_op || is_input(holders_[node.inputs[i]])) return false;
     }
     return true;
   }
 
   bool is_input(Value value) const { return !producers_[value] && !constants_[value]; }
 
-  // The value whose memory an alias shares.
-  Value holder_of(Value value) const {
-    while (is_alias_[value]) value = producers_[value]->inputs[0];
-    return value;
-  }
-
   void add(Unit& unit, const Statement& statement) {
     for (Value value : statement.reads) {
-      if (const Value holder = holder_of(value); !is_root_of(unit, holder)) {
+      if (const Value holder = holders_[value]; !is_root_of(unit, holder)) {
         unit.inputs.push_back(value);
         is_needed_[holder] = true;
         continue;
       }
-      while (is_alias_[value] && unit.nodes.insert(producers_[value]).second) value = producers_[value]->inputs[0];
+      while (holders_[value] != value && unit.nodes.insert(producers_[value]).second)
+        value = producers_[value]->inputs[0];
     }
     unit.roots.insert(unit.roots.end(), statement.roots.begin(), statement.roots.end());
     unit.nodes.insert(statement.nodes.begin(), statement.nodes.end());
@@ -180,7 +177,8 @@ class Former {
   const Graph& graph_;
   std::vector<const Node*> producers_;
   std::vector<const Tensor*> constants_;
-  std::vector<bool> is_alias_, is_needed_, is_defined_;
+  std::vector<Value> holders_;  // For an alias, the value whose memory it shares. For any other value, itself.
+  std::vector<bool> is_needed_, is_defined_;
   std::vector<Node> nodes_;
 };
 

@@ -193,7 +193,10 @@ class Planner {
     const Value value = node.outputs[0];
     const Facts& facts = facts_[value];
     if (facts.uses.empty() || facts.uses.size() > most_uses) return false;
-    if (role == Role::view) return true;
+    const auto is_short_of_room = [](const Use& use) { return use.group->statement.nodes.size() >= 2 * most_nodes; };
+    if (role == Role::view) return std::ranges::none_of(facts.uses, is_short_of_room);
+    if (std::ranges::any_of(facts.uses, [&](const Use& use) { return count_copies(value, use) > most_uses; }))
+      return false;
     // An op that can fail must see every element.
     if (role == Role::reduction || code::is_tiny(shape_of(value)) || may_fail(graph_, node)) return false;
     const int64_t size = graph_.values[value].size();
@@ -203,18 +206,37 @@ class Planner {
     // Pairwise values, made from much smaller ones, are cheaper to compute again than to store.
     const bool is_pairwise = size > small_size && 8 * facts.footprint <= size && facts.depth <= 24;
     const size_t passes = count_passes(value);
-    const bool is_worthwhile = passes == 1 || role == Role::pieces || (is_pairwise && passes <= 4);
+    const bool is_worthwhile = passes == 1 || role == Role::pieces || (is_pairwise && passes <= 4) ||
+                               (size > small_size && is_light(node) && passes <= 8);
     return is_worthwhile && std::ranges::all_of(facts.uses, [&](const Use& use) { return has_room(node, role, use); });
   }
 
-  // Whether a loop of the nest comes back to the same elements.
+  // Whether the node is one fast instruction on one stored tensor, as `x * 2` is. A stencil then need not store it.
+  bool is_light(const Node& node) const {
+    const auto is_large = [&](Value input) { return facts_[input].footprint > small_size; };
+    return (node.op == &prim::multiply || node.op == &prim::add || node.op == &prim::subtract ||
+            node.op == &prim::negative) &&
+           facts_[node.outputs[0]].depth == 1 && std::ranges::count_if(node.inputs, is_large) == 1;
+  }
+
+  // Whether a loop of the nest comes back to the same elements. One short axis is written out, and so has no loop.
   static bool repeats(const Use& use) {
     const Shape& shape = use.group->statement.shape;
+    int64_t visits = 1;
     for (int64_t axis = 0; axis < shape.ndim(); ++axis) {
       const auto follows = [&](const AxisMap& map) { return map.scale != 0 && map.axis == axis; };
-      if (shape[axis] > short_axis && std::ranges::none_of(use.map, follows)) return true;
+      if (std::ranges::none_of(use.map, follows)) visits *= shape[axis];
     }
-    return false;
+    return visits > short_axis;
+  }
+
+  // A use stands for all the terms of the short reductions that it has come through. Each has its own copy of the code.
+  size_t count_copies(Value value, const Use& use) const {
+    size_t copies = 1;
+    for (int64_t axis = 0; axis < shape_of(value).ndim(); ++axis) {
+      if (use.map[axis].scale == 0 && shape_of(value)[axis] <= short_axis) copies *= shape_of(value)[axis];
+    }
+    return copies;
   }
 
   // How often each element would be computed. Uses that differ only on short axes share their work.

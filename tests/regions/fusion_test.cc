@@ -81,6 +81,32 @@ TEST_CASE("a reduction over any axes joins the loop before it") {
   }
 }
 
+TEST_CASE("a chain of short sums does not multiply their terms") {
+  const Program hadamard = [](const List& x) {
+    Tensor state = x[0];
+    for (int64_t axis = 0; axis < state.ndim(); ++axis) {
+      Shape gate(state.ndim() + 1, 1);
+      gate[axis] = gate[axis + 1] = 2;
+      state = sum(expand_dims(state, axis) * reshape(x[1], gate), axis + 1);
+    }
+    return List{state};
+  };
+  expect_as_eager(hadamard, {whole_numbers(Shape(16, 2)), tensor({{1.0, 1.0}, {1.0, -1.0}}, f64)});
+  const Program halving = [](List x) {
+    while (x[0].ndim() > 0) x[0] = sum(x[0], 0);
+    return x;
+  };
+  expect_as_eager(halving, {whole_numbers(Shape(9, 4))});
+}
+
+TEST_CASE("a long chain of views") {
+  const Program f = [](List x) {
+    for (int i = 0; i < 50'001; ++i) x[0] = flip(x[0], 0);
+    return List{x[0] * 2 + 1};
+  };
+  expect_as_eager(f, {whole_numbers({100})});
+}
+
 TEST_CASE("a long sum of f32 keeps its digits") {
   const int64_t n = 3'000'017;
   const auto total =

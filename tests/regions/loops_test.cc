@@ -76,6 +76,17 @@ TEST_CASE("a loop calls the kernels of the ops that it cannot compute") {
   expect_one_region(loop_of(step), x, rounding);
 }
 
+TEST_CASE("loops that are nested 40 deep") {
+  const std::function<Tensor(const Tensor&, const Tensor&, int)> nested = [&](const Tensor& start, const Tensor& x,
+                                                                              int depth) {
+    const auto step = [&](const Tensor& carry, std::tuple<> none) {
+      return std::pair{nested(carry, x, depth - 1), none};
+    };
+    return depth == 0 ? start + x : scan(step, start, std::tuple{}, {.length = 1}).first * 2;
+  };
+  expect_one_region([&](const List& x) { return List{nested(x[0], x[1], 40)}; }, {tensor(1.0, f64), tensor(2.0, f64)});
+}
+
 TEST_CASE("random draws in a loop") {
   const auto walk = [](const Tensor& start) {
     const auto step = [](const Tensor& x, std::tuple<>) { return std::pair{x + random::normal({3}, f64), x}; };
