@@ -59,13 +59,14 @@ bool reads_across_rows(const Nest& nest) {
   constexpr int64_t cached = 1 << 14, cache_line = 16;  // In elements.
   if (size_of(nest.shape) <= cached) return false;
   const int64_t inner = memory_order(nest).back();
-  return nest.shape[inner] >= cache_line && std::ranges::any_of(nest.terms, [&](const Term& term) {
-           if (!spans(nest, term) || std::abs(term.array.strides[inner]) < cache_line) return false;
-           for (int64_t axis = 0; axis < nest.shape.ndim(); ++axis) {
-             if (nest.shape[axis] >= cache_line && std::abs(term.array.strides[axis]) == 1) return true;
-           }
-           return false;
-         });
+  const auto is_transposed = [&](const Term& term) {
+    if (!spans(nest, term) || std::abs(term.array.strides[inner]) < cache_line) return false;
+    for (int64_t axis = 0; axis < nest.shape.ndim(); ++axis) {
+      if (nest.shape[axis] >= cache_line && std::abs(term.array.strides[axis]) == 1) return true;
+    }
+    return false;
+  };
+  return nest.shape[inner] >= cache_line && std::ranges::any_of(nest.terms, is_transposed);
 }
 
 void simplify_axes(Nest& nest) {

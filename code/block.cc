@@ -182,8 +182,9 @@ void Block::call(size_t term, size_t first_point, size_t end_point, LaneSet want
   const auto stride = static_cast<int64_t>((bytes + vector - 1) / vector * vector);
   const BufferId arrays = arrays_.emplace_back(builder_.allocate((arity + 1) * stride, Buffer::Kind::local));
   std::vector<Packer> packers;
-  for (size_t i = 0; i < arity; ++i)
+  while (packers.size() < arity) {
     packers.emplace_back(builder_, Pointer{arrays, std::ssize(packers) * stride}, own.dtype);
+  }
 
   int64_t count = 0;
   std::map<std::pair<Regs, LaneSet>, Offsets> packed;

@@ -140,7 +140,7 @@ void Builder::store(const Pointer& pointer, DType dtype, Reg value, int count) {
 void Builder::call(const FormulaCall& formula, BufferId arrays) {
   append({Code::formula, {}, {address({arrays})}, std::ssize(program_.formulas)});
   program_.formulas.push_back(formula);
-  cost_ += scopes_.back().trips * static_cast<double>(15 + 20 * formula.stride / vector_bytes());
+  cost_ += scopes_.back().trips * (15 + 20 * static_cast<double>(formula.stride) / static_cast<double>(vector_bytes()));
   contents_[arrays].is_needed = true;
   forget(arrays);
 }

@@ -10,6 +10,7 @@
 #include "reel/core/interceptor.h"
 #include "reel/core/tensor_memory.h"
 #include "reel/graph/passes/passes.h"
+#include "reel/graph/regions/statements.h"
 #include "reel/graph/schedule.h"
 #include "reel/ops/internal/primitives.h"
 
@@ -46,8 +47,8 @@ bool any_among(std::span<const Value> values, const std::vector<bool>& flags) {
   return std::ranges::any_of(values, [&](Value value) { return flags[value]; });
 }
 
-// The values of the forward pass that the backward pass reads, apart from the results. A view or a constant is cheaper
-// to make again than to save.
+// The values of the forward pass that the backward pass reads, apart from the results. A view, a constant or a pairwise
+// value is cheaper to make again than to save.
 std::vector<Value> saved_values(const Graph& joint, size_t result_count) {
   const auto flags_of = [&](std::span<const Value> values) {
     std::vector<bool> flags(joint.values.size());
@@ -62,13 +63,14 @@ std::vector<Value> saved_values(const Graph& joint, size_t result_count) {
     for (const Value output : node.outputs) varies[output] = reads_an_input;
   }
 
+  const std::vector<bool> pairwise = find_pairwise(joint);
   std::vector<Value> saved;
   for (auto node = joint.nodes.rbegin(); node != joint.nodes.rend(); ++node) {
     const bool is_forward = any_among(node->outputs, for_results);
     bool is_backward = false;
     for (const Value output : node->outputs) {
       if (!for_gradients[output] || is_result[output]) continue;
-      is_backward = !is_forward || node->op->view || !varies[output];
+      is_backward = !is_forward || node->op->view || !varies[output] || pairwise[output];
       if (!is_backward) saved.push_back(output);
     }
     for (const Value input : node->inputs) {

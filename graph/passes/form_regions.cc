@@ -19,6 +19,16 @@ namespace {
 
 constexpr size_t most_statements = 2048;  // In a region. It bounds the values that wait in a region's memory.
 
+// The iterations of a scan, times those of the longest scan inside it.
+int64_t count_steps(const Node& scan) {
+  constexpr int64_t plenty = int64_t{1} << 31;
+  int64_t inner = 1;
+  for (const Node& node : subgraphs_of(scan.attrs)[0].nodes) {
+    if (node.op == &scan_op) inner = std::max(inner, count_steps(node));
+  }
+  return std::min(plenty, std::min(plenty, scan.attrs.as<ScanAttrs>().length) * inner);
+}
+
 // Statements that become one region, or that stay as nodes.
 struct Unit {
   std::vector<const Node*> roots;
@@ -83,7 +93,7 @@ class Former {
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       const int64_t size = graph_.values[node.outputs[i]].size();
       if (size <= small_size || (node.op == &scan_op && (i >= updated.size() || !updated[i]))) continue;
-      if (node.op == &scan_op && size <= 256 * node.attrs.as<ScanAttrs>().length) continue;
+      if (node.op == &scan_op && size / 256 <= count_steps(node)) continue;
       if (node.op != &while_op || is_input(holders_[node.inputs[i]])) return false;
     }
     return true;

@@ -143,7 +143,12 @@ class Ordering {
       if (done_[position] || !moved.insert(position).second) continue;
       if (position == updater || moved.size() > most_moved) return;
       const Node& node = graph_.nodes[position];
-      for (const Value output : node.outputs) bytes += node.op->view ? 0 : bytes_of(output);
+      const Updates own = updated_inputs(node);  // An update of another tensor makes no new bytes.
+      for (size_t i = 0; i < node.outputs.size(); ++i) {
+        const std::optional<size_t> input = i < own.size() ? own[i] : std::nullopt;
+        const bool is_in_place = input && owners_[node.inputs[*input]] != target;
+        bytes += node.op->view || is_in_place ? 0 : bytes_of(node.outputs[i]);
+      }
       for (const Value input : node.inputs) {
         if (const std::optional<size_t> maker = makers_[input]) needed.push_back(*maker);
       }

@@ -29,6 +29,8 @@ bool is_elementwise(const Op& op, const TensorSpec& last, const TensorSpec& resu
     return result.size() <= small_size || (last.dtype != DType::i64 && result.dtype != DType::i64) ||
            is_floating(last.dtype) == is_floating(result.dtype);
   }
+  // Integer division and powers take one element at a time, so fusing them saves nothing.
+  if (op.checks_values && !is_floating(result.dtype) && result.size() > small_size) return false;
   if (!op.elementwise || !backend_for(result.device).can_fuse(op, last.dtype, result.dtype)) return false;
   return code::is_inline(op, last.dtype) || (last.dtype == result.dtype && last.dtype != DType::boolean);
 }

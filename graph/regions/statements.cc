@@ -16,7 +16,8 @@ namespace reel::graph {
 namespace {
 
 constexpr size_t most_uses = 16;     // Of a value that is not stored.
-constexpr size_t most_nodes = 160;   // In a nest.
+constexpr size_t most_passes = 8;    // That compute one value again.
+constexpr size_t most_nodes = 256;   // In a nest.
 constexpr size_t most_streams = 16;  // The large tensors that a nest reads, which all hold memory until it runs.
 constexpr size_t most_cells = 128;   // The parts into which pieces cut a nest. Each has its own copy of the code.
 constexpr size_t never = SIZE_MAX;
@@ -86,6 +87,11 @@ class Planner {
       }
     }
     return statements;
+  }
+
+  bool is_pairwise(Value value) const {
+    const int64_t size = graph_.values[value].size();
+    return size > small_size && 8 * facts_[value].footprint <= size && facts_[value].depth <= 64;
   }
 
  private:
@@ -203,11 +209,9 @@ class Planner {
     const bool is_free = role == Role::pieces && size > small_size;
     if (!is_free && std::ranges::any_of(facts.uses, repeats)) return false;
 
-    // Pairwise values, made from much smaller ones, are cheaper to compute again than to store.
-    const bool is_pairwise = size > small_size && 8 * facts.footprint <= size && facts.depth <= 24;
     const size_t passes = count_passes(value);
-    const bool is_worthwhile = passes == 1 || role == Role::pieces || (is_pairwise && passes <= 4) ||
-                               (size > small_size && is_light(node) && passes <= 8);
+    const bool is_worthwhile = passes == 1 || role == Role::pieces ||
+                               (passes <= most_passes && (is_pairwise(value) || (size > small_size && is_light(node))));
     return is_worthwhile && std::ranges::all_of(facts.uses, [&](const Use& use) { return has_room(node, role, use); });
   }
 
@@ -349,6 +353,13 @@ bool has_small_bodies(const Graph& graph, const Node& node) {
 }  // namespace
 
 std::vector<Statement> plan_statements(const Graph& graph) { return Planner(graph).run(); }
+
+std::vector<bool> find_pairwise(const Graph& graph) {
+  const Planner planner(graph);
+  std::vector<bool> pairwise(graph.values.size());
+  for (Value value = 0; value < pairwise.size(); ++value) pairwise[value] = planner.is_pairwise(value);
+  return pairwise;
+}
 
 bool is_small(const Graph& graph, const Statement& statement) {
   if (!statement.role) return code::size_of(statement.shape) <= small_size;

@@ -23,6 +23,10 @@ struct Statement {
 /// The statements, in an order in which they can run. They point into the graph.
 std::vector<Statement> plan_statements(const Graph& graph);
 
+/// For each value, whether it is *pairwise*: made by a few fusable ops from much smaller values, as the differences of
+/// all pairs of points are. Such a value is cheaper to compute again than to store.
+std::vector<bool> find_pairwise(const Graph& graph);
+
 /// Whether a statement in the body of a loop or a branch is small, so that the loop gains from being generated code.
 bool is_small(const Graph& graph, const Statement& statement);
 

@@ -66,6 +66,27 @@ TEST_CASE("pairwise sums hold no value for each pair") {
   if (has_machine_code()) CHECK(graph::compile(graph).scratch_bytes < n * n * sizeof(double) / 2);
 }
 
+// A step of gradient descent on the Lennard-Jones energy in a periodic box.
+Tensor relaxed(const Tensor& positions) {
+  const auto energy = [](const Tensor& x) {
+    const Tensor offsets = expand_dims(x, 0) - expand_dims(x, 1), nearest = offsets - 15 * round(offsets / 15);
+    const Tensor squared = sum(square(nearest), -1), sixth = pow(1 / (squared + 1), 3);
+    return sum(where(squared < 6.25, 4 * (sixth * sixth - sixth), 0));
+  };
+  return sum(square(positions - 0.01 * grad(energy)(positions)));
+}
+
+TEST_CASE("second derivatives of a pairwise sum hold no value for each pair, even under a tape") {
+  const int64_t n = 400;
+  const Tensor x = random::uniform({n, 3}, 0, 15, f64), expected = grad(relaxed)(x);
+  for (const auto& f : std::vector<std::function<Tensor(const Tensor&)>>{trace(grad(relaxed)), grad(trace(relaxed))}) {
+    const size_t before = memory::stats().bytes_in_use;
+    memory::reset_peak();
+    expect_close(f(x), expected, Tolerance{1e-10, 1e-10});
+    if (has_machine_code()) CHECK(memory::stats().peak_bytes_in_use - before < n * n * sizeof(double) / 2);
+  }
+}
+
 TEST_CASE("a reduction over any axes joins the loop before it") {
   const Shape shape = GENERATE(Shape{37, 53, 51}, Shape{2, 3, 8051}, Shape{9500, 2, 3}, Shape{300, 260, 1});
   const List x{whole_numbers(shape, DType::f32), whole_numbers({shape[2]}, DType::f32)};

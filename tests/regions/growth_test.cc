@@ -82,7 +82,10 @@ TEST_CASE("generated loops that read and update single elements, and their gradi
   };
   const int64_t n = GENERATE(300, 5000);
   for (size_t i = 0; i < losses.size(); ++i) {
-    for (const Loss& f : {losses[i], Loss(grad(losses[i]))}) {
+    std::vector<Loss> functions{losses[i], grad(losses[i])};
+    // Forward mode runs an inner loop twice from the same carry, and so copies that carry.
+    if (i < 3) functions.emplace_back([&](const Tensor& x) { return jvp(losses[i], x, ones_like(x)).second; });
+    for (const Loss& f : functions) {
       const Cost small = cost_of(f, n), large = cost_of(f, 10 * n);
       CAPTURE(n, i);
       CHECK(large.work <= 12 * small.work);

@@ -62,7 +62,7 @@ class Generated {
   };
 
   code::Program program_;
-  std::shared_ptr<const std::byte> pages_;
+  std::shared_ptr<std::byte> pages_;
   std::vector<CacheLine> pool_;
   std::vector<std::pair<Stage, int64_t>> stages_;
   size_t frame_bytes_ = 0;

@@ -16,7 +16,7 @@ constinit std::atomic<bool> forbidden = false;
 // The copies that are in use, by the hash of their code.
 struct Copies {
   struct Copy {
-    std::weak_ptr<const std::byte> pages;
+    std::weak_ptr<std::byte> pages;
     size_t bytes;
   };
 
@@ -29,26 +29,26 @@ Copies& copies() {
   return *instance;
 }
 
-std::shared_ptr<const std::byte> find_copy(const std::string& code, size_t hash) {
+std::shared_ptr<std::byte> find_copy(const std::string& code, size_t hash) {
   const Copies::Copy copy = [&] {
     const std::scoped_lock lock(copies().mutex);
     const auto found = copies().by_hash.find(hash);
     return found == copies().by_hash.end() ? Copies::Copy() : found->second;
   }();
-  std::shared_ptr<const std::byte> pages = copy.pages.lock();
+  std::shared_ptr<std::byte> pages = copy.pages.lock();
   return pages && copy.bytes == code.size() && std::memcmp(pages.get(), code.data(), code.size()) == 0 ? pages
                                                                                                        : nullptr;
 }
 
 }  // namespace
 
-std::shared_ptr<const std::byte> make_executable(const std::string& code) {
+std::shared_ptr<std::byte> make_executable(const std::string& code) {
   const size_t hash = std::hash<std::string>()(code), bytes = code.size();
-  if (std::shared_ptr<const std::byte> shared = find_copy(code, hash)) return shared;
+  if (std::shared_ptr<std::byte> shared = find_copy(code, hash)) return shared;
 
   void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) return nullptr;
-  std::shared_ptr<const std::byte> pages(static_cast<std::byte*>(memory), [=](const std::byte* /*pages*/) {
+  std::shared_ptr<std::byte> pages(static_cast<std::byte*>(memory), [=](const std::byte* /*pages*/) {
     munmap(memory, bytes);
     const std::scoped_lock lock(copies().mutex);
     const auto found = copies().by_hash.find(hash);

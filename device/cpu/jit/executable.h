@@ -9,7 +9,7 @@ namespace reel::cpu::jit {
 
 /// Returns the address of a copy of the code, which lasts as long as the result. Equal code shares one copy. Returns
 /// null if the host gives no executable memory.
-std::shared_ptr<const std::byte> make_executable(const std::string& code);
+std::shared_ptr<std::byte> make_executable(const std::string& code);
 
 /// Whether the host has refused executable memory as a matter of policy.
 bool is_execution_forbidden();

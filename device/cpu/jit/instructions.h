@@ -47,8 +47,8 @@ class Instructions : private PlainMemory, public Xbyak::CodeGenerator {
 
   /// `type` is that of the operands.
   void unary(const code::Instruction& instruction, code::Type type, int result, int x);
-  void binary(const code::Instruction& instruction, code::Type type, int result, int a, Location b);
-  void ternary(const code::Instruction& instruction, int result, int a, int b, Location c);
+  void binary(const code::Instruction& instruction, code::Type type, int result, int first, Location second);
+  void ternary(const code::Instruction& instruction, int result, int first, int second, Location c);
 
   /// Sets the zero flag if a scalar mask is false.
   void test_mask(Location mask);
