@@ -114,7 +114,8 @@ void Lowering::lower_loop(const Node& node) {
   std::vector<bool> kept(whole.outputs.size(), true);
   std::vector<Array> results;
   for (size_t i = 0; i < ys; ++i) {
-    if ((kept[i] = is_used(node.outputs[i]))) results.push_back(row_of(arrays_[node.outputs[i]]));
+    kept[i] = is_used(node.outputs[i]);
+    if (kept[i]) results.push_back(row_of(arrays_[node.outputs[i]]));
   }
   auto next_register = carried.begin() + (is_scan ? 1 : 0);
   for (size_t i = 0; i < carry_count; ++i) {

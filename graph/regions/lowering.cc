@@ -3,6 +3,7 @@
 #include "reel/graph/regions/lowering.h"
 
 #include <algorithm>
+#include <set>
 
 #include "reel/core/plan.h"
 #include "reel/core/tensor_memory.h"
@@ -216,7 +217,7 @@ Array Lowering::copied(Value value) {
 // Binds `after` to row-major memory that holds `before`, and that the node may change. Returns that memory in
 // the shape of `before`, which a branch may reshape.
 Array Lowering::updatable(const Node& node, Value before, Value after) {
-  const Array source = arrays_[before];
+  Array source = arrays_[before];
   const TensorSpec spec = row_major(before);
   const auto shares_buffer = [&](Value input) { return arrays_[input].first.buffer == source.first.buffer; };
   const bool is_alone = spec_of(before).is_contiguous() && std::ranges::count_if(node.inputs, shares_buffer) == 1;

@@ -3,6 +3,7 @@
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
+#include <cmath>
 
 #include "tests/regions/guarded.h"
 
@@ -58,7 +59,7 @@ TEST_CASE("more carries than registers change places in each iteration") {
 
 TEST_CASE("a carry that is read at other positions than it is written") {
   const auto step = [](const List& u, const Tensor& i) {
-    const Tensor swapped = at(at(u[0], i).set(u[0][i - 3]), i - 3).set(u[0][i] + u[0][0]);
+    Tensor swapped = at(at(u[0], i).set(u[0][i - 3]), i - 3).set(u[0][i] + u[0][0]);
     return List{cond(i > 4, [&] { return swapped; }, [&] { return roll(swapped, 1, 0) + u[1]; }), flip(u[0], 0)};
   };
   for (const int64_t size : {6, 100}) {
