@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "reel/graph/compiled_loop.h"
+#include "reel/graph/control_nodes.h"
 #include "reel/graph/passes/passes.h"
 #include "reel/graph/pile.h"
 #include "reel/graph/sweeps.h"
@@ -24,8 +25,7 @@ ControlKernel prepare_cond(Backend& backend, const Node& node, const std::vector
     overlay.listed.push_back(input ? std::optional(*input - 1) : std::nullopt);
   }
   const auto compiled = [&](Graph branch) {
-    const std::vector<Value> outputs = std::exchange(branch.outputs, {});
-    for (const size_t i : positions) branch.outputs.push_back(outputs[i]);
+    keep_only(branch.outputs, used);
     prune(branch);
     return compile(branch, overlay);
   };

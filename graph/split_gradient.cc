@@ -13,6 +13,7 @@
 #include "reel/graph/regions/statements.h"
 #include "reel/graph/schedule.h"
 #include "reel/ops/internal/primitives.h"
+#include "reel/ops/internal/shapes.h"
 
 namespace reel::graph {
 namespace {
@@ -88,12 +89,6 @@ Node transposing(Graph& graph, Value value, const Shape& axes) {
   return {&prim::transpose, axes, {value}, {graph.add_value(spec)}};
 }
 
-Shape inverse(const Shape& axes) {
-  Shape undoing = axes;
-  for (int64_t axis = 0; axis < axes.ndim(); ++axis) undoing[axes[axis]] = axis;
-  return undoing;
-}
-
 // A graph's outputs are row-major. So a value that its kernel lays out otherwise, such as a convolution's channels-last
 // result, is saved with its axes in the order of its memory. Neither pass then copies it.
 void save_as_laid_out(Graph& forward, size_t result_count) {
@@ -136,7 +131,7 @@ void take_as_inputs(Graph& joint, std::span<const Value> outputs, size_t result_
     if (!producer) continue;
     renamed[outputs[i]] = given;
     if (i < result_count || producer->op != &prim::transpose) continue;
-    nodes.push_back(transposing(joint, given, inverse(producer->attrs.integers())));  // Undoes save_as_laid_out.
+    nodes.push_back(transposing(joint, given, inverse_order(producer->attrs.integers())));  // Undoes save_as_laid_out.
     renamed[producer->inputs[0]] = nodes.back().outputs[0];
   }
   for (Node& node : joint.nodes) {

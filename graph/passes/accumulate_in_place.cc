@@ -11,7 +11,6 @@
 
 #include "reel/autograd/patches.h"
 #include "reel/core/interceptor.h"
-#include "reel/core/tensor_memory.h"
 #include "reel/graph/control_nodes.h"
 #include "reel/graph/passes/passes.h"
 #include "reel/ops/creation.h"
@@ -24,13 +23,6 @@ namespace {
 // Each term that is added to an f16 or bf16 total would be rounded away.
 bool is_worth_following(const TensorSpec& spec) {
   return spec.size() > few_elements && spec.dtype != DType::boolean && !is_half(spec.dtype);
-}
-
-bool is_repeated_zero(const Tensor& constant) {
-  for (int64_t axis = 0; axis < constant.ndim(); ++axis) {
-    if (constant.shape()[axis] > 1 && constant.strides()[axis] != 0) return false;
-  }
-  return make_view(constant, {.dtype = constant.dtype(), .device = constant.device()}, 0).item<double>() == 0;
 }
 
 constexpr size_t no_node = SIZE_MAX;
@@ -57,7 +49,9 @@ class Chains {
   explicit Chains(const Graph& graph) : graph_(graph), uses_(count_uses(graph)), chains_(graph.values.size()) {
     for (Value value = 0; value < chains_.size(); ++value) chains_[value].start = value;
     for (const auto& [value, tensor] : graph.constants) {
-      if (is_worth_following(tensor.spec()) && is_repeated_zero(tensor)) chains_[value].opening = Chain::Opening::zeros;
+      if (is_worth_following(tensor.spec()) && repeated_number(tensor) == 0) {
+        chains_[value].opening = Chain::Opening::zeros;
+      }
     }
   }
 

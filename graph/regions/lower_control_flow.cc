@@ -70,7 +70,8 @@ void Lowering::lower_loop(const Node& node) {
   const bool is_scan = node.op == &scan_op;
   const ScanAttrs attrs = is_scan ? node.attrs.as<ScanAttrs>() : ScanAttrs{0, 0, 1};
   const Graph& whole = subgraphs_of(node.attrs)[0];
-  const size_t xs = attrs.xs, ys = attrs.ys, carry_count = whole.outputs.size() - ys;
+  const LoopLists lists(node);
+  const size_t xs = lists.xs, ys = lists.ys, carry_count = lists.carries;
   const auto shape_of = [&](size_t carry) -> const Shape& { return whole.values[whole.outputs[ys + carry]].shape; };
   const auto in_registers = [&](size_t carry) {
     return code::is_tiny(shape_of(carry)) && code::has_registers(whole.values[whole.outputs[ys + carry]].dtype);
@@ -79,7 +80,7 @@ void Lowering::lower_loop(const Node& node) {
   std::vector<Array> inputs;
   for (const Value input : node.inputs) {
     // The body might otherwise copy an invariant in each iteration, to reshape it.
-    const bool is_invariant = inputs.size() >= xs + carry_count;
+    const bool is_invariant = inputs.size() >= lists.first_invariant();
     const bool is_plain = spec_of(input).is_contiguous() || graph_.values[input].ndim() == 1 ||
                           std::ranges::count(arrays_[input].strides, 0) == graph_.values[input].ndim();
     inputs.push_back(is_invariant && !is_plain ? copied(input) : arrays_[input]);
@@ -97,7 +98,7 @@ void Lowering::lower_loop(const Node& node) {
     written.push_back(carry.first.buffer);
   }
   for (size_t i = 0; i < node.outputs.size(); ++i) {
-    const bool is_stacked = i < ys || i >= ys + carry_count;
+    const bool is_stacked = i < ys || i >= lists.first_history();
     if (is_stacked && is_used(node.outputs[i])) written.push_back(place(node.outputs[i]).first.buffer);
   }
 
@@ -122,7 +123,7 @@ void Lowering::lower_loop(const Node& node) {
     const TensorSpec spec = row_major(node.outputs[ys + i]);
     if (in_registers(i)) store_all(builder_, inputs[xs + i] = temporary(spec), spec.shape, next_register);
     results.push_back(in_registers(i) ? temporary(spec) : inputs[xs + i]);
-    if (const size_t history = ys + carry_count + i; is_scan && is_used(node.outputs[history])) {
+    if (const size_t history = lists.first_history() + i; is_scan && is_used(node.outputs[history])) {
       copy(inputs[xs + i], row_of(arrays_[node.outputs[history]]), spec.shape);
     }
   }
