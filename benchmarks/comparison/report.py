@@ -33,7 +33,7 @@ This is the screening. Only the contenders take part in the rounds. torch.compil
 in eager mode. A library that was far behind in an earlier run is tried again only by --screen and --cold."""
 
 
-def _with_unit(ms: float) -> str:
+def with_unit(ms: float) -> str:
     if ms < 1e-3:
         return f"{ms * 1e6:.1f} ns"
     if ms < 1:
@@ -50,7 +50,7 @@ def _ratio_row(comparison: Comparison, reel: Side, settings: Settings, gemm_gflo
         f"{statistics.median(ratios):.3g}",
         f"{min(ratios):.3g} to {max(ratios):.3g}",
         targets.ratio_target(comparison, reel, settings, gemm_gflops),
-        " / ".join(_with_unit(side.median("step_ms")) for side in (reel, peer)),
+        " / ".join(with_unit(side.median("step_ms")) for side in (reel, peer)),
         targets.over_plain_cpp(comparison, reel),
         targets.over_first_step_of_jax(comparison, reel),
     ]
@@ -61,8 +61,8 @@ def _side_row(workload: str, side: Side, settings: Settings, gemm_gflops: float 
     return [
         workload,
         side.name,
-        _with_unit(side.median("step_ms")),
-        _with_unit(side.median("first_step_ms")) if "first_step_ms" in side.rounds[0] else "",
+        with_unit(side.median("step_ms")),
+        with_unit(side.median("first_step_ms")) if "first_step_ms" in side.rounds[0] else "",
         f"{side.median('peak_mb'):.0f}",
         f"{share:.0%}" if share else "",
     ]
@@ -73,8 +73,8 @@ def _screening_rows(workload: str, screening: Screening) -> list[list[str]]:
         [
             workload,
             name,
-            _with_unit(trial.step_ms),
-            _with_unit(trial.first_step_ms) if trial.first_step_ms else "",
+            with_unit(trial.step_ms),
+            with_unit(trial.first_step_ms) if trial.first_step_ms else "",
             "contender"
             if name in screening.contenders()
             else "from an earlier run"
