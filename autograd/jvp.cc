@@ -99,7 +99,9 @@ class ForwardMode final : public Interceptor {
     }
     Tensors outputs = dispatch(Call{call.op, call.inputs, call.attrs});
     if (std::ranges::none_of(outputs, is_floating, &Tensor::dtype)) return outputs;
-    attach_all(call.op, outputs, find_tangents({call, outputs, given}));
+    const Tensors found = find_tangents({call, outputs, given});
+    if (found.size() == 2 * outputs.size()) std::copy(found.begin() + outputs.size(), found.end(), outputs.begin());
+    attach_all(call.op, outputs, found);
     return outputs;
   }
 

@@ -145,6 +145,9 @@ struct Op {
   /// The forward-mode rule, which returns the tangent of each output. An undefined tangent means zero. An elementwise
   /// op needs no such rule, since `vjp` serves both modes. Any other op without one is differentiated through
   /// `decompose`, or else by transposing its reverse rule.
+  ///
+  /// A rule that has to compute the outputs again, as a loop's does, returns them after the tangents. They replace the
+  /// op's own outputs, so that a graph runs the loop only once.
   Tensors (*jvp)(const Jvp& j) = nullptr;
 
   /// The rule for vmap, which returns the results for a batch of examples. An elementwise op needs no such rule. If any

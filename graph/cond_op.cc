@@ -75,10 +75,13 @@ Tensors forward_rule(const Jvp& j) {
   const Places places =
       either(output_places(branches[0], places_of(given)), output_places(branches[1], places_of(given)));
   const auto pushed = [&](const Graph& branch) -> FlatFunction {
-    return
-        [&](const auto&) { return packed(places, push_through(branch, inputs_of(j.call, 1), given, places).tangents); };
+    return [&](const auto&) {
+      const detail::Duals results = push_through(branch, inputs_of(j.call, 1), given, places);
+      return joined({packed(places, results.tangents), results.values});
+    };
   };
-  return as_results(unpacked(places, traced_cond(j.input(0), pushed(branches[0]), pushed(branches[1]))));
+  const std::vector<Tensor> found = traced_cond(j.input(0), pushed(branches[0]), pushed(branches[1]));
+  return as_results(joined({unpacked(places, found), std::span(found).last(j.outputs.size())}));
 }
 
 // For a predicate that differs between the examples. If any example takes a branch, the branch runs for all of them.

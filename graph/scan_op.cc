@@ -150,8 +150,8 @@ Tensors rule(Vjp& v) {
   return carried.finish(v, std::move(found), Reach(attrs.length > 0), wanted_xs);
 }
 
-// The new loop carries the tangents beside the values. Its ys are the tangents of the original ys, and the tangents of
-// the carries before each step.
+// The new loop carries the tangents beside the values. Its ys are the original ys and the carries before each step, and
+// then the tangents of those.
 Tensors forward_rule(const Jvp& j) {
   using Span = std::span<const Tensor>;
   const auto attrs = j.call.attrs.as<ScanAttrs>();
@@ -171,14 +171,18 @@ Tensors forward_rule(const Jvp& j) {
                      joined({unpacked(of_xs, rows.subspan(n.xs)), unpacked(of_carries, carried.subspan(n.carries)),
                              tangents.subspan(n.xs + n.carries)}),
                      given.outputs);
-    return joined({packed(of_ys, next.tangents), carried.subspan(n.carries), Span(next.values).subspan(n.ys),
+    return joined({Span(next.values).first(n.ys), carried.first(n.carries), packed(of_ys, next.tangents),
+                   carried.subspan(n.carries), Span(next.values).subspan(n.ys),
                    packed(of_carries, Span(next.tangents).subspan(n.ys))});
   };
   const std::vector<Tensor> initial = packed(of_carries, tangents.subspan(n.xs));
   const std::vector<Tensor> found = traced_scan(sequences, joined({Span(inputs).subspan(n.xs, n.carries), initial}),
                                                 attrs.length, attrs.reverse, step);
-  return as_results(joined({unpacked(of_ys, found), unpacked(of_carries, Span(found).last(initial.size())),
-                            unpacked(of_carries, Span(found).last(2 * initial.size() + n.carries))}));
+  const Span final = Span(found).last(n.carries + initial.size());
+  return as_results(
+      joined({unpacked(of_ys, Span(found).subspan(n.first_history())), unpacked(of_carries, final.subspan(n.carries)),
+              unpacked(of_carries, Span(found).last(initial.size() + final.size())), Span(found).first(n.ys),
+              final.first(n.carries), Span(found).subspan(n.ys, n.carries)}));
 }
 
 // Inside the loop, the axis of steps comes before the axis of examples.

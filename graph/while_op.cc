@@ -39,7 +39,8 @@ Tensors forward_rule(const Jvp& j) {
     return joined({next.values, packed(places[sweep], next.tangents)});
   };
   state = traced_sweeps(std::move(state), carried, step);
-  return as_results(Span(state).subspan(tangents, sweeps.output_count()));
+  const size_t outputs = sweeps.output_count();
+  return as_results(joined({Span(state).subspan(tangents, outputs), Span(state).first(outputs)}));
 }
 
 // The op's inputs for all examples. A carry gets the axis of examples if it gains that axis in some iteration, and

@@ -20,10 +20,7 @@
 namespace reel::graph {
 namespace {
 
-// Each term that is added to an f16 or bf16 total would be rounded away.
-bool is_worth_following(const TensorSpec& spec) {
-  return spec.size() > few_elements && spec.dtype != DType::boolean && !is_half(spec.dtype);
-}
+bool is_worth_following(const TensorSpec& spec) { return spec.size() > few_elements && spec.dtype != DType::boolean; }
 
 constexpr size_t no_node = SIZE_MAX;
 
@@ -126,7 +123,8 @@ class Chains {
     const Chains body = of_whole(subgraphs_of(loop.attrs).back());
     for (size_t i = 0; i < n.carries; ++i) {
       if (loop.op == &scan_op && uses_[loop.outputs[n.first_history() + i]] > 0) continue;
-      if (body.input_behind(n.ys + i) != n.xs + i) continue;
+      // If a loop's many terms went one by one to a large f16 or bf16 total, each would be rounded away.
+      if (body.input_behind(n.ys + i) != n.xs + i || is_half(graph_.values[loop.inputs[n.xs + i]].dtype)) continue;
       link(loop.outputs[n.ys + i], loop.inputs[n.xs + i], position, n.xs + i);
     }
   }

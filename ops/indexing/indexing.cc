@@ -108,6 +108,35 @@ Tensor mirrored(const Tensor& x) {
   return x.dtype() == DType::boolean ? logical_not(x) : is_floating(x.dtype()) ? -x : -x - 1;
 }
 
+// For each of the indices, which differ only along the axis, the place of the last one that has the same position.
+Tensor last_repeats(Tensor indices, int64_t axis, int64_t extent) {
+  for (int64_t other = 0; other < indices.ndim(); ++other) {
+    if (other != axis) indices = slice(indices, other, Slice(0, 1));
+  }
+  if (indices.size() == 1) return zeros_like(indices);
+  const Tensor positions = flatten(where(indices < 0, indices + extent, indices)), order = argsort(positions);
+  const Tensor ends = searchsorted(take(positions, order, 0), positions, {.right = true});
+  return reshape(take(order, ends - 1, 0), indices.shape());
+}
+
+// Raises the selected elements to at least the value, in the order that `ranked` gives. If they are few, the maxima are
+// found among copies of them. So neither the update nor its derivatives need the rest of `x`.
+Tensor bounded(const Tensor& x, std::span<const Index> indices, const Operand& operand,
+               Tensor (*ranked)(const Tensor&)) {
+  Selection selection("at", x.spec(), indices);
+  const Tensor value = ranked(value_for(x.spec(), operand));
+  if (selection.uncounted_mask(value).defined()) return ranked(masked(prim::scatter_max, ranked(x), selection, value));
+  selection.resolve();
+  const auto [shape, positions, updates, attrs] = selection.scatter(value);
+  const int64_t axis = attrs.axis;
+  if (updates.size() == 0 || updates.shape()[axis] > shape[axis] / 32) {
+    return reshape(ranked(scatter_max(ranked(reshape(x, shape)), positions, updates, axis)), x.shape());
+  }
+  const Tensor target = reshape(x, shape), old = ranked(gather(target, positions, axis));
+  const Tensor maxima = scatter_max(old, last_repeats(positions, axis, shape[axis]), updates, axis);
+  return reshape(scatter(target, positions, ranked(maxima), axis), x.shape());
+}
+
 }  // namespace
 
 Index::Index(const Variable& variable) : value(variable.value()) {}
@@ -124,10 +153,10 @@ Tensor Tensor::operator[](std::span<const Index> indices) const {
 
 Tensor IndexedTensor::set(Operand value) const { return updated(prim::scatter, x_, indices_, value); }
 Tensor IndexedTensor::add(Operand value) const { return updated(prim::scatter_add, x_, indices_, value); }
-Tensor IndexedTensor::max(Operand value) const { return updated(prim::scatter_max, x_, indices_, value); }
-Tensor IndexedTensor::min(Operand value) const {
-  return mirrored(updated(prim::scatter_max, mirrored(x_), indices_, mirrored(value_for(x_.spec(), value))));
+Tensor IndexedTensor::max(Operand value) const {
+  return bounded(x_, indices_, value, [](const Tensor& x) { return x; });
 }
+Tensor IndexedTensor::min(Operand value) const { return bounded(x_, indices_, value, mirrored); }
 
 void IndexedVariable::assign(Operand value) const { update(prim::scatter, variable_, indices_, value); }
 void IndexedVariable::assign_add(Operand value) const { update(prim::scatter_add, variable_, indices_, value); }
