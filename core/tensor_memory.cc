@@ -51,8 +51,8 @@ Tensor make_placeholder(const TensorSpec& spec) {
 
 void throw_escaped(std::string_view caller, const Tensor& placeholder) {
   fail(
-      "{}: {} is a placeholder that has escaped from the trace or the vmap that made it, and has no values; return "
-      "it from the function, or in a trace assign it to a Variable",
+      "{}: {} has no values. If it is a parameter that was not initialised, load it first. If it is a placeholder that "
+      "has escaped from a trace or a vmap, return it from the function, or in a trace assign it to a Variable",
       caller, placeholder.spec());
 }
 

@@ -34,7 +34,7 @@ struct Variable::Slot {
     return shares ? make_view(tensor, spec, 0) : copy_as(tensor, spec);
   }
 
-  TensorSpec spec;  // Only its device ever changes.
+  TensorSpec spec;  // Its shape never changes.
   const bool trainable;
   const uint64_t lineage = trainable ? ++last_lineage : 0;
   Mode frozen{"frozen", 0};
@@ -46,6 +46,11 @@ struct Variable::Slot {
 Variable::Variable(const Tensor& initial, VariableOptions options)
     : slot_(std::make_shared<Slot>(initial, options.trainable)) {
   Interceptor::announce(*this, initial);
+}
+
+Variable Variable::without_value(const Shape& shape, DType dtype, Device device, VariableOptions options) {
+  const Tensor nothing = make_placeholder(TensorSpec::row_major("Variable", shape, dtype, device));
+  return Variable(std::make_shared<Slot>(nothing, options.trainable));
 }
 
 Variable& Variable::operator=(const Variable& other) noexcept {
@@ -93,9 +98,28 @@ void Variable::move_to(Device device) const {
   if (device == this->device()) return;
   if (Interceptor::any_active()) fail("move_to: cannot move {} while a tape records or a function is traced", spec());
   const std::scoped_lock lock(slot_->mutex);
-  require_values("move_to", slot_->value);
-  slot_->value = placed_on(slot_->value, device);
+  const TensorSpec moved{shape(), spec().strides, dtype(), device};
+  slot_->value = has_value() ? placed_on(slot_->value, device) : make_placeholder(moved);
   slot_->spec.device = device;
+}
+
+void Variable::convert_to(DType dtype) const {
+  if (!is_floating(dtype) || !is_floating(this->dtype())) {
+    fail("convert_to: cannot convert a Variable of {} to {}: both must be floating-point", spec(), dtype);
+  }
+  if (dtype == this->dtype()) return;
+  if (Interceptor::any_active()) {
+    fail("convert_to: cannot convert {} while a tape records or a function is traced", spec());
+  }
+  const std::scoped_lock lock(slot_->mutex);
+  const TensorSpec converted{shape(), spec().strides, dtype, device()};
+  slot_->value = has_value() ? copy_as(slot_->value, converted) : make_placeholder(converted);
+  slot_->spec.dtype = dtype;
+}
+
+bool Variable::has_value() const {
+  const std::scoped_lock lock(slot_->mutex);
+  return !is_placeholder(slot_->value);
 }
 
 VariableLock::VariableLock(std::span<const Variable> variables) : variables_(variables) {

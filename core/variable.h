@@ -33,6 +33,9 @@ class Variable : public detail::PyTorchMethods {
  public:
   explicit Variable(const Tensor& initial, VariableOptions options = {});
 
+  /// A Variable that takes no memory until it is assigned a value. Using its value before that is an error.
+  static Variable without_value(const Shape& shape, DType dtype, Device device, VariableOptions options = {});
+
   // There is no move constructor, so that a handle is never empty.
   Variable(const Variable&) = default;
   Variable& operator=(const Variable& other) noexcept;
@@ -60,6 +63,12 @@ class Variable : public detail::PyTorchMethods {
   /// recording.
   void move_to(Device device) const;
 
+  /// Converts a floating-point value to another floating-point dtype, for all handles, under the same conditions.
+  void convert_to(DType dtype) const;
+
+  /// False if the Variable was made without a value, and has not been assigned one.
+  bool has_value() const;
+
   const TensorSpec& spec() const;
   const Shape& shape() const { return spec().shape; }
   DType dtype() const { return spec().dtype; }
@@ -83,6 +92,8 @@ class Variable : public detail::PyTorchMethods {
   friend class VariableLock;
   friend uint64_t lineage_of(const Variable& variable);
   struct Slot;
+  explicit Variable(std::shared_ptr<Slot> slot) : slot_(std::move(slot)) {}
+
   std::shared_ptr<Slot> slot_;
 };
 

@@ -107,7 +107,7 @@ Function::Function(Closure closure, Launch launch) : closure_(std::move(closure)
   for (const TensorSpec& spec : std::span(outputs).first(outputs.size() - closure_.written)) {
     results_.push_back({spec, spec.hash(), spec.bytes()});
   }
-  for (const Variable& variable : closure_.variables) variable_devices_.push_back(variable.device());
+  for (const Variable& variable : closure_.variables) variable_homes_.emplace_back(variable.device(), variable.dtype());
 }
 
 Function::~Function() {
@@ -142,8 +142,10 @@ Tensors Function::call(Arguments arguments) {
 
 [[gnu::noinline]] Tensors Function::run_with_bookkeeping(Arguments arguments) {
   if (const Variable* moved = moved_variable()) {
-    fail("GraphFunction: a Variable of {} has moved to {} since the graph was made; trace or load it again",
-         moved->spec(), moved->device());
+    fail(
+        "GraphFunction: a Variable has been moved or converted to {} on {} since the graph was made; trace or load it "
+        "again",
+        moved->spec(), moved->device());
   }
   NewVariables created(closure_);
   Tensors results = run(arguments);

@@ -42,10 +42,11 @@ class Function {
   /// The bound graph after the passes. It is not kept, since it is as large as the kernels that it compiles to.
   Graph optimized() const;
 
-  /// A Variable that is no longer on the device that it was traced on, or null.
+  /// A Variable that no longer has the device and the dtype that it was traced with, or null.
   const Variable* moved_variable() const {
-    for (size_t i = 0; i < variable_devices_.size(); ++i) {
-      if (closure_.variables[i].device() != variable_devices_[i]) return &closure_.variables[i];
+    for (size_t i = 0; i < variable_homes_.size(); ++i) {
+      const TensorSpec& spec = closure_.variables[i].spec();
+      if (std::pair(spec.device, spec.dtype) != variable_homes_[i]) return &closure_.variables[i];
     }
     return nullptr;
   }
@@ -86,7 +87,7 @@ class Function {
   Launch launch_;
   std::vector<TensorSpec> argument_specs_;
   std::vector<Plan::Output> results_;
-  std::vector<Device> variable_devices_;
+  std::vector<std::pair<Device, DType>> variable_homes_;
   std::mutex mutex_;
   std::unique_ptr<const Graph> outline_;
   std::atomic<Instance*> instances_ = nullptr;  // A list that only grows, so a call needs no lock to search it.

@@ -50,7 +50,7 @@ class Replay {
   Replay(const FlatFunction& function, std::span<const Tensor> arguments, Launch launch = Launch::together);
 
   /// Whether the graph is valid for a call now: the arguments have the traced shapes, dtypes and devices, no Variable
-  /// has moved to another device, and no Mode that the function read has changed.
+  /// has changed its device or dtype, and no Mode that the function read has changed.
   bool accepts(std::span<const Tensor> arguments) const;
 
   /// Replays the graph on arguments that it accepts. An interceptor, such as a tape, sees each op.

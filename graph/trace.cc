@@ -242,7 +242,7 @@ class GraphCache::State {
     for (const std::shared_ptr<Entry>& entry : entries) {
       if (entry->key != key) continue;
       if (const Variable* moved = entry->function->moved_variable()) {
-        return message("a Variable of {} moved to {}", moved->spec(), moved->device());
+        return message("a Variable was moved or converted to {} on {}", moved->spec(), moved->device());
       }
       if (entry->lacks_origins()) return "the NaN guard was switched on";
       if (const auto* mode = entry->function->changed_mode()) {

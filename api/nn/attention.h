@@ -7,6 +7,7 @@
 #include "reel/core/default_dtype.h"
 #include "reel/nn/key_value_cache.h"
 #include "reel/nn/linear.h"
+#include "reel/ops/attention.h"
 
 #pragma GCC visibility push(default)
 
@@ -19,6 +20,15 @@ struct MultiheadAttentionOptions {
   std::optional<int64_t> vdim = {};  ///< The number of features of the values. The default is `embed_dim`.
   bool batch_first = false;  ///< Sequences are [batch, positions, features], and not [positions, batch, features].
   DType dtype = default_dtype();
+
+  /// Fewer heads for the keys and the values, which must divide `num_heads`. Neighbouring heads then share them.
+  std::optional<int64_t> num_key_value_heads = {};
+
+  /// A query sees only the keys that are fewer than this many positions away.
+  std::optional<int64_t> window = {};
+
+  /// Applies `rotary_embedding` to the queries and the keys. Their positions start at 0, or at the length of a cache.
+  std::optional<RotaryOptions> rotary = {};
 };
 
 /// A bool mask **hides** the keys where it is true, which is the opposite of `scaled_dot_product_attention`. A
@@ -63,7 +73,7 @@ class MultiheadAttention : public detail::BuiltInLayer {
   Tensor operator()(const Tensor& x, const KeyValueCache& cache, const AttentionMasks& masks = {}) const;
 
   /// An empty cache that fits this layer.
-  KeyValueCache make_cache(int64_t batch, int64_t capacity) const;
+  KeyValueCache make_cache(int64_t batch, int64_t capacity, bool separate_lengths = false) const;
 
   /// Attention over a sequence whose keys and values `project` has already computed.
   Tensor operator()(const Tensor& query, const ProjectedMemory& memory, const AttentionMasks& masks = {}) const;
@@ -74,7 +84,7 @@ class MultiheadAttention : public detail::BuiltInLayer {
   Parts parts() const override;
 
   /// [3 * embed_dim, embed_dim], for queries, keys and values. If `kdim` or `vdim` differs from `embed_dim`, the three
-  /// separate weights below exist instead.
+  /// separate weights below exist instead. With fewer heads, the keys and the values have fewer rows.
   std::optional<Variable> in_proj_weight;
   std::optional<Variable> q_proj_weight, k_proj_weight, v_proj_weight;
   std::optional<Variable> in_proj_bias;  ///< [3 * embed_dim]
@@ -84,11 +94,12 @@ class MultiheadAttention : public detail::BuiltInLayer {
   struct Heads;
   Heads heads_of(const Tensor& query, const Tensor& key, const Tensor& value) const;
   std::vector<Tensor> projections(const Tensor& x, int64_t first, int64_t count) const;
+  Tensor rotated(const Tensor& heads, Operand first_position = 0) const;
   Tensor attend(const Heads& heads, const AttentionMasks& masks) const;
   Tensor merged(const Tensor& mixed, const Tensor& query) const;
   double dropout_now() const { return options_.dropout > 0 && is_training() ? options_.dropout : 0; }
 
-  int64_t width_, heads_;
+  int64_t width_, heads_, key_heads_;
   MultiheadAttentionOptions options_;
 };
 

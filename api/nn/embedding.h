@@ -17,14 +17,16 @@ struct EmbeddingOptions {
 };
 
 /// Replaces each integer of the input by that row of `weight`. An integer outside the table is an error. The weight is
-/// initialised from the standard normal distribution.
-struct Embedding : detail::BuiltInLayer {
+/// [num_embeddings, embedding_dim], and is initialised from the standard normal distribution.
+struct Embedding : detail::MatrixLayer {
   Embedding(int64_t num_embeddings, int64_t embedding_dim, const EmbeddingOptions& options = {});
 
   Tensor operator()(const Tensor& indices) const;
-  Parts parts() const override { return {{"weight", weight}}; }
 
-  Variable weight;  ///< [num_embeddings, embedding_dim]
+  /// `x` times the transpose of the weight: the output layer of a model whose weights are tied.
+  Tensor as_linear(const Tensor& x) const;
+
+  Parts parts() const override { return {{"weight", weight}, {"weight_ranges", weight_ranges}}; }
 
  private:
   std::optional<int64_t> padding_row_;

@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "reel/core/fail.h"
+#include "reel/nn/initial_values.h"
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/creation.h"
 #include "reel/ops/internal/checks.h"
@@ -39,6 +40,8 @@ double kaiming_stddev(std::string_view caller, const Variable& weight, const Kai
          std::sqrt(options.mode == FanMode::fan_in ? fans.in : fans.out);
 }
 
+bool is_skipped(const Variable& variable) { return skips_initialization() && !variable.has_value(); }
+
 void centred_uniform(const Variable& weight, double stddev) {
   uniform(weight, -std::numbers::sqrt3 * stddev, std::numbers::sqrt3 * stddev);
 }
@@ -54,10 +57,12 @@ void zeros(const Variable& variable) { constant(variable, 0); }
 void ones(const Variable& variable) { constant(variable, 1); }
 
 void uniform(const Variable& variable, double low, double high) {
+  if (is_skipped(variable)) return;
   variable.assign(random::uniform(variable.shape(), low, high, variable.dtype(), variable.device()));
 }
 
 void normal(const Variable& variable, double mean, double stddev) {
+  if (is_skipped(variable)) return;
   variable.assign(random::normal(variable.shape(), mean, stddev, variable.dtype(), variable.device()));
 }
 
@@ -70,6 +75,7 @@ void trunc_normal(const Variable& variable, double mean, double stddev, double l
     fail("trunc_normal: a normal distribution of mean {} and stddev {} has almost no values from {} to {}", mean,
          stddev, low, high);
   }
+  if (is_skipped(variable)) return;
   const Tensor shares =
       random::uniform(variable.shape(), std::nextafter(first, last), last, DType::f64, variable.device());
   variable.assign(clip(erfinv(shares) * unit + mean, low, high).astype(variable.dtype()));
@@ -104,7 +110,7 @@ void kaiming_normal(const Variable& weight, const KaimingOptions& options) {
 // `qr` leaves no negative number on the diagonal of r, which makes q uniform among orthogonal matrices.
 void orthogonal(const Variable& weight, double gain) {
   const auto columns = static_cast<int64_t>(Fans("orthogonal", weight).in);
-  if (weight.size() == 0) return;
+  if (weight.size() == 0 || is_skipped(weight)) return;
   const int64_t rows = weight.shape()[0];
   const Shape tall{std::max(rows, columns), std::min(rows, columns)};
   const Tensor q = linalg::qr(random::normal(tall, compute_dtype(weight.dtype()), weight.device())).q;

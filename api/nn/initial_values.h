@@ -1,6 +1,7 @@
 // The initial values of layers' parameters. Error messages begin with `layer`.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string_view>
 
@@ -10,6 +11,15 @@ namespace reel::nn {
 
 /// The spec of a parameter on the default device. Throws for a bad shape, or a dtype that is not floating-point.
 TensorSpec checked_spec(std::string_view layer, const Shape& shape, DType dtype);
+
+/// Whether a SkipInitialization lives on this thread.
+bool skips_initialization();
+
+/// A parameter with the values that `draw` returns, or under SkipInitialization, without values.
+Variable initial_random(const TensorSpec& spec, const std::function<Tensor()>& draw);
+
+/// A parameter that is uniform from `-bound` to `bound`.
+Variable initial_uniform(const TensorSpec& spec, double bound);
 
 /// A weight of shape [out, ...], uniform within 1 / sqrt(fan in), as in PyTorch.
 Variable initial_weight(std::string_view layer, const Shape& shape, DType dtype);

@@ -1,10 +1,11 @@
 #include "reel/nn/key_value_cache.h"
 
-#include <cmath>
+#include <algorithm>
 
 #include "reel/core/autocast.h"
 #include "reel/core/fail.h"
 #include "reel/nn/initial_values.h"
+#include "reel/nn/labels.h"
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/attention.h"
 #include "reel/ops/comparison.h"
@@ -24,13 +25,21 @@ Variable empty_store(const Shape& shape, const KeyValueCacheOptions& options) {
 }
 
 // Throws unless `x` has the store's shape, apart from the number of positions. Returns that number.
-int64_t require_fit(std::string_view role, const Tensor& x, const Variable& store) {
+int64_t require_fit(std::string_view role, const Tensor& x, const Variable& store, bool may_be_grouped = false) {
   const Shape& s = store.shape();
-  if (!is_floating(x.dtype()) || x.ndim() != 4 || x.shape() != Shape{s[0], s[1], x.shape()[2], s[3]}) {
-    fail("KeyValueCache: the {} are {}, but must be floating-point and [{}, {}, positions, {}]", role, x.spec(), s[0],
-         s[1], s[3]);
+  const bool is_grouped = may_be_grouped && x.ndim() == 4 && s[1] > 0 && x.shape()[1] % s[1] == 0;
+  if (!is_floating(x.dtype()) || x.ndim() != 4 ||
+      x.shape() != Shape{s[0], is_grouped ? x.shape()[1] : s[1], x.shape()[2], s[3]}) {
+    fail("KeyValueCache: the {} are {}, but must be floating-point and [{}, {}, positions, {}]{}", role, x.spec(), s[0],
+         s[1], s[3], may_be_grouped ? ", or have a multiple of those heads" : "");
   }
   return x.shape()[2];
+}
+
+// The longest of the lengths, if the host can read them without waiting.
+std::optional<int64_t> longest(const Tensor& lengths) {
+  if (!is_on_host(lengths) || lengths.size() == 0) return std::nullopt;
+  return std::ranges::max(lengths.to_vector<int64_t>());
 }
 
 }  // namespace
@@ -39,7 +48,7 @@ KeyValueCache::KeyValueCache(int64_t batch, int64_t heads, int64_t capacity, int
                              const KeyValueCacheOptions& options)
     : keys(empty_store({batch, heads, capacity, features}, options)),
       values(empty_store({batch, heads, capacity, options.value_features.value_or(features)}, options)),
-      length_(zeros({}, DType::i64, options.device)) {}
+      length_(zeros(options.separate_lengths ? Shape{batch} : Shape{}, DType::i64, options.device)) {}
 
 void KeyValueCache::append(const Tensor& new_keys, const Tensor& new_values) const {
   const int64_t count = require_fit("keys", new_keys, keys);
@@ -48,43 +57,68 @@ void KeyValueCache::append(const Tensor& new_keys, const Tensor& new_values) con
          new_values.spec());
   }
   const Tensor start = length();
-  if (const int64_t held = is_on_host(start) ? start.item<int64_t>() : 0; count > capacity() - held) {
+  if (const int64_t held = longest(start).value_or(0); count > capacity() - held) {
     fail("KeyValueCache: {} positions exceed the capacity of {}; call reset(), or make a larger cache", held + count,
          capacity());
   }
-  const Tensor positions = start + arange(count, DType::i64, start.device());
-  at(keys, {Slice(), Slice(), positions}).assign(new_keys);
-  at(values, {Slice(), Slice(), positions}).assign(new_values);
+  const Tensor positions =
+      reshape(start, {start.size(), 1, 1, 1}) + expand_dims(arange(count, DType::i64, start.device()), 1);
+  for (const auto& [store, given] : {std::pair{keys, new_keys}, {values, new_values}}) {
+    if (start.ndim() == 0) {
+      at(store, {Slice(), Slice(), flatten(positions)}).assign(given);
+    } else {
+      const auto along = [&](int64_t axis) {
+        const int64_t size = store.shape()[axis];
+        return reshape(arange(size, DType::i64, start.device()), with_size({1, 1, 1}, axis, size));
+      };
+      at(store, {along(0), along(1), squeeze(positions, 3)}).assign(given);
+    }
+  }
   length_.assign(start + count);
 }
 
 Tensor KeyValueCache::attend(const Tensor& query, const CachedAttentionOptions& options) const {
-  const int64_t count = require_fit("queries", query, keys);
-  const Tensor end = length();
-  // If the host can read the length without waiting, the unused positions are sliced off instead of masked.
-  const int64_t width = is_on_host(end) ? end.item<int64_t>() : capacity();
+  const int64_t count = require_fit("queries", query, keys, true);
+  const Tensor ends = length();
+  // For a device that would mask the unused positions, they are sliced off where the length is known.
+  const int64_t width = longest(ends).value_or(capacity());
   if (options.causal && count > width) {
     fail("KeyValueCache: {} queries cannot be the last of {} positions; append their keys first", count, width);
   }
   const auto held = [&](const Tensor& x, int64_t axis) { return slice(x, axis, Slice(0, width)); };
 
-  const Tensor ends = options.causal ? end + expand_dims(arange(1 - count, 1, 1, DType::i64, end.device()), 1) : end;
-  Tensor mask = arange(width, DType::i64, end.device()) < ends;
-  if (options.mask.defined()) {
-    const Shape scores{keys.shape()[0], keys.shape()[1], count, capacity()};
-    if (is_integer(options.mask.dtype()) || !broadcasts_to(options.mask.shape(), scores)) {
+  Tensor mask = options.mask;
+  if (mask.defined()) {
+    const Shape scores = with_size(query.shape(), 3, capacity());
+    if (is_integer(mask.dtype()) || !broadcasts_to(mask.shape(), scores)) {
       fail("KeyValueCache: the mask is {}, but must be bool or floating-point, and broadcast to {}, the whole capacity",
-           options.mask.spec(), scores);
+           mask.spec(), scores);
     }
-    const Tensor given = options.mask.ndim() > 0 ? held(options.mask, -1) : options.mask;
-    mask = is_floating(given.dtype()) ? where(mask, given, -INFINITY) : logical_and(mask, given);
+    if (mask.ndim() > 0) mask = held(mask, -1);
   }
   const Tensor mixed = scaled_dot_product_attention(query.astype(keys.dtype()), held(keys, 2), held(values, 2),
-                                                    {.mask = mask, .scale = options.scale, .dropout = options.dropout});
+                                                    {.mask = mask,
+                                                     .causal = options.causal,
+                                                     .scale = options.scale,
+                                                     .dropout = options.dropout,
+                                                     .window = options.window,
+                                                     .key_lengths = ends});
   return Autocast::dtype() ? mixed : mixed.astype(query.dtype());
 }
 
-// The contents are zeroed too. A mask would not hide an old NaN or infinity, whose product with a weight of 0 is NaN.
+void KeyValueCache::truncate(Operand kept) const {
+  const Tensor lengths = length();
+  if (kept.kind() != kind_of(DType::i64)) fail("KeyValueCache: the lengths are {}, but must be integers", kept.dtype());
+  const Tensor shortened = minimum(lengths, std::move(kept));
+  if (shortened.shape() != lengths.shape()) {
+    fail("KeyValueCache: there are {} lengths, but the cache has {}; see its option separate_lengths", shortened.size(),
+         lengths.size());
+  }
+  length_.assign(reshape(
+      checked_lengths("KeyValueCache", "lengths", flatten(shortened), lengths.size(), capacity(), lengths.device()),
+      lengths.shape()));
+}
+
 void KeyValueCache::reset() const {
   for (const auto& [name, variable] : state()) {
     variable.assign(zeros(variable.shape(), variable.dtype(), variable.device()));

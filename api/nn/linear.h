@@ -16,14 +16,13 @@ struct LinearOptions {
 };
 
 /// Computes `x @ weight^T + bias`, which maps the last axis from `in_features` to `out_features`. The weight and the
-/// bias are initialised as in PyTorch.
-struct Linear : detail::BuiltInLayer {
+/// bias are initialised as in PyTorch. The member `weight` is [out_features, in_features].
+struct Linear : detail::MatrixLayer {
   Linear(int64_t in_features, int64_t out_features, const LinearOptions& options = {});
 
   Tensor operator()(const Tensor& x) const;
-  Parts parts() const override { return {{"weight", weight}, {"bias", bias}}; }
+  Parts parts() const override { return {{"weight", weight}, {"weight_ranges", weight_ranges}, {"bias", bias}}; }
 
-  Variable weight;  ///< [out_features, in_features]
   std::optional<Variable> bias;
 };
 

@@ -19,10 +19,12 @@
 #include "reel/core/mistakes.h"
 #include "reel/core/mode.h"
 #include "reel/core/variable.h"
+#include "reel/ops/quantization.h"
 #include "reel/state.h"
 
 namespace reel::nn::detail {
 class Cloning;
+struct Conversion;
 struct LayerPaths;
 }  // namespace reel::nn::detail
 
@@ -69,6 +71,7 @@ class Part {
  private:
   friend class Module;
   friend class detail::Cloning;
+  friend struct detail::Conversion;
   friend struct detail::LayerPaths;
 
   void add(const std::string& name, const Variable& variable);
@@ -127,7 +130,9 @@ class Module {
 
   /// Moves all parameters and buffers to a device. An optimizer's state follows its parameters.
   void to(Device device) const;
-  REEL_MISTAKE("a layer keeps its dtype: construct it with `{.dtype = ...}`, or compute under `Autocast`")
+
+  /// Converts all floating-point parameters and buffers, one at a time. Quantized weights stay as they are. Construct
+  /// optimizers afterwards.
   void to(DType dtype) const;
   REEL_MISTAKE("write `model.to(Device::cuda())` or `model.to(Device::cpu())`") void to(const char* device) const;
 
@@ -164,7 +169,42 @@ struct BuiltInLayer : Module {
   REEL_MISTAKE("write `model.to(Device::cuda())`") void cuda() const;
 };
 
+/// The base of Linear and Embedding, whose weight `quantize` can convert.
+struct MatrixLayer : BuiltInLayer {
+  /// The weight as it is stored, or nothing if it is not quantized.
+  std::optional<QuantizedMatrix> quantized_weight() const;
+
+  /// [out_features, in_features], or [num_embeddings, embedding_dim]. In a quantized layer, it holds the codes.
+  Variable weight;
+  std::optional<Variable> weight_ranges;  ///< Only in a quantized layer.
+
+ protected:
+  explicit MatrixLayer(const Variable& initial) : weight(initial) {}
+
+  /// `linear` with the weight, whether or not that is quantized.
+  Tensor multiply(const Tensor& x, const Tensor& bias = {}) const;
+
+  /// The dtype that a quantized weight stands for.
+  DType restored_dtype() const { return dtype_; }
+
+ private:
+  friend struct Conversion;
+
+  int64_t bits_ = 0, columns_ = 0;
+  mutable DType dtype_ = DType::f32;
+};
+
 }  // namespace detail
+
+/// While it lives, the layers that this thread constructs leave their random parameters without values. Those take no
+/// time and no memory until they are loaded, and using one before that is an error.
+class SkipInitialization {
+ public:
+  SkipInitialization();
+
+ private:
+  Mode::Scope scope_;
+};
 
 // A call in a model's constructor finds this through its argument. It is a template, so that any other match wins.
 template <class = void>

@@ -57,7 +57,7 @@ Recurrent::Recurrent(Kind kind, int64_t input_size, int64_t hidden_size, const R
   const int64_t rows = RnnAttrs{kind.is_lstm}.gates() * hidden_size;
   const double bound = 1 / std::sqrt(static_cast<double>(hidden_size));
   const auto draw = [&](const Shape& shape) {
-    return Variable(random::uniform(checked_spec(kind.name, shape, options.dtype).shape, -bound, bound, options.dtype));
+    return initial_uniform(checked_spec(kind.name, shape, options.dtype), bound);
   };
   const auto bias = [&] { return options.bias ? std::optional(draw({rows})) : std::nullopt; };
   for (int64_t i = 0; i < options.num_layers * directions(); ++i) {
@@ -92,21 +92,21 @@ Tensor Recurrent::joined(const LSTMState& state) const try {
 }
 
 Tensor Recurrent::zero_part(int64_t batch) const {
-  return zeros({std::ssize(weights), batch, hidden_size_}, options_.dtype, weights[0].weight_hh.device());
+  return zeros({std::ssize(weights), batch, hidden_size_}, weights[0].weight_hh.dtype(), weights[0].weight_hh.device());
 }
 
 // Checks a given state, or makes one of zeros. `shape` is the state's shape without its last axis.
 Tensor Recurrent::checked_state(const Tensor& state, Shape shape) const {
   const int64_t parts = RnnAttrs{kind_.is_lstm}.parts();
   shape.push_back(parts * hidden_size_);
-  if (!state.defined()) return zeros(shape, options_.dtype, weights[0].weight_hh.device());
+  if (!state.defined()) return zeros(shape, weights[0].weight_hh.dtype(), weights[0].weight_hh.device());
   if (state.shape() != shape) {
     Shape given = state.shape();
     if (given.ndim() > 0) given[-1] /= parts;
     shape[-1] /= parts;
     fail("{}: the state has the shape {}, but for this input must have {}", kind_.name, given, shape);
   }
-  const Tensor converted = Autocast::dtype() ? state.astype(options_.dtype) : state;
+  const Tensor converted = Autocast::dtype() ? state.astype(weights[0].weight_hh.dtype()) : state;
   require_same_dtype(kind_.name, converted.spec(), weights[0].weight_hh.spec());
   return converted;
 }

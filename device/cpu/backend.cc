@@ -20,39 +20,52 @@
 namespace reel::cpu {
 
 extern const KernelTable adamw_kernels, attention_kernels, copy_kernels, fused_loop_kernels, gather_kernels,
-    linalg_kernels, norm_kernels, random_kernels, reduction_kernels, scan_kernels, softmax_kernels, sorting_kernels,
-    simd_matmul_kernels, winograd_kernels, depthwise_kernels, direct_convolution_kernels, rnn_kernels,
-    onednn_matmul_kernels, onednn_convolution_kernels, onednn_pooling_kernels, onednn_rnn_kernels, eigen_matmul_kernels,
-    max_pool_kernels, pooled_norm_kernels;
+    half_scatter_kernels, small_matrix_kernels, linalg_kernels, norm_kernels, random_kernels, reduction_kernels,
+    scan_kernels, softmax_kernels, sorting_kernels, stored_matmul_kernels, simd_matmul_kernels, winograd_kernels,
+    depthwise_kernels, direct_convolution_kernels, rnn_kernels, onednn_half_matmul_kernels,
+    onednn_half_convolution_kernels, onednn_matmul_kernels, onednn_convolution_kernels, onednn_pooling_kernels,
+    onednn_rnn_kernels, any_matmul_kernels, patch_convolution_kernels, integer_matmul_kernels, max_pool_kernels,
+    pooled_norm_kernels;
 
 namespace {
 
 // The entries of an op are tried in this order. An elementwise op needs no entry, since it has a formula.
 // clang-format off
 constexpr const KernelTable* kernel_tables[] = {
+    // For f16 and bf16 as they are.
+    &onednn_half_matmul_kernels, &onednn_half_convolution_kernels, &stored_matmul_kernels, &half_scatter_kernels,
+    // For large batches of small matrices.
+    &small_matrix_kernels,
     &adamw_kernels, &attention_kernels, &copy_kernels, &fused_loop_kernels, &gather_kernels, &linalg_kernels,
     &norm_kernels, &random_kernels, &reduction_kernels, &scan_kernels, &softmax_kernels, &sorting_kernels,
     &pooled_norm_kernels,
-    // Reel's own f32 kernels, which decline where oneDNN is the better choice.
+    // Reel's own kernels, which decline where oneDNN is the better choice.
     &simd_matmul_kernels, &winograd_kernels, &depthwise_kernels, &direct_convolution_kernels, &rnn_kernels,
     &onednn_matmul_kernels, &onednn_convolution_kernels, &onednn_pooling_kernels, &onednn_rnn_kernels,
     // For the dtypes and the cases that oneDNN does not take.
-    &eigen_matmul_kernels, &max_pool_kernels,
+    &any_matmul_kernels, &patch_convolution_kernels, &integer_matmul_kernels, &max_pool_kernels,
 };
 // clang-format on
 
-// The only bools that f32 kernels meet are the masks of attention and rnn.
-bool is_f32(const TensorSpec& spec) {
-  return (spec.dtype == DType::f32 || spec.dtype == DType::boolean) && spec.size() > 0;
+bool is_taken(Takes takes, const KernelRequest& request) {
+  if (takes == Takes::widened || takes == Takes::unchanged) return true;
+  const DType dtype = request.outputs[0].dtype;
+  if (takes == Takes::halves ? !is_half(dtype) : !is_floating(dtype)) return false;
+  if (takes == Takes::f32 && dtype == DType::f64) return false;
+  return std::ranges::none_of(request.inputs, [](const TensorSpec& spec) { return spec.size() == 0; });
 }
 
+// An entry that declines leaves the request as it was.
 Kernel try_entry(const KernelEntry& entry, KernelRequest& request) {
-  if (entry.takes == Takes::unchanged) return entry.prepare(request);
-  for (Specs* specs : {&request.inputs, &request.outputs}) {
+  if (!is_taken(entry.takes, request)) return {};
+  KernelRequest own = request;
+  for (Specs* specs : {&own.inputs, &own.outputs}) {
+    if (entry.takes == Takes::unchanged || entry.takes == Takes::halves) break;
     for (TensorSpec& spec : *specs) convert_to(spec, compute_dtype(spec.dtype));
   }
-  if (entry.takes == Takes::f32 && !std::ranges::all_of(request.inputs, is_f32)) return {};
-  return entry.prepare(request);
+  Kernel kernel = entry.prepare(own);
+  if (kernel.run) std::tie(request.inputs, request.outputs) = std::pair(std::move(own.inputs), std::move(own.outputs));
+  return kernel;
 }
 
 // The machine's memory and swap, in bytes.
@@ -104,8 +117,8 @@ class CpuBackend final : public Backend {
   // conv2d_backward_parameters is left out because oneDNN computes a bias gradient more slowly than a separate sum
   // does.
   bool prefers(const Op& fused_op, DType dtype) const override {
-    return (&fused_op == &fused::matmul_add || &fused_op == &fused::conv2d_add || &fused_op == &fused::pooled_norm) &&
-           dtype == DType::f32;
+    if (&fused_op == &fused::matmul_add) return dtype == DType::f32 || dtype == DType::f64;
+    return (&fused_op == &fused::conv2d_add || &fused_op == &fused::pooled_norm) && dtype == DType::f32;
   }
 
   size_t vector_bytes() const override { return jit::vector_bytes(); }

@@ -90,8 +90,8 @@ class DirectConvolution {
     chain_ = taps_ == 1 ? longest_chain : std::min(32 * taps_, longest_chain);
     const int64_t wanted_columns = taps_ == 1 ? 128 : 64;
     block_inputs_ = std::min(
-        inputs_, 16 * even_part(parts_of(inputs_, 16), parts_of(loop_.block_floats, 16 * wanted_columns * taps_)));
-    block_panels_ = std::clamp<int64_t>(loop_.block_floats / (block_inputs_ * taps_ * loop_.tile_columns), 1, panels_);
+        inputs_, 16 * even_part(parts_of(inputs_, 16), parts_of(loop_.block_size, 16 * wanted_columns * taps_)));
+    block_panels_ = std::clamp<int64_t>(loop_.block_size / (block_inputs_ * taps_ * loop_.tile_columns), 1, panels_);
     divide_work();
   }
 
@@ -152,7 +152,7 @@ class DirectConvolution {
     weight += block.group * of_group + block.first_input * of_input + block.first_output * of_output;
     const int64_t panel = loop_.tile_columns, depth = block.inputs * taps_;
     if (taps_ == 1 || (of_input == taps_ && of_tap == 1)) {
-      const Matrix matrix{const_cast<float*>(weight), {taps_ == 1 ? of_input : 1, of_output}};
+      const Matrix<float> matrix{const_cast<float*>(weight), {taps_ == 1 ? of_input : 1, of_output}};
       return loop_.pack(matrix, depth, block.outputs, block.packed);
     }
     for (int64_t j = 0; j < block.outputs; j += panel) {
@@ -224,22 +224,23 @@ class DirectConvolution {
     // A short run of terms prefetches the next tap's weights. A long run prefetches its own.
     const int64_t rows_ahead = taps_ > 1 && block.inputs <= 64 ? (turned_ ? -1 : 1) : 8 * taps_;
     const int64_t channel = block.group * outputs_ + block.first_output;
-    Tile tile{.strip = &strip,
-              .columns = block.outputs,
-              .terms = terms,
-              .a = buffers.input<float>(0) + block.group * inputs_ + block.first_input,
-              .b = block.packed,
-              .a_step = 1,
-              .b_step = taps_ * panel,
-              .b_ahead = rows_ahead * panel,
-              .c = buffers.output<float>(0) + channel,
-              .b_panel = panel * block.inputs * taps_};
-    tile.before = is_first ? Addend{has_bias_ ? buffers.input<float>(2) + channel : nullptr, true} : Addend{tile.c};
+    Tile<float> tile{.strip = &strip,
+                     .columns = block.outputs,
+                     .terms = terms,
+                     .a = buffers.input<float>(0) + block.group * inputs_ + block.first_input,
+                     .b = block.packed,
+                     .a_step = 1,
+                     .b_step = taps_ * panel,
+                     .b_ahead = rows_ahead * panel,
+                     .c = buffers.output<float>(0) + channel,
+                     .b_panel = panel * block.inputs * taps_};
+    tile.before =
+        is_first ? Addend<float>{has_bias_ ? buffers.input<float>(2) + channel : nullptr, true} : Addend<float>{tile.c};
     if (is_last && addend_ > 0) tile.after = {buffers.input<float>(addend_) + channel};
     loop_.run_tile(tile);
   }
 
-  MatmulLoop loop_ = matmul_loop();
+  MatmulLoop<float> loop_ = matmul_loop<float>();
   MoveLoop move_ = move_loop(DType::f32);
   Axis vertical_, horizontal_;
   std::vector<Stretch> row_stretches_, column_stretches_;
@@ -262,7 +263,7 @@ bool needs_short_chains(const KernelRequest& request) {
 }
 
 Kernel prepare_direct_convolution(KernelRequest& request) {
-  if (!matmul_loop().rivals_library || !needs_short_chains(request)) return {};
+  if (!matmul_loop<float>().rivals_library || !needs_short_chains(request)) return {};
   lay_out_convolution(request);
   request.inputs[1].lay_out_row_major();
   return direct_convolution(request);

@@ -60,6 +60,9 @@ class ElementwiseKernel {
 }  // namespace
 
 Kernel prepare_elementwise(KernelRequest& request) {
+  const DType operand = request.inputs.back().dtype;
+  if (is_half(operand) && can_fuse(request.op, operand, request.outputs[0].dtype))
+    return prepare_as_fused_loop(request);
   for (Specs* specs : {&request.inputs, &request.outputs}) {
     for (TensorSpec& spec : *specs) convert_to(spec, formula_dtype(spec.dtype));
   }

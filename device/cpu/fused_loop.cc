@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <vector>
 
 #include "reel/device/cpu/kernels.h"
@@ -17,12 +18,14 @@
 namespace reel::cpu {
 namespace {
 
-constexpr size_t max_values = FusedLoop::max_inputs + FusedLoop::max_instructions;
+// With f16 and bf16, a value may have a converted copy, and an instruction may have a result to convert.
+constexpr size_t max_streams = FusedLoop::max_inputs + FusedLoop::max_instructions, max_tiles = max_streams + 2;
+constexpr size_t max_values = 2 * FusedLoop::max_inputs + 3 * FusedLoop::max_instructions;
 constexpr size_t tile_bytes = 4096;
 constexpr size_t cache_line_bytes = 64;
 constexpr size_t cached_bytes = size_t{1} << 20;  // Inputs of this size are likely to be in the L2 cache already.
 using Nest = WideLoopNest;
-static_assert(Nest::max_tensors >= max_values);
+static_assert(Nest::max_tensors >= max_streams);
 
 // Where each value's part of the current tile is.
 using Addresses = std::array<void*, max_values>;
@@ -267,7 +270,7 @@ class FusedKernel {
       std::fill_n(totals, totals_size_, 0.0);
       for (const Sum& sum : sums_) starts[input_count_ + sum.output] = totals + sum.start;
     }
-    alignas(64) std::byte tiles[FusedLoop::max_instructions][tile_bytes];
+    alignas(64) std::byte tiles[max_tiles][tile_bytes];
     Addresses values;
     for (const auto& [value, tile] : tiles_) values[value] = tiles[tile];
 
@@ -330,25 +333,83 @@ class FusedKernel {
   int64_t totals_size_ = 0;
 };
 
-bool has_formulas(DType dtype) { return formula_dtype(dtype) == dtype; }
+// Makes each instruction on f16 or bf16 compute in f32, and round its result, as the op does on its own.
+class Widening {
+ public:
+  Widening(const FusedLoop& given, const Specs& inputs) {
+    loop.shape = given.shape;
+    loop.input_count = given.input_count;
+    for (const TensorSpec& input : inputs) values_.push_back({values_.size(), input.dtype});
+    for (FusedLoop::Instruction instruction : given.instructions) {
+      const DType dtype = instruction.result.dtype;
+      for (size_t& operand : instruction.operands) operand = wide(values_[operand]);
+      instruction.result.dtype = compute_dtype(dtype);
+      const bool only_rounds =
+          instruction.op == &prim::astype && is_half(dtype) && dtype_of(instruction.operands[0], inputs) == DType::f32;
+      const size_t result = only_rounds ? instruction.operands[0] : add(std::move(instruction));
+      values_.push_back({is_half(dtype) ? converted(result, dtype) : result, dtype});
+    }
+    for (const size_t output : given.outputs) {
+      loop.outputs.push_back(values_[given.input_count + output].stored - loop.input_count);
+    }
+  }
 
-Kernel prepare_fused_loop(KernelRequest& request) {
-  FusedKernel kernel(request.attrs.object<FusedLoop>(), request);
+  FusedLoop loop;
+
+ private:
+  struct Value {
+    size_t stored;
+    DType dtype;
+    std::optional<size_t> in_f32 = {};
+  };
+
+  DType dtype_of(size_t value, const Specs& inputs) const {
+    return value < loop.input_count ? inputs[value].dtype : loop.instructions[value - loop.input_count].result.dtype;
+  }
+
+  size_t add(FusedLoop::Instruction instruction) {
+    loop.instructions.push_back(std::move(instruction));
+    return loop.input_count + loop.instructions.size() - 1;
+  }
+
+  size_t converted(size_t value, DType dtype) {
+    return add({&prim::astype, {value}, TensorSpec::row_major("astype", loop.shape, dtype)});
+  }
+
+  size_t wide(Value& value) {
+    if (is_half(value.dtype) && !value.in_f32) value.in_f32 = converted(value.stored, DType::f32);
+    return value.in_f32.value_or(value.stored);
+  }
+
+  std::vector<Value> values_;
+};
+
+Kernel kernel_for(const FusedLoop& loop, KernelRequest& request) {
+  FusedKernel kernel(Widening(loop, request.inputs).loop, request);
   const size_t scratch_bytes = kernel.scratch_bytes();
   return {.run = std::move(kernel), .scratch_bytes = scratch_bytes, .implementation = "Highway tiles"};
 }
 
+Kernel prepare_fused_loop(KernelRequest& request) { return kernel_for(request.attrs.object<FusedLoop>(), request); }
+
+bool has_formulas(DType dtype) { return formula_dtype(dtype) == compute_dtype(dtype); }
+
 }  // namespace
+
+Kernel prepare_as_fused_loop(KernelRequest& request) {
+  return kernel_for(FusedLoop::of(request.op, request.inputs.size(), request.outputs[0]), request);
+}
 
 bool can_fuse(const Op& op, DType operand, DType result) {
   if (!has_formulas(operand) || !has_formulas(result)) return false;
-  if (&op == &prim::astype) return true;
-  if (&op == &prim::sum) return is_floating(operand);
-  return op.elementwise && find_formula(op, operand).loop;
+  // On its way to f16 or bf16, a large unsigned integer must not be rounded twice.
+  if (&op == &prim::astype) return !is_half(result) || !is_unsigned_integer(operand);
+  if (&op == &prim::sum) return is_floating(operand) && !is_half(operand);
+  return op.elementwise && find_formula(op, compute_dtype(operand)).loop;
 }
 
 extern constinit const KernelTable fused_loop_kernels = {
-    {&fused::loop, prepare_fused_loop},
+    {&fused::loop, prepare_fused_loop, Takes::unchanged},
 };
 
 }  // namespace reel::cpu

@@ -1,5 +1,4 @@
-// The matrix products that oneDNN does not compute: f64, integers, an inner size of 0, and every product after oneDNN
-// has shut down.
+// Products of integer matrices, and products with an inner size of 0.
 
 #define EIGEN_DONT_PARALLELIZE  // The work is shared out below, under Reel's thread count.
 #include <Eigen/Core>
@@ -12,8 +11,9 @@
 namespace reel::cpu {
 namespace {
 
-template <class T>
+// Integers are multiplied as unsigned, so that sums and products wrap.
 Kernel multiply(const TensorSpec& a, const TensorSpec& b, const TensorSpec& output) {
+  using T = uint64_t;
   using Matrix = Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
   auto run = [a, b, shape = output.shape, rows = output.size() / output.shape[-1]](const Buffers& buffers) {
     const int64_t m = shape[-2], n = shape[-1], k = a.shape[-1];
@@ -31,21 +31,20 @@ Kernel multiply(const TensorSpec& a, const TensorSpec& b, const TensorSpec& outp
   return {.run = std::move(run), .implementation = "Eigen"};
 }
 
-Kernel prepare_eigen_matmul(KernelRequest& request) {
+Kernel prepare_integer_matmul(KernelRequest& request) {
   TensorSpec &a = request.inputs[0], &b = request.inputs[1], &output = request.outputs[0];
   if (a.size() == 0) return zeros_kernel(output);
   for (TensorSpec* spec : {&a, &b, &output}) {
-    spec->dtype = is_integer(spec->dtype) ? DType::i64 : DType::f64;
+    spec->dtype = DType::i64;
     spec->lay_out_row_major();
   }
-  // Integers are multiplied as unsigned, so that sums and products wrap.
-  return output.dtype == DType::f64 ? multiply<double>(a, b, output) : multiply<uint64_t>(a, b, output);
+  return multiply(a, b, output);
 }
 
 }  // namespace
 
-extern constinit const KernelTable eigen_matmul_kernels = {
-    {&prim::matmul, prepare_eigen_matmul},
+extern constinit const KernelTable integer_matmul_kernels = {
+    {&prim::matmul, prepare_integer_matmul},
 };
 
 }  // namespace reel::cpu

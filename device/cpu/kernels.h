@@ -13,13 +13,15 @@ struct RnnSteps;
 
 namespace reel::cpu {
 
-struct MatmulLoop;
+template <class T>
 struct Product;
 
 /// Which requests a kernel accepts.
 enum class Takes : uint8_t {
   widened,    ///< Any request, after its f16 and bf16 have been replaced by f32.
-  f32,        ///< Like `widened`, but only if every input is f32 or a bool mask, and no input is empty.
+  floats,     ///< Like `widened`, but only if the result is floating-point, and no input is empty.
+  f32,        ///< Like `floats`, but not f64.
+  halves,     ///< Only a result of f16 or bf16, with the dtypes as they are, and only if no input is empty.
   unchanged,  ///< Any request, with its dtypes as they are.
 };
 
@@ -37,6 +39,9 @@ using KernelTable = std::initializer_list<KernelEntry>;
 /// Runs the formula of any elementwise op that has no entry. Returns no kernel if the op has no formula either.
 Kernel prepare_elementwise(KernelRequest& request);
 
+/// Runs an elementwise op on f16 or bf16 as a fused loop, which converts a tile at a time.
+Kernel prepare_as_fused_loop(KernelRequest& request);
+
 /// Whether a fused loop can hold an op; see Backend::can_fuse.
 bool can_fuse(const Op& op, DType operand, DType result);
 
@@ -46,9 +51,10 @@ Kernel copy_kernel(const TensorSpec& from, const TensorSpec& to);
 /// Fills the dense first output with zeros.
 Kernel zeros_kernel(const TensorSpec& output);
 
-/// Reel's own f32 matrix product, on all threads. Its inputs are (a, b, addend), and its output is c. `product` gives
+/// Reel's own matrix product, on all threads. Its inputs are (a, b, addend), and its output is c. `product` gives
 /// their sizes and strides, but not their addresses.
-Kernel product_kernel(const Product& product, const MatmulLoop& loop);
+template <class T>
+Kernel product_kernel(const Product<T>& product);
 
 /// Reel's own f32 convolution, or its input's gradient for a stride of 1. It requests no layouts: the images must be
 /// channels-last, the bias contiguous, and the weight's last two axes adjacent in memory.

@@ -32,7 +32,7 @@ class PooledNorm {
     const float *x = buffers.input<float>(0), *weight = buffers.input<float>(1), *bias = buffers.input<float>(2);
     const Moments<double*> sums = sum_moments(buffers, {.x = x, .rows = pixels_}, x);
     for (int64_t c = 0; c < channels_; ++c) {
-      const GroupStatistics group({sums.distances[c], sums.squares[c], 0, 0}, pivot_from(x[c]), share(), eps_);
+      const GroupStatistics<float> group({sums.distances[c], sums.squares[c], 0, 0}, pivot_from(x[c]), share(), eps_);
       set_line(buffers, c, group.line(group.scale * weight[c], bias[c]));
       buffers.output<float>(1)[c] = group.mean;
       buffers.output<float>(2)[c] = static_cast<float>(group.variance);
@@ -49,15 +49,15 @@ class PooledNorm {
     const float *grad = buffers.input<float>(0), *x = buffers.input<float>(1), *mean = buffers.input<float>(3);
     const double *residual = buffers.input<double>(6), *variance = residual + channels_;
     const auto fits = [&](double spread) { return squares_fit(static_cast<float>(spread), eps_); };
-    const NormRows winners{.x = buffers.input<float>(4),
-                           .grad = grad,
-                           .rows = images_ * places_.height * places_.width,
-                           .sums_in_f32 = std::all_of(variance, variance + channels_, fits)};
+    const NormRows<float> winners{.x = buffers.input<float>(4),
+                                  .grad = grad,
+                                  .rows = images_ * places_.height * places_.width,
+                                  .sums_in_f32 = std::all_of(variance, variance + channels_, fits)};
     const Moments<double*> sums = sum_moments(buffers, winners, mean);
     for (int64_t c = 0; c < channels_; ++c) {
       const Moments<double> moments{residual[c] / share(), (variance[c] + residual[c] * residual[c]) / share(),
                                     sums.gradients[c], sums.products[c]};
-      const GroupStatistics group(moments, pivot_from(mean[c]), share(), eps_);
+      const GroupStatistics<float> group(moments, pivot_from(mean[c]), share(), eps_);
       const double gain = group.scale * buffers.input<float>(2)[c];
       set_line(buffers, c, group.line(group.along_values * share() * group.scale, moments.gradients * share(), gain));
       buffers.output<float>(1)[c] = static_cast<float>(group.along_values);
@@ -80,9 +80,9 @@ class PooledNorm {
   }
 
   // Sums over all the rows, around one value of each channel.
-  Moments<double*> sum_moments(const Buffers& buffers, const NormRows& all, const float* around) const {
+  Moments<double*> sum_moments(const Buffers& buffers, const NormRows<float>& all, const float* around) const {
     auto* pivots = static_cast<float*>(buffers.scratch);
-    std::transform(around, around + channels_, pivots, pivot_from);
+    std::transform(around, around + channels_, pivots, pivot_from<float>);
     const auto sums_of = [&](int64_t part) {
       double* first = static_cast<double*>(buffers.scratch) + (2 + 4 * part) * stride_;
       return Moments<double*>{first, first + stride_, first + 2 * stride_, first + 3 * stride_};
@@ -134,7 +134,7 @@ class PooledNorm {
   Size2d places_;
   double eps_;
   int64_t images_, channels_, stride_, pixels_, parts_;
-  NormLoops norm_loops_ = norm_loops();
+  NormLoops<float> norm_loops_ = norm_loops<float>();
   PooledNormLoops loops_ = pooled_norm_loops();
 };
 

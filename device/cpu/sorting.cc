@@ -179,14 +179,21 @@ class Sorter {
   int64_t parts_, workers_;
 };
 
-// A binary search with no branch on the elements.
-template <class T>
-int64_t place_of(T value, const T* sorted, int64_t length, bool right) {
-  if (length == 0) return 0;
-  const auto precedes = [=, key = key_of(value)](T x) { return right ? key_of(x) <= key : key_of(x) < key; };
-  int64_t place = 0;
-  for (; length > 1; length -= length / 2) place += precedes(sorted[place + length / 2 - 1]) * (length / 2);
-  return place + precedes(sorted[place]);
+// Binary searches with no branch on the elements. Several take their steps together, so that their loads overlap.
+template <int64_t Count, class T>
+void find_places(const T* values, const T* sorted, int64_t length, bool right, int64_t* found) {
+  std::array<KeyOf<T>, Count> keys;
+  std::array<int64_t, Count> places{};
+  for (int64_t i = 0; i < Count; ++i) keys[i] = key_of(values[i]);
+  const auto step = [&](int64_t size) {
+    for (int64_t i = 0; i < Count; ++i) {
+      const KeyOf<T> key = key_of(sorted[places[i] + size - 1]);
+      places[i] += -static_cast<int64_t>(right ? key <= keys[i] : key < keys[i]) & size;
+    }
+  };
+  for (; length > 1; length -= length / 2) step(length / 2);
+  if (length == 1) step(1);
+  std::ranges::copy(places, found);
 }
 
 Kernel prepare_argsort(KernelRequest& request) {
@@ -210,9 +217,11 @@ Kernel prepare_searchsorted(KernelRequest& request) {
       parallel_for(count, grain_for(16), [&](int64_t begin, int64_t end) {
         for (int64_t row = begin / per_row, i = begin; i < end; ++row) {
           const T* sorted = buffers.input<T>(0) + row * length;
-          for (; i < std::min(end, (row + 1) * per_row); ++i) {
-            buffers.output<int64_t>(0)[i] = place_of(buffers.input<T>(1)[i], sorted, length, right);
-          }
+          const T* values = buffers.input<T>(1);
+          auto* found = buffers.output<int64_t>(0);
+          const int64_t last = std::min(end, (row + 1) * per_row);
+          for (; i + 32 <= last; i += 32) find_places<32>(values + i, sorted, length, right, found + i);
+          for (; i < last; ++i) find_places<1>(values + i, sorted, length, right, found + i);
         }
       });
     };

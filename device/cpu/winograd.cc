@@ -30,7 +30,7 @@ float* floats(const void* data) { return static_cast<float*>(const_cast<void*>(d
 struct Planes {
   int64_t stride() const { return (rows * columns + 15) / 16 * 16 + 16; }
   int64_t size() const { return planes * stride(); }
-  Matrix matrix(float* first, int64_t plane) const { return {first + plane * stride(), {columns, 1}}; }
+  Matrix<float> matrix(float* first, int64_t plane) const { return {first + plane * stride(), {columns, 1}}; }
   Spaced row(float* first, int64_t i) const { return {first + i * columns, stride()}; }
 
   int64_t rows, columns;
@@ -45,8 +45,8 @@ struct Images {
   explicit Images(const TensorSpec& spec) : channels(spec.shape[1]), height(spec.shape[2]), width(spec.shape[3]) {}
 
   // A matrix with one row for each pixel, starting at the given pixel.
-  Matrix pixels(const void* data, int64_t image, int64_t row, int64_t column) const {
-    return Matrix::over(data, channels).from((image * height + row) * width + column);
+  Matrix<float> pixels(const void* data, int64_t image, int64_t row, int64_t column) const {
+    return Matrix<float>::over(data, channels).from((image * height + row) * width + column);
   }
 
   // The addresses of a square of pixels that starts `margin` before a tile. A pixel outside the image gets the address
@@ -94,7 +94,7 @@ class Tiling {
     const int64_t block = x.channels * y.channels > 4096 ? 96 : for_weight ? 60 : 30;
     of_x = {block, x.channels};
     of_y = {block, y.channels};
-    packed_floats_ = matmul.scratch_floats({block, widest(), std::max(block, x.channels), Matrix().transposed()});
+    packed_floats_ = matmul.scratch_size({block, widest(), std::max(block, x.channels), Matrix<float>().transposed()});
   }
 
   // With fewer channels or tiles than these, or with many half-empty tiles, the transforms cost more than they save.
@@ -159,7 +159,7 @@ class Tiling {
   Planes of_x{}, of_y{};
   int64_t parts = usable_threads();
   WinogradLoops loops = winograd_loops();
-  MatmulLoop matmul = matmul_loop();
+  MatmulLoop<float> matmul = matmul_loop<float>();
 
  private:
   Patch tile_at(int64_t i) const { return {i / per_image_, i % per_image_ / across_ * 2, i % across_ * 2}; }
@@ -212,7 +212,7 @@ Kernel prepare_forward(KernelRequest& request, const Tiling& t, bool turned) {
     t.for_each_block(buffers.inputs[0], kernels + weights.size(), [&](const Tiling::Block& block) {
       t.for_each_plane(block, buffers.inputs[0], buffers.outputs[0], block.first, [&](int64_t i) {
         constexpr int64_t central = 5;  // This product is added once to each of the four pixels.
-        const Matrix bias{has_bias && i == central ? floats(buffers.inputs[2]) : nullptr};
+        const Matrix<float> bias{has_bias && i == central ? floats(buffers.inputs[2]) : nullptr};
         t.matmul.run_packed({block.count, t.y.channels, t.x.channels, t.of_x.matrix(block.x, i),
                              weights.matrix(kernels, i), t.of_y.matrix(block.y, i), bias, 1, chain});
       });
@@ -235,7 +235,7 @@ void weight_gradient_by_definition(const Buffers& buffers, const Tiling& t, int6
   const int64_t pairs = t.y.channels * t.x.channels;
   std::fill_n(buffers.output<float>(0), 9 * pairs, 0.0F);
   for (int64_t tap = 0; tap < 9; ++tap) {
-    const Matrix sum = Matrix::over(buffers.output<float>(0) + tap * pairs, t.x.channels);
+    const Matrix<float> sum = Matrix<float>::over(buffers.output<float>(0) + tap * pairs, t.x.channels);
     const int64_t down = tap / 3 - t.padding.height, right = tap % 3 - t.padding.width;
     const int64_t left = std::max<int64_t>(-right, 0), width = std::min(t.y.width, t.x.width - right) - left;
     for (int64_t image = 0; image < images && width > 0; ++image) {
@@ -263,7 +263,7 @@ Kernel prepare_weight_gradient(KernelRequest& request, const Tiling& t) {
                               t.y.channels);
       });
       t.for_each_plane(block, buffers.inputs[1], buffers.inputs[0], block.first + block.count, [&](int64_t i) {
-        const Matrix sum = sums.matrix(totals + block.part * sums.size(), i);
+        const Matrix<float> sum = sums.matrix(totals + block.part * sums.size(), i);
         t.matmul.run({sums.rows, sums.columns, block.count, t.of_y.matrix(block.y, i).transposed(),
                       t.of_x.matrix(block.x, i), sum, sum},
                      block.packed);
@@ -282,7 +282,8 @@ Kernel prepare_weight_gradient(KernelRequest& request, const Tiling& t) {
     });
     if (!finite) weight_gradient_by_definition(buffers, t, images);
   };
-  const int64_t by_definition = t.matmul.scratch_floats({sums.rows, sums.columns, t.y.width, Matrix().transposed()});
+  const int64_t by_definition =
+      t.matmul.scratch_size({sums.rows, sums.columns, t.y.width, Matrix<float>().transposed()});
   return {.run = run,
           .scratch_bytes = std::max(t.parts * (sums.size() + t.floats_per_part()), by_definition) * sizeof(float)};
 }

@@ -103,7 +103,8 @@ void expand_small_ops(Graph& graph) {
         return std::vector{first_extreme(operands[0], largest, attrs)};
       };
     }
-    if (node.op != &fused::matmul_add && node.op != &prim::lu_solve) return nullptr;
+    if (node.op != &fused::matmul_add && node.op != &prim::lu_solve && node.op != &prim::cholesky_backward)
+      return nullptr;
     const int64_t work = graph.values[node.outputs[0]].size() * graph.values[node.inputs[0]].shape[-1];
     return work <= small_size ? decomposition_of(node) : nullptr;
   };

@@ -109,6 +109,7 @@
   OP(sum) OP(prod) OP(max) OP(min) OP(argmax) OP(argmin) OP(cumsum) OP(recurrence) OP(running_extreme)                 \
   /* Linear algebra */                                                                                                 \
   OP(matmul) OP(cholesky) OP(solve_triangular) OP(lu) OP(lu_solve) OP(cofactors) OP(qr) OP(eigh) OP(svd) OP(pinv)      \
+  OP(cholesky_backward) OP(lstsq) OP(quantized_matmul)                                                                 \
   /* Convolution and pooling */                                                                                        \
   OP(conv2d) OP(conv2d_backward_input) OP(conv2d_backward_weight)                                                      \
   OP(max_pool2d) OP(max_pool2d_backward) OP(avg_pool2d) OP(avg_pool2d_backward)                                        \
@@ -116,7 +117,7 @@
   OP(batch_norm) OP(batch_norm_backward) OP(batch_norm_inference) OP(layer_norm) OP(layer_norm_backward)               \
   OP(softmax) OP(softmax_backward) OP(log_softmax) OP(log_softmax_backward)                                            \
   OP(attention) OP(attention_backward) OP(cross_entropy) OP(cross_entropy_backward) OP(rnn) OP(rnn_backward)           \
-  OP(adamw_update) OP(random_uniform)
+  OP(extended_attention) OP(extended_attention_backward) OP(adamw_update) OP(random_uniform)
 // clang-format on
 
 namespace reel::prim {
@@ -141,7 +142,8 @@ extern const Op transfer_op;
 extern const Op overwrite_op;
 
 // The attribute structs follow. Their axes are never negative. Released graph files depend on the order and the types
-// of what each fields() lists, so do not change those. The attributes of linear algebra are in ops/linalg/attributes.h.
+// of what each fields() lists, so do not change those. The attributes of linear algebra are in ops/linalg/attributes.h,
+// and those of attention in ops/networks/attention_call.h.
 
 /// sum, prod, max, min, argmax, argmin.
 struct ReduceAttrs {
@@ -258,19 +260,16 @@ struct NormAttrs {
   static constexpr auto fields() { return std::array{REEL_FIELD(NormAttrs, eps)}; }
 };
 
-/// attention takes (query, key, value[, mask]). It returns the output, and the log-sum-exp of each row of scores.
-/// attention_backward takes (gradient, query, key, value, output, log-sum-exp[, mask]), and returns the gradients of
-/// the query, the key and the value.
-///
-/// The log-sum-exp is [batch, heads, positions] in the compute dtype. The mask has four axes and broadcasts to [batch,
-/// heads, queries, keys]. It is bool, or has the query's dtype. All other tensors are [batch, heads, positions,
-/// features]. A query that sees no key has an output of 0 and a log-sum-exp of -inf.
-struct AttentionAttrs {
-  double scale;
-  Flag causal;  ///< Query `i` sees the keys up to `i` only.
+/// quantized_matmul takes a matrix `x`, and the codes and the ranges of a QuantizedMatrix `w`. It returns `x` times the
+/// transpose of `w`, or with `backward`, `x` times `w`.
+struct QuantizedAttrs {
+  int64_t bits;
+  int64_t columns;
+  Flag backward = false;
 
   static constexpr auto fields() {
-    return std::array{REEL_FIELD(AttentionAttrs, scale), REEL_FIELD(AttentionAttrs, causal)};
+    return std::array{REEL_FIELD(QuantizedAttrs, bits), REEL_FIELD(QuantizedAttrs, columns),
+                      REEL_FIELD(QuantizedAttrs, backward)};
   }
 };
 

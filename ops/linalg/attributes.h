@@ -4,8 +4,9 @@
 // A decomposition returns all NaN if the elements that it reads are not finite, or if it fails. If its attributes name
 // a Caller, it throws instead. Each device may choose the signs of vectors, since the public functions normalise them.
 //
-// cholesky reads the lower triangle, and always throws in its own name. cofactors is the gradient of the determinant.
-// lu_solve and pinv have no kernels. They are primitives only so that they can have their own derivative rules.
+// cholesky reads the lower triangle, and always throws in its own name. cholesky_backward takes (gradient, factor), and
+// returns a symmetric gradient. cofactors is the gradient of the determinant. pinv has no kernel. It is a primitive
+// only so that it can have its own derivative rules.
 #pragma once
 
 #include <string>
@@ -96,7 +97,8 @@ struct SvdAttrs {
   }
 };
 
-/// pinv takes matrices with at least as many rows as columns.
+/// pinv takes matrices with at least as many rows as columns. lstsq takes (a, b) of any sizes, with the same leading
+/// axes.
 struct PinvAttrs {
   double rtol;
 

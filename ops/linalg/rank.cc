@@ -6,6 +6,8 @@
 
 #include "reel/core/fail.h"
 #include "reel/ops/dtype_info.h"
+#include "reel/ops/internal/checks.h"
+#include "reel/ops/internal/shapes.h"
 #include "reel/ops/linalg/matrices.h"
 #include "reel/ops/reduction.h"
 #include "reel/ops/slicing.h"
@@ -60,6 +62,30 @@ Tensor pseudoinverse(const Tensor& a, double rtol) {
   return dispatch_one(prim::pinv, {&a}, PinvAttrs{rtol});
 }
 
+Specs infer_lstsq(const Call& call) {
+  const TensorSpec &a = call[0].spec(), &b = call[1].spec();
+  for (size_t i = 0; i < 2; ++i) require_ndim(call, i, 2, max_ndim);
+  if (a.dtype != DType::f32 && a.dtype != DType::f64) fail("lstsq: {} is neither f32 nor f64", a);
+  require_input(call, 1, call.result(with_size(a.shape, -1, b.shape[-1]), a.dtype));
+  return {call.result(batch_shape(a.shape, {a.shape[-1], b.shape[-1]}), a.dtype)};
+}
+
+// A product with an inverse leaves a residual that grows with the condition number. One refinement takes it out.
+Tensor solve_by_pinv(const Tensor& a, const Tensor& b, double rtol) {
+  const Tensor inverse = pseudoinverse(a, rtol), x = matmul(inverse, b);
+  return x + matmul(inverse, b - matmul(a, x));
+}
+
+// Golub and Pereyra's derivative, applied to `b`. It makes no matrix as large as the pseudoinverse but that one.
+Tensors lstsq_gradients(Vjp& v) {
+  const Tensor &a = v.input(0), &x = v.output();
+  const Tensor inverse = pseudoinverse(a, v.attrs().as<PinvAttrs>().rtol), db = matmul(transposed(inverse), v.grad());
+  if (!v.wants(0)) return {{}, db};
+  const Tensor left = concat({v.input(1) - matmul(a, x), -db, matmul(transposed(inverse), x)}, -1);
+  const Tensor right = concat({matmul(inverse, db), x, v.grad() - matmul(transposed(a), db)}, -1);
+  return {matmul(left, transposed(right)), db};
+}
+
 }  // namespace
 
 Tensor pinv(const Tensor& a, const RankOptions& options) {
@@ -75,10 +101,12 @@ Tensor lstsq(const Tensor& a, const Tensor& b, const RankOptions& options) {
   const Precision precision(a, b);
   const Tensor matrices = precision.in(a), targets = precision.in(right.matrices());
   const double side = matrices.dtype() == DType::f64 ? longer_side(a) : shorter_side(a);
-  const Tensor inverse = pseudoinverse(matrices, relative_tolerance("lstsq", options, epsilon(matrices) * side));
-  // A product with an inverse leaves a residual that grows with the condition number. One refinement takes it out.
-  const Tensor x = matmul(inverse, targets);
-  return precision.out(right.as_given(x + matmul(inverse, targets - matmul(matrices, x))));
+  const double rtol = relative_tolerance("lstsq", options, epsilon(matrices) * side);
+  const Tensor all = for_each_of(matrices, targets);
+  // Right sides that share a matrix share its pseudoinverse.
+  const bool shares = batch_shape(all.shape()) != batch_shape(a.shape());
+  return precision.out(right.as_given(shares ? solve_by_pinv(matrices, targets, rtol)
+                                             : dispatch_one(prim::lstsq, {&matrices, &all}, PinvAttrs{rtol})));
 }
 
 Tensor matrix_rank(const Tensor& a, const RankOptions& options) {
@@ -101,6 +129,18 @@ constinit const Op prim::pinv{
     .decompose = linalg::pinv_by_svd,
     .jvp = linalg::pinv_tangent,
     .batch = batching::over_leading_axes,
+};
+
+constinit const Op prim::lstsq{
+    .name = "lstsq",
+    .arity = 2,
+    .attributes = layout_of<linalg::PinvAttrs>(),
+    .infer = linalg::infer_lstsq,
+    .keep = keep::everything,
+    .joint_vjp = linalg::lstsq_gradients,
+    .decompose = [](const Call& call) -> Tensors {
+      return {linalg::solve_by_pinv(call[0], call[1], call.attrs.as<linalg::PinvAttrs>().rtol)};
+    },
 };
 
 }  // namespace reel

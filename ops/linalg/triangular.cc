@@ -1,6 +1,7 @@
 // Triangular systems, and the Cholesky factor.
 
 #include "reel/ops/grids.h"
+#include "reel/ops/internal/checks.h"
 #include "reel/ops/linalg/matrices.h"
 
 namespace reel {
@@ -38,9 +39,15 @@ Tensor divided_on_both_sides(const Tensor& t, const Tensor& x, TriangularAttrs a
   return substitute(t, transposed(substitute(t, x, attrs)), attrs);
 }
 
-Tensor cholesky_gradient(Vjp& v) {
-  const Tensor upper = transposed(v.output());
-  return symmetric_part(divided_on_both_sides(upper, lower_half(matmul(upper, v.grad())), {.upper = true}));
+Tensors cholesky_gradient(const Call& call) {
+  const Tensor upper = transposed(call[1]);
+  return {symmetric_part(divided_on_both_sides(upper, lower_half(matmul(upper, call[0])), {.upper = true}))};
+}
+
+Specs infer_cholesky_gradient(const Call& call) {
+  const TensorSpec result = call.result(square_input(call).shape, call[0].dtype());
+  require_input(call, 1, result);
+  return {result};
 }
 
 Tensors cholesky_tangent(const Jvp& j) {
@@ -90,9 +97,16 @@ constinit const Op prim::cholesky{
     .infer = [](const Call& call) -> Specs { return {call.result(linalg::square_input(call).shape, call[0].dtype())}; },
     .checks_values = true,
     .keep = keep::outputs,
-    .vjp = {linalg::cholesky_gradient},
+    .vjp = {[](Vjp& v) { return dispatch_one(prim::cholesky_backward, {&v.grad(), &v.output()}); }},
     .jvp = linalg::cholesky_tangent,
     .batch = batching::over_leading_axes,
+};
+
+constinit const Op prim::cholesky_backward{
+    .name = "cholesky_backward",
+    .arity = 2,
+    .infer = linalg::infer_cholesky_gradient,
+    .decompose = linalg::cholesky_gradient,
 };
 
 }  // namespace reel

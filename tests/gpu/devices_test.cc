@@ -157,9 +157,9 @@ TEST_CASE("a graph says that its Variable has moved, and a file opens on the def
   const TemporaryFolder folder;
   graph.save(folder.path() / "graph.reel");
   v.move_to(cpu);
-  expect_error([&] { graph({}); }, {"moved to cpu"});
+  expect_error([&] { graph({}); }, {"moved or converted to f32[2] on cpu"});
   CHECK(f().device() == cpu);
-  CHECK(f.retrace_reason() == "a Variable of f32[2] moved to cpu");
+  CHECK(f.retrace_reason() == "a Variable was moved or converted to f32[2] on cpu");
   for (const Device device : {cpu, gpu}) {
     const DeviceScope scope(device);
     const Tensor loaded = GraphFunction::load(folder.path() / "graph.reel")({})[0];

@@ -37,6 +37,27 @@ TEST_CASE("a fused loop of any length") {
   }
 }
 
+TEST_CASE("a fused loop on f16 or bf16 rounds after each op") {
+  const DType dtype = GENERATE(DType::f16, DType::bf16);
+  const Program f = [=](const List& x) {
+    const Tensor shared = tanh(x[0] * x[1] + 0.3), wide = shared.astype(DType::f32) / 3;
+    return List{shared, where(x[0] > x[1], wide.astype(dtype), x[1]) * 1e3 * 1e3, x[0] < shared};
+  };
+  const auto by_steps = [=](const List& x) {
+    const auto rounded = [=](const Tensor& y) { return y.astype(dtype).astype(DType::f32); };
+    const Tensor a = rounded(x[0]), b = rounded(x[1]), shared = rounded(tanh(rounded(rounded(a * b) + 0.3)));
+    return std::pair{shared.astype(dtype), a < shared};
+  };
+  for (const Shape& other : {Shape{37, 301}, Shape{37, 1}, Shape{}}) {
+    const List x{random::normal({37, 301}, dtype), random::normal(other, dtype)};
+    check_fused(f, x);
+    const List eager = f(x), fused = trace(f)(x);
+    for (size_t i = 0; i < eager.size(); ++i) expect_equal(fused[i], eager[i]);
+    expect_equal(fused[0], by_steps(x).first);
+    expect_equal(fused[2], by_steps(x).second);
+  }
+}
+
 TEST_CASE("special functions, rounding and bitwise ops fuse") {
   const Program f = [](const List& x) {
     const Tensor bits = bitwise_left_shift(floor(x[0] * 8).astype(DType::i32), 3) ^ 5;

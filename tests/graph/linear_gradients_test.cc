@@ -248,9 +248,45 @@ TEST_CASE("a traced scan that updates parts of its carry has linear gradients") 
       {"add", scanning(writing([](In u, In h, In i) { return at(u, {i, 1}).add(sin(u[{i - 1, tensor(1)}] * h)); }))},
       {"a read after a write", scanning(in_turn(in_turn(reads_x(), sets_u()), in_turn(reads_u(), sets_u())))},
       {"a few rows", scanning(writing([](In u, In, In i) { return at(u, stack({i, i})).set(sin(u[i - 1])); }))},
+      {"max", scanning(writing([](In u, In h, In i) { return at(u, i).max(sin(u[i - 1] * h)); }))},
       {"a branch", scanning(in_turn(in_branch(sets_u(), reads_u()), in_branch(reads_u(), idle)))},
       {"an inner scan", scanning(in_scan(in_turn(in_branch(sets_u(), idle), reads_u())))},
   });
+}
+
+TEST_CASE("the gradient of a traced scan is linear in bf16 too, and for the minimum at repeated indices") {
+  const Body lowers =
+      writing([](In u, In h, In i) { return at(u, stack({i, i - 1, i})).min(sin(u[i + arange(3)] * h)); });
+  expect_gradient(scanning(lowers), compiled(derivative(scanning(lowers))), matrix(120));
+  expect_linear_graph(derivative(scanning(lowers)));
+
+  const auto in_dtype = [](DType dtype) {
+    return derivative([=](const Tensor& wide) {
+      const Tensor x = wide.astype(dtype);
+      const List start{cos(x), full({}, 0.5, dtype)};
+      return sum(run_scan(in_turn(reads_x(), sets_u()), x, start, arange(1, x.shape()[0]))[0].astype(DType::f64));
+    });
+  };
+  const Tensor x = matrix(120);
+  expect_close(compiled(in_dtype(DType::bf16))(x), in_dtype(DType::f64)(x), Tolerance{0.03, 0.03});
+  expect_linear_graph(in_dtype(DType::bf16));
+}
+
+TEST_CASE("forward mode updates a carry in place, in inner loops and in branches") {
+  const Body in_inner_while = [](In x, In u, In h, In i) {
+    const auto step = [&](const List& now) { return List{now[0] + 1, sets_u()(x, now[1], h, now[0])[0]}; };
+    return List{while_loop([&](const List& now) { return now[0] < i + 2; }, step, List{i, u})[1], h};
+  };
+  for (const Body& body : {in_scan(sets_u()), in_branch(sets_u(), idle), in_inner_while}) {
+    const Loss loss = scanning(in_turn(body, reads_u()));
+    const Loss pushed = [&](const Tensor& x) {
+      const auto [value, tangent] = jvp(loss, x, cos(x));
+      return value + tangent;
+    };
+    const Tensor x = matrix(40);
+    expect_all_close({compiled(pushed)(x)}, {loss(x) + sum(derivative(loss)(x) * cos(x))});
+    expect_linear_graph(pushed);
+  }
 }
 
 TEST_CASE("a traced scan that needs its whole carry still has the right gradients") {

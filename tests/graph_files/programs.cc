@@ -204,6 +204,15 @@ std::vector<Program> programs() {
             scaled_dot_product_attention(in[0], in[1], in[1], {.mask = in[2]})};
   };
   all.push_back({"attention", with_gradients(attention), {wave({2, 3, 2}), wave({2, 4, 2}, 1), wave({3, 4}, 2)}});
+  const auto extended_attention = [](const TensorList& in) -> TensorList {
+    return {scaled_dot_product_attention(in[0], in[1], in[1], {.causal = true, .window = 2, .key_lengths = tensor(3)})};
+  };
+  all.push_back(
+      {"extended attention", with_gradients(extended_attention), {wave({1, 4, 3, 2}), wave({1, 2, 4, 2}, 1)}});
+  const auto more_products = [weight = quantize(wave({3, 3}), {.bits = 4})](const TensorList& in) -> TensorList {
+    return {linalg::lstsq(transpose(linear(in[0], weight)), in[1])};
+  };
+  all.push_back({"more products", with_gradients(more_products), {wave({2, 3}), wave({3}, 1)}});
   const nn::LSTM lstm(2, 3);
   const nn::GRU gru(3, 4, {.bidirectional = true});
   const auto recurrent = [=](const TensorList& in) -> TensorList {

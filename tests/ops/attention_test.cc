@@ -45,6 +45,74 @@ TEST_CASE("a mask and causality both apply") {
   for (size_t i = 0; i < 4; ++i) expect_close(both[i], merged[i], Tolerance{1e-5, 1e-5});
 }
 
+// With the identity for the values, the output is the weights. That shows which weights a seed drops.
+TEST_CASE("dropout in attention drops single weights, and the gradients follow the same ones") {
+  const DType dtype = GENERATE(DType::f32, DType::f64);
+  const AttentionOptions options{.causal = GENERATE(false, true), .dropout = 0.3, .window = GENERATE(1000, 45)};
+  const int64_t n = 301;
+  const List inputs{random::normal({2, 4, n, 8}, dtype), random::normal({2, 2, n, 8}, dtype),
+                    random::normal({2, 2, n, 5}, dtype)};
+  const Tensor identity = broadcast_to(eye(n, dtype), {2, 2, n, n});
+  const auto weights_of = [&](const List& x, double dropout) {
+    random::seed(3);
+    return scaled_dot_product_attention(x[0], x[1], identity,
+                                        {.causal = options.causal, .dropout = dropout, .window = options.window});
+  };
+  const Tensor kept = weights_of(inputs, 0.3) > 0, seen = weights_of(inputs, 0) > 0;
+  CHECK(std::abs((sum(kept) / sum(seen)).item<double>() - 0.7) < 0.005);
+  CHECK(any(kept[0] != kept[1]).item<bool>());
+
+  GradientTape tape;
+  tape.watch(inputs);
+  const Tensor y = matmul(where(kept, weights_of(inputs, 0) / 0.7, 0), repeat(inputs[2], 2, 1));
+  const List gradients = tape.gradient(square(y), inputs);
+  random::seed(3);
+  const List found = attend(inputs, options);
+  const Tolerance tolerance = dtype == DType::f32 ? Tolerance{1e-4, 1e-4} : Tolerance{1e-11, 1e-11};
+  for (size_t i = 0; i < 4; ++i) expect_close(found[i], i == 0 ? y : gradients[i - 1], tolerance);
+
+  // Forward mode goes through the decomposition, which has to drop the same weights.
+  random::seed(3);
+  const auto of_values = [&](const Tensor& v) {
+    return scaled_dot_product_attention(inputs[0], inputs[1], v, options);
+  };
+  const auto [output, tangent] = jvp(of_values, inputs[2], inputs[2]);
+  expect_close(tangent, output, tolerance);
+}
+
+TEST_CASE("attention holds no scores, with dropout, in a window, or in f64") {
+  const List inputs = random_inputs({1, 2048, 8}, GENERATE(DType::f32, DType::f64));
+  const AttentionOptions options =
+      GENERATE(AttentionOptions{}, AttentionOptions{.dropout = 0.1}, AttentionOptions{.window = 9});
+  const int threads = thread_count();
+  set_thread_count(1);
+  const size_t before = memory::stats().bytes_in_use;
+  memory::reset_peak();
+  attend(inputs, options);
+  set_thread_count(threads);
+  CHECK(memory::stats().peak_bytes_in_use - before < size_t{2048} * 2048 * 2);
+}
+
+TEST_CASE("keys after a sequence's length have no effect, even if they are NaN") {
+  const DType dtype = GENERATE(DType::f32, DType::bf16);
+  const List inputs = random_inputs({3, 9, 4}, dtype);
+  const Tensor lengths = tensor({9, 4, 0}), exists = expand_dims(arange(9) < expand_dims(lengths, 1), 2);
+  const List found =
+      attend({inputs[0], where(exists, inputs[1], NAN), where(exists, inputs[2], NAN)}, {.key_lengths = lengths});
+  const List expected = attend(inputs, {.mask = matrix_transpose(exists)});
+  for (size_t i = 0; i < 4; ++i) expect_close(found[i], expected[i], Tolerance{0.01, 1e-5});
+}
+
+TEST_CASE("attention refuses a bad window, bad lengths and heads that do not divide") {
+  const Tensor x = zeros({2, 4, 3, 8});
+  expect_error([&] { scaled_dot_product_attention(x, x, x, {.window = 0}); }, {"window is 0"});
+  expect_error([&] { scaled_dot_product_attention(x, x, x, {.key_lengths = tensor(4)}); }, {"length is 4", "3 keys"});
+  expect_error([&] { scaled_dot_product_attention(x, x, x, {.key_lengths = tensor({1, 1, 1})}); }, {"1 or 2 integers"});
+  expect_error([&] { scaled_dot_product_attention(x, zeros({2, 3, 3, 8}), zeros({2, 3, 3, 8})); }, {"f32[2, 3, 3, 8]"});
+  expect_error([&] { rotary_embedding(zeros({3, 5}), arange(3)); }, {"even"});
+  expect_error([&] { rotary_embedding(x, arange(4)); }, {"positions", "broadcast"});
+}
+
 TEST_CASE("a row under a huge finite mask has equal weights, forwards and backwards") {
   const List results = attend({ones({1, 1}), tensor({{1.0}, {2.0}}), tensor({{2.0}, {4.0}})}, {.mask = tensor(-1e30)});
   expect_close(results[0], tensor({{3.0}}));

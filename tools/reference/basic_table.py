@@ -330,7 +330,57 @@ def attention_inputs(*leading: Size | int, values: Size | int = FEATURES) -> lis
     return [heads(*leading, *shape, finite=True) for shape in shapes]
 
 
+def banded(q: Tensor, k: Tensor, v: Tensor, window: int, causal: bool, lengths: Tensor | None = None) -> Tensor:
+    """Attention in a window. With lengths, the queries are the last of each sequence's positions."""
+    keys, places = torch.arange(k.shape[-2]), torch.arange(q.shape[-2])[:, None]
+    ends = torch.tensor(k.shape[-2]) if lengths is None else lengths.view(-1, 1, 1, 1)
+    if lengths is not None:
+        places = places + ends - q.shape[-2]
+    seen = ((keys - places).abs() < window) & (keys < ends) & ((keys <= places) | (not causal))
+    return attention(q, k, v, seen, enable_gqa=True)
+
+
+def grouped_inputs(queries: Size | int = QUERIES) -> list[Input]:
+    return [heads(2, 4, queries, FEATURES, finite=True), *attention_inputs(2, 2)[1:]]
+
+
+def rotated(x: Tensor, positions: Tensor, frequencies: Tensor, interleaved: bool) -> Tensor:
+    """Each pair of features is a complex number."""
+    count = 2 * len(frequencies)
+    pairs = x[..., :count].unflatten(-1, (-1, 2)) if interleaved else x[..., :count].unflatten(-1, (2, -1)).mT
+    angles = positions[..., None] * frequencies
+    turned = torch.view_as_real(torch.view_as_complex(pairs.double().contiguous()) * torch.exp(1j * angles))
+    return torch.cat([(turned if interleaved else turned.mT).flatten(-2).to(x.dtype), x[..., count:]], -1)
+
+
+def quantized_linear(bits: int, x: Tensor, bias: Tensor) -> Tensor:
+    """The codes and the ranges of the weight follow a formula. A group has 16 columns."""
+    rows, columns = torch.arange(len(bias))[:, None], torch.arange(x.shape[-1])
+    weight = (37 * rows + 11 * columns) % 2**bits * (1 + (rows + columns // 16) % 3).double() / 2**bits - 1
+    return functional.linear(x, weight.to(x.dtype), bias)
+
+
+def places(*shape: Size | int) -> Input:
+    return Input(shape, 0, 3000, torch.int64)
+
+
+FREQUENCIES = 100 ** -(torch.arange(3, dtype=torch.float64) / 3)
+
 ATTENTIONS = [
+    Row("attention/grouped", partial(attention, is_causal=True, enable_gqa=True), *grouped_inputs()),
+    Row("attention/window", partial(banded, window=2, causal=False), *attention_inputs(2, HEADS)),
+    Row("attention/causal_window", partial(banded, window=70, causal=True), *grouped_inputs()),
+    Row(
+        "attention/lengths", lambda q, k, v, n: banded(q, k, v, 10**6, True, n), *grouped_inputs(), labels(2, into=KEYS)
+    ),
+    Row(
+        "attention/decoding",
+        lambda q, k, v, n: banded(q, k, v, 10**6, True, n),
+        *grouped_inputs(1),
+        labels(2, into=KEYS),
+    ),
+    Row("rotary_embedding", lambda x, p: rotated(x, p, FREQUENCIES, False), heads(HEADS, QUERIES, 6), places(QUERIES)),
+    Row("rotary_embedding/part", lambda x, p: rotated(x, p, FREQUENCIES[:2], True), heads(2, QUERIES, 5), places(2, 1)),
     Row("attention", attention, *attention_inputs(2, HEADS)),
     Row("attention/matrices", partial(attention, scale=0.25), *attention_inputs(values=Size(3, 37))),
     Row("attention/non_finite", attention, heads(3, 2), heads(4, 2, finite=True), heads(4, 2, finite=True)),
@@ -339,6 +389,13 @@ ATTENTIONS = [
     Row("attention/key_mask", lambda q, k, v, m: attention(q, k, v, m[None]), *attention_inputs(HEADS), mask(KEYS)),
     Row("attention/bias", attention, *attention_inputs(HEADS), heads(QUERIES, KEYS, finite=True)),
     Row("attention/shared_keys", attention, attention_inputs(2, 2, 2)[0], *attention_inputs(2, 1)[1:]),
+]
+
+COLUMNS, OUTPUTS = Size(3, 203, may_be_empty=False), Size(2, 149)
+QUANTIZED = [
+    Row(f"linear/{bits}_bits{name}", partial(quantized_linear, bits), heads(rows, COLUMNS, finite=True), heads(OUTPUTS))
+    for bits in (8, 4)
+    for name, rows in (("", Size(2, 37)), ("/few_rows", Size(1, 7)))
 ]
 
 cross_entropy = functional.cross_entropy
@@ -414,6 +471,7 @@ FAMILIES = {
     "normalization": NORMS,
     "softmax": SOFTMAXES,
     "attention": ATTENTIONS,
+    "quantization": QUANTIZED,
     "loss": LOSSES,
     "stateful": STATEFUL,
 }

@@ -9,9 +9,6 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <vector>
-
-#include "reel/device/cpu/linalg/lapack.h"
 
 namespace reel::cpu::dense {
 namespace {
@@ -43,7 +40,6 @@ Matrix upper_adjugate(const Matrix& u) {
 }  // namespace
 
 void solve_triangular(Input a, bool upper, bool unit_diagonal, Output b) {
-  if (a.rows >= 48) return lapack::solve_triangular(a.data, a.rows, upper, unit_diagonal, b.data, b.columns);
   const auto matrix = map(a);
   auto x = map(b);
   if (upper) {
@@ -55,48 +51,32 @@ void solve_triangular(Input a, bool upper, bool unit_diagonal, Output b) {
   }
 }
 
-bool cholesky(Input a, Output lower) {
-  Eigen::Ref<Matrix> factor = map(lower);
-  factor = map(a).triangularView<Eigen::Lower>();
-  const bool succeeded = a.rows >= 32 ? lapack::cholesky(lower.data, a.rows)
-                                      : Eigen::LLT<Eigen::Ref<Matrix>>(factor).info() == Eigen::Success;
-  // An overflow gives a NaN pivot, which both libraries accept as positive.
-  return succeeded && !factor.diagonal().hasNaN();
+bool cholesky(Output a) {
+  Eigen::Ref<Matrix> factor = map(a);
+  factor.triangularView<Eigen::StrictlyUpper>().setZero();
+  return Eigen::LLT<Eigen::Ref<Matrix>>(factor).info() == Eigen::Success;
 }
 
-double lu(Input a, Output factors, int64_t* order) {
-  Eigen::Ref<Matrix> both = map(factors);
-  if (a.rows >= 56) {
-    both = map(a);
-    const double parity = lapack::lu(factors.data, a.rows, order);
-    // OpenBLAS multiplies by a pivot's reciprocal, so it cannot eliminate with a subnormal one.
-    const auto is_subnormal = [](double pivot) { return std::fpclassify(pivot) == FP_SUBNORMAL; };
-    if (std::ranges::none_of(both.diagonal(), is_subnormal)) return parity;
-  }
-  both = map(a);
+double lu(Output a, int64_t* order) {
+  Eigen::Ref<Matrix> both = map(a);
   const Eigen::PartialPivLU<Eigen::Ref<Matrix>> decomposition(both);
   for (int64_t row = 0; row < a.rows; ++row) order[decomposition.permutationP().indices()[row]] = row;
   return static_cast<double>(decomposition.permutationP().determinant());
 }
 
 // If P A = L U, the cofactors are det(P) Pᵀ L⁻ᵀ adj(U)ᵀ.
-void cofactors(Input a, Output result) {
-  const int64_t n = a.rows;
-  Matrix factors(n, n);
-  std::vector<int64_t> order(n);
-  const double parity = lu(a, {factors.data(), n, n}, order.data());
-  Matrix rows = upper_adjugate(factors).transpose();
-  const Matrix flipped = factors.transpose();
+void cofactors(Input factors, const int64_t* order, double parity, Output result) {
+  const int64_t n = factors.rows;
+  Matrix rows = upper_adjugate(map(factors)).transpose();
+  const Matrix flipped = map(factors).transpose();
   solve_triangular({flipped.data(), n, n}, true, true, {rows.data(), n, n});
   for (int64_t row = 0; row < n; ++row) map(result).row(order[row]) = parity * rows.row(row);
 }
 
 void qr(Input a, Output q, Output r) {
-  constexpr int64_t wide = 32;
-  if (a.columns >= wide || a.rows >= 128) return lapack::qr(a.data, a.rows, a.columns, q.data, q.columns, r.data);
   // Unlike its other decompositions, Eigen's QR squares the elements without scaling them. Scaling each column by a
   // power of two keeps the squares in range, and is exact.
-  std::array<double, wide> scales{};
+  std::array<double, widest_qr> scales{};
   Matrix scaled(a.rows, a.columns);
   for (int64_t j = 0; j < a.columns; ++j) {
     const double largest = map(a).col(j).cwiseAbs().maxCoeff();
@@ -112,21 +92,16 @@ void qr(Input a, Output q, Output r) {
 }
 
 bool eigh(Input a, double* values, Output vectors) {
-  if (a.rows < 80) {
-    const Eigen::SelfAdjointEigenSolver<Matrix> solver(
-        map(a), vectors.data ? Eigen::ComputeEigenvectors : Eigen::EigenvaluesOnly);
-    if (solver.info() == Eigen::Success) {
-      std::copy_n(solver.eigenvalues().data(), a.rows, values);
-      if (vectors.data) map(vectors) = solver.eigenvectors();
-      return true;
-    }
-  }
-  return lapack::eigh(a.data, a.rows, values, vectors.data);
+  const Eigen::SelfAdjointEigenSolver<Matrix> solver(
+      map(a), vectors.data ? Eigen::ComputeEigenvectors : Eigen::EigenvaluesOnly);
+  if (solver.info() != Eigen::Success) return false;
+  std::copy_n(solver.eigenvalues().data(), a.rows, values);
+  if (vectors.data) map(vectors) = solver.eigenvectors();
+  return true;
 }
 
 // Eigen's BDCSVD is not used at any size: for a rank-deficient matrix, its vectors may not be orthogonal.
 bool svd(Input a, double* values, Output u, Output v) {
-  if (a.columns >= 8) return lapack::svd(a.data, a.rows, a.columns, values, u.data, u.columns, v.data);
   const unsigned left = u.columns > a.columns ? Eigen::ComputeFullU : Eigen::ComputeThinU;
   const Matrix matrix = map(a);
   // Eigen prefers these options as template arguments, which would compile the algorithm three times.

@@ -1,6 +1,5 @@
-// The algorithms on one matrix. They use LAPACK from the size at which it is faster, and Eigen below that size. They
-// exist only for column-major f64, since Eigen is slow to compile. A decomposition takes a finite matrix that is not
-// empty. A function that returns a bool says whether it succeeded.
+// Eigen's algorithms, each on one small matrix. They exist only for column-major f64, since Eigen is slow to compile. A
+// decomposition takes a finite matrix that is not empty. A function that returns a bool says whether it succeeded.
 #pragma once
 
 #include <cstdint>
@@ -20,15 +19,18 @@ using Output = Dense<double>;
 /// Overwrites `b` with the solution.
 void solve_triangular(Input a, bool upper, bool unit_diagonal, Output b);
 
-bool cholesky(Input a, Output lower);
+/// Overwrites the lower triangle with the factor, and the rest with zeros.
+bool cholesky(Output a);
 
-/// Returns the determinant of the permutation.
-double lu(Input a, Output factors, int64_t* order);
+/// Overwrites `a` with L and U. Returns the determinant of the permutation.
+double lu(Output a, int64_t* order);
 
-void cofactors(Input a, Output result);
+/// The adjugate's transpose, from the results of `lu`.
+void cofactors(Input factors, const int64_t* order, double parity, Output result);
 
 // In the next three functions, the shapes of the outputs say which vectors to compute.
 
+inline constexpr int64_t widest_qr = 31;
 void qr(Input a, Output q, Output r);
 bool eigh(Input a, double* values, Output vectors);
 bool svd(Input a, double* values, Output u, Output v);

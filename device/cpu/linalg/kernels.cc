@@ -1,62 +1,58 @@
-// The kernels of linear algebra. The threads share out a batch, and each thread takes one matrix at a time.
+// The kernels of linear algebra. The threads share out a batch, or else the blocks of its one matrix. Small matrices
+// are computed in f64, on Eigen. Large ones are computed in their own dtype.
 
 #include <algorithm>
 #include <atomic>
 #include <cmath>
-#include <exception>
 #include <functional>
 #include <numeric>
+#include <vector>
 
 #include "reel/core/fail.h"
 #include "reel/device/cpu/kernels.h"
+#include "reel/device/cpu/linalg/blocked.h"
 #include "reel/device/cpu/linalg/decompositions.h"
-#include "reel/device/cpu/parallel.h"
-#include "reel/ops/internal/primitives.h"
-#include "reel/ops/linalg/attributes.h"
+#include "reel/device/cpu/linalg/factors.h"
+#include "reel/device/cpu/linalg/lapack.h"
+#include "reel/device/cpu/linalg/tasks.h"
+#include "reel/device/cpu/simd/element_types.h"
 
 namespace reel::cpu {
 namespace {
 
+using dense::Dense;
 using linalg::Caller;
 using linalg::TriangularAttrs;
 
-// Requests what decompositions.h works on: f64, with matrices in column-major order.
+template <class T>
+constexpr bool is_wide = std::is_same_v<T, double>;
+
+// Returns `f(T{})` for the type in which the first input's matrices are computed.
+Kernel with_precision(const KernelRequest& request, const auto& f) {
+  const TensorSpec& a = request.inputs[0];
+  return with_float_type(std::min(a.shape[-2], a.shape[-1]) >= 128 ? a.dtype : DType::f64, f);
+}
+
+// Requests the type T, with matrices in column-major order.
+template <class T>
 void lay_out_dense(TensorSpec& spec, bool is_matrix = true) {
-  if (is_floating(spec.dtype)) spec.dtype = DType::f64;
+  if (is_floating(spec.dtype)) spec.dtype = dtype_of<T>();
   is_matrix ? linalg::lay_out_by_columns(spec) : spec.lay_out_row_major();
 }
 
 // Calls `task(i)` for each i below `count`. Each call takes about `operations` arithmetic operations. Returns the first
 // i for which the task returned false, or `count`.
-int64_t first_failure(const Op& op, int64_t count, int64_t operations, const std::function<bool(int64_t)>& task) {
+int64_t first_failure(const Op& op, int64_t count, int64_t operations, const std::function<bool(int64_t)>& task) try {
   constexpr int64_t overhead = 256;  // The fixed cost of a task, in elements copied.
   std::atomic<int64_t> first = count;
-  std::atomic<bool> lacks_memory = false, has_thrown = false;
-  std::exception_ptr error;
-  parallel_for(count, grain_for(operations / 4 + overhead), [&](int64_t begin, int64_t end) {
-    try {
-      for (int64_t i = begin; i < end; ++i) {
-        if (task(i)) continue;
-        int64_t seen = first;
-        while (i < seen && !first.compare_exchange_weak(seen, i)) continue;
-      }
-    } catch (const std::bad_alloc&) {
-      lacks_memory = true;
-    } catch (...) {
-      if (!has_thrown.exchange(true)) error = std::current_exception();
-    }
+  run_tasks(count, grain_for(operations / 4 + overhead), [&](int64_t i) {
+    if (task(i)) return;
+    int64_t seen = first;
+    while (i < seen && !first.compare_exchange_weak(seen, i)) continue;
   });
-  if (error) std::rethrow_exception(error);
-  if (lacks_memory) throw OutOfMemory(message("{}: there is not enough memory for its workspace", op.name));
   return first;
-}
-
-void refuse_singular(const auto* matrices, int64_t count, int64_t n, Caller caller) {
-  for (int64_t index = 0; index < count; ++index) {
-    for (int64_t i = 0; i < n; ++i) {
-      if (matrices[(index * n + i) * n + i] == 0) throw linalg::BadMatrix(refusal(caller, index, count));
-    }
-  }
+} catch (const std::bad_alloc&) {
+  throw OutOfMemory(message("{}: there is not enough memory for its workspace", op.name));
 }
 
 // Overwrites one right-hand side with its solution. `a` is row-major if `by_rows`, and otherwise column-major.
@@ -78,95 +74,117 @@ void substitute(const auto* a, int64_t n, bool by_rows, TriangularAttrs attrs, d
   }
 }
 
-Kernel prepare_solve_triangular(KernelRequest& request) {
-  static constexpr int64_t panel = 128;  // The most columns in one task.
-  TensorSpec &a = request.inputs[0], &b = request.inputs[1];
-  for (TensorSpec* spec : {&b, &request.outputs[0]}) lay_out_dense(*spec);
-  const auto attrs = request.attrs.as<TriangularAttrs>();
-  const int64_t n = a.shape[-1], matrices = a.size() / (n * n);
-  // If there is a single matrix, all the right-hand sides form one wide matrix.
-  const int64_t columns = matrices == 1 ? b.size() / n : b.shape[-1];
-  const int64_t systems = b.size() / (n * columns), panels = (columns + panel - 1) / panel;
-  // Solving for a few right-hand sides takes less time than converting the matrix to f64 would.
-  const bool few = columns <= 4, by_rows = few && a.strides[-1] == 1;
-  if (!few) a.dtype = DType::f64;
-  by_rows ? a.lay_out_row_major() : linalg::lay_out_by_columns(a);
-
-  const auto solve = [=, shape = b.shape]<class T>(const T* all, const Buffers& buffers) {
-    if (attrs.caller != Caller::none && !attrs.unit_diagonal) refuse_singular(all, matrices, n, attrs.caller);
-    first_failure(prim::solve_triangular, systems * panels, n * n * std::min(columns, panel), [&](int64_t task) {
-      const int64_t system = task / panels, first = task % panels * panel, start = (system * columns + first) * n;
-      const dense::Output x{buffers.output<double>(0) + start, n, std::min(panel, columns - first)};
-      std::copy_n(buffers.input<double>(1) + start, x.rows * x.columns, x.data);
-      const T* matrix = all + matrix_offset(a, shape, system);
-      if (few) {
-        for (int64_t j = 0; j < x.columns; ++j) substitute(matrix, n, by_rows, attrs, x.data + j * n);
-      } else if constexpr (std::is_same_v<T, double>) {
-        dense::solve_triangular({matrix, n, n}, attrs.upper, attrs.unit_diagonal, x);
-      }
+// The matrices have the type A, and the right-hand sides have the type T. `solve(a, x)` overwrites one system's.
+template <class A, class T>
+Kernel for_each_system(KernelRequest& request, int64_t columns, const char* name, const auto& solve) {
+  for (TensorSpec* spec : {&request.inputs[1], &request.outputs[0]}) lay_out_dense<T>(*spec);
+  auto run = [=, attrs = request.attrs.as<TriangularAttrs>(), a = request.inputs[0],
+              b = request.inputs[1]](const Buffers& buffers) {
+    const int64_t n = a.shape[-1];
+    if (!attrs.unit_diagonal) refuse_singular(buffers.input<A>(0), a.size() / (n * n), n, attrs.caller);
+    first_failure(prim::solve_triangular, b.size() / (n * columns), n * n * columns, [&](int64_t system) {
+      const Dense<T> x{buffers.output<T>(0) + system * columns * n, n, columns};
+      std::copy_n(buffers.input<T>(1) + system * columns * n, n * columns, x.data);
+      solve(buffers.input<A>(0) + matrix_offset(a, b.shape, system), x);
       return true;
     });
   };
-  auto run = [solve, wide = a.dtype == DType::f64](const Buffers& buffers) {
-    wide ? solve(buffers.input<double>(0), buffers) : solve(buffers.input<float>(0), buffers);
-  };
-  return {.run = std::move(run), .implementation = few ? "substitution" : "LAPACK or Eigen"};
+  return {.run = std::move(run), .implementation = name};
 }
 
-// The parts of a kernel's outputs that belong to one matrix of the batch.
-struct Results {
-  template <class T>
-  T* at(size_t i) const {
-    return buffers.output<T>(i) + index * (specs[i].size() / count);
+Kernel prepare_solve_triangular(KernelRequest& request) {
+  TensorSpec& a = request.inputs[0];
+  const auto attrs = request.attrs.as<TriangularAttrs>();
+  const int64_t n = a.shape[-1];
+  // If there is a single matrix, all the right-hand sides form one wide matrix.
+  const int64_t columns = a.size() == n * n ? request.inputs[1].size() / n : request.inputs[1].shape[-1];
+  // Solving for a few right-hand sides takes less time than converting or transposing the matrix would.
+  if (columns <= 4) {
+    const bool by_rows = a.strides[-1] == 1;
+    by_rows ? a.lay_out_row_major() : linalg::lay_out_by_columns(a);
+    return with_float_type(a.dtype, [&]<class A>(A) {
+      return for_each_system<A, double>(request, columns, "substitution", [=](const A* matrix, dense::Output x) {
+        for (int64_t j = 0; j < x.columns; ++j) substitute(matrix, n, by_rows, attrs, x.data + j * n);
+      });
+    });
+  }
+  return with_precision(request, [&]<class T>(T) {
+    lay_out_dense<T>(a);
+    return for_each_system<T, T>(request, columns, "LAPACK or Eigen", [=](const T* matrix, Dense<T> x) {
+      if constexpr (is_wide<T>) {
+        if (n < 48 && x.columns < 1024)
+          return dense::solve_triangular({matrix, n, n}, attrs.upper, attrs.unit_diagonal, x);
+      }
+      Blocked<T>::solve_triangular(matrix, n, attrs.upper, attrs.unit_diagonal, x.data, x.columns);
+    });
+  });
+}
+
+// One matrix of the batch, and the parts of the kernel's other buffers that belong to it.
+template <class T>
+struct Item {
+  template <class Element = T>
+  Element* at(size_t i) const {
+    return buffers.output<Element>(i) + index * (outputs[i].size() / count);
   }
 
   // Null if there is no such output.
-  dense::Output matrix(size_t i) const {
-    return i < specs.size() ? dense::Output{at<double>(i), specs[i].shape[-2], specs[i].shape[-1]} : dense::Output{};
+  Dense<T> result(size_t i) const {
+    return i < outputs.size() ? Dense<T>{at(i), outputs[i].shape[-2], outputs[i].shape[-1]} : Dense<T>{};
+  }
+
+  // An output, after the matrix has been copied there.
+  Dense<T> copied_to(size_t i) const {
+    std::copy_n(a.data, a.rows * a.columns, at(i));
+    return result(i);
   }
 
   // An integer output is a permutation of the rows, and has to stay a valid permutation.
   void fill_with_nan() const {
-    for (size_t i = 0; i < specs.size(); ++i) {
-      const int64_t size = specs[i].size() / count;
-      if (is_floating(specs[i].dtype)) {
-        std::fill_n(at<double>(i), size, NAN);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const int64_t size = outputs[i].size() / count;
+      if (is_floating(outputs[i].dtype)) {
+        std::fill_n(at(i), size, NAN);
       } else {
         std::iota(at<int64_t>(i), at<int64_t>(i) + size, 0);
       }
     }
   }
 
+  Dense<const T> a;
   const Buffers& buffers;
-  const Specs& specs;
+  const Specs& outputs;
   int64_t index, count;
 };
 
-enum class Reads : uint8_t { all, lower_triangle };
+// The part of a matrix that has to be finite.
+enum class Finite : uint8_t { all, lower_triangle, nothing };
 
-bool is_finite(dense::Input a, Reads reads) {
-  for (int64_t j = 0; j < a.columns; ++j) {
-    const double* column = a.data + j * a.rows;
-    const auto finite = [](double x) { return std::isfinite(x); };
-    if (!std::all_of(column + (reads == Reads::all ? 0 : j), column + a.rows, finite)) return false;
+template <class T>
+bool is_finite(Dense<const T> a, Finite part) {
+  T zeros = 0;
+  for (int64_t j = 0; part != Finite::nothing && j < a.columns; ++j) {
+    const T* column = a.data + j * a.rows;
+#pragma omp simd reduction(+ : zeros) simdlen(8)
+    for (int64_t i = part == Finite::all ? 0 : j; i < a.rows; ++i) zeros += column[i] * 0;
   }
-  return true;
+  return zeros == 0;
 }
 
-using Decompose = std::function<bool(dense::Input a, const Results& results)>;
-
-Kernel for_each_matrix(KernelRequest& request, Reads reads, Caller caller, Decompose decompose) {
-  TensorSpec& input = request.inputs[0];
-  lay_out_dense(input);
-  for (TensorSpec& output : request.outputs) lay_out_dense(output, output.ndim() == input.ndim());
+template <class T>
+Kernel for_each_matrix(KernelRequest& request, Finite part, Caller caller,
+                       std::function<bool(const Item<T>&)> decompose) {
+  const TensorSpec& input = request.inputs[0];
+  for (Specs* specs : {&request.inputs, &request.outputs}) {
+    for (TensorSpec& spec : *specs) lay_out_dense<T>(spec, spec.ndim() == input.ndim());
+  }
   const int64_t m = input.shape[-2], n = input.shape[-1], count = input.size() / (m * n);
   auto run = [=, decompose = std::move(decompose), op = &request.op,
               outputs = request.outputs](const Buffers& buffers) {
     const int64_t failed = first_failure(*op, count, m * n * n, [&](int64_t i) {
-      const dense::Input a{buffers.input<double>(0) + i * m * n, m, n};
-      const Results results{buffers, outputs, i, count};
-      if (is_finite(a, reads) && decompose(a, results)) return true;
-      results.fill_with_nan();
+      const Item<T> item{{buffers.input<T>(0) + i * m * n, m, n}, buffers, outputs, i, count};
+      if (is_finite(item.a, part) && decompose(item)) return true;
+      item.fill_with_nan();
       return false;
     });
     if (failed < count && caller != Caller::none) throw linalg::BadMatrix(refusal(caller, failed, count));
@@ -174,55 +192,128 @@ Kernel for_each_matrix(KernelRequest& request, Reads reads, Caller caller, Decom
   return {.run = std::move(run), .implementation = "LAPACK or Eigen"};
 }
 
+// Runs `decompose`, which takes an Item of either type, in the request's precision.
+Kernel decomposing(KernelRequest& request, Finite part, Caller caller, const auto& decompose) {
+  return with_precision(request, [&]<class T>(T) { return for_each_matrix<T>(request, part, caller, decompose); });
+}
+
+template <class T>
+bool any_on_diagonal(Dense<T> a, const auto& test) {
+  for (int64_t i = 0; i < a.rows; ++i) {
+    if (test(a.data[i * (a.rows + 1)])) return true;
+  }
+  return false;
+}
+
+// Returns the determinant of the permutation.
+template <class T>
+double factorize(Dense<const T> a, T* factors, int64_t* order) {
+  const int64_t n = a.rows;
+  std::copy_n(a.data, n * n, factors);
+  if constexpr (is_wide<T>) {
+    if (n < 56) return dense::lu({factors, n, n}, order);
+  }
+  double parity = Blocked<T>::lu(factors, n, order);
+  // OpenBLAS multiplies by a pivot's reciprocal, so it cannot eliminate with a subnormal one.
+  if (!any_on_diagonal<T>({factors, n, n}, [](T pivot) { return std::fpclassify(pivot) == FP_SUBNORMAL; }))
+    return parity;
+  std::vector<double> wide(a.data, a.data + n * n);
+  parity = dense::lu({wide.data(), n, n}, order);
+  std::ranges::transform(wide, factors, [](double x) { return static_cast<T>(x); });
+  return parity;
+}
+
 Kernel prepare_lu(KernelRequest& request) {
   const auto attrs = request.attrs.as<linalg::LuAttrs>();
-  return for_each_matrix(request, Reads::all, Caller::none, [attrs](dense::Input a, const Results& results) {
-    const dense::Output factors = results.matrix(2);
-    double sign = dense::lu(a, factors, results.at<int64_t>(3));
-    double product = sign, logarithm = 0;
-    bool in_range = true;  // Whether every partial product has kept its digits.
-    for (int64_t i = 0; i < a.rows; ++i) {
-      const double pivot = factors.data[i * (a.rows + 1)];
-      product *= pivot;
-      in_range = in_range && std::isnormal(product);
-      logarithm += std::log(std::abs(pivot));
-      sign = pivot == 0 || sign == 0 ? 0 : pivot < 0 ? -sign : sign;
-    }
-    *results.at<double>(0) = attrs.logarithm ? logarithm : in_range ? product : sign * std::exp(logarithm);
-    *results.at<double>(1) = sign;
+  return decomposing(request, Finite::all, Caller::none, [attrs]<class T>(const Item<T>& item) {
+    const double parity = factorize(item.a, item.at(2), item.template at<int64_t>(3));
+    const Determinant determinant(item.at(2), item.a.rows, parity, attrs);
+    *item.at(0) = static_cast<T>(determinant.value);
+    *item.at(1) = static_cast<T>(determinant.sign);
     return true;
   });
 }
 
+// An element that is not finite leads to a pivot that is not. The libraries accept such a pivot as positive.
 Kernel prepare_cholesky(KernelRequest& request) {
-  return for_each_matrix(request, Reads::lower_triangle, Caller::cholesky,
-                         [](dense::Input a, const Results& results) { return dense::cholesky(a, results.matrix(0)); });
+  return decomposing(request, Finite::nothing, Caller::cholesky, []<class T>(const Item<T>& item) {
+    const Dense<T> factor = item.copied_to(0);
+    const auto is_finite_factor = [&] { return !any_on_diagonal(factor, [](T x) { return !std::isfinite(x); }); };
+    if constexpr (is_wide<T>) {
+      if (factor.rows < 32) return dense::cholesky(factor) && is_finite_factor();
+    }
+    return Blocked<T>::cholesky(factor.data, factor.rows) && is_finite_factor();
+  });
+}
+
+Kernel prepare_cholesky_backward(KernelRequest& request) {
+  if (request.inputs[0].shape[-1] < 32) return {};
+  Kernel kernel = decomposing(request, Finite::nothing, Caller::none, []<class T>(const Item<T>& item) {
+    const int64_t n = item.a.rows;
+    Blocked<T>::cholesky_backward(item.buffers.template input<T>(1) + item.index * n * n, n, item.copied_to(0).data);
+    return true;
+  });
+  request.outputs[0].lay_out_row_major();  // It is symmetric.
+  return kernel;
 }
 
 Kernel prepare_cofactors(KernelRequest& request) {
-  return for_each_matrix(request, Reads::all, Caller::none, [](dense::Input a, const Results& results) {
-    dense::cofactors(a, results.matrix(0));
+  return for_each_matrix<double>(request, Finite::all, Caller::none, [](const Item<double>& item) {
+    const int64_t n = item.a.rows;
+    std::vector<double> factors(n * n);
+    std::vector<int64_t> order(n);
+    const double parity = factorize(item.a, factors.data(), order.data());
+    dense::cofactors({factors.data(), n, n}, order.data(), parity, item.result(0));
     return true;
   });
 }
 
 Kernel prepare_qr(KernelRequest& request) {
-  return for_each_matrix(request, Reads::all, Caller::none, [](dense::Input a, const Results& results) {
-    dense::qr(a, results.matrix(0), results.matrix(1));
+  return decomposing(request, Finite::all, Caller::none, []<class T>(const Item<T>& item) {
+    const Dense<T> q = item.result(0), r = item.result(1);
+    if constexpr (is_wide<T>) {
+      if (item.a.columns <= dense::widest_qr && item.a.rows < 128) return dense::qr(item.a, q, r), true;
+    }
+    Blocked<T>::qr(item.a.data, item.a.rows, item.a.columns, q.data, q.columns, r.data);
     return true;
   });
 }
 
 Kernel prepare_eigh(KernelRequest& request) {
-  return for_each_matrix(request, Reads::lower_triangle, Caller::none, [](dense::Input a, const Results& results) {
-    return dense::eigh(a, results.at<double>(0), results.matrix(1));
+  return decomposing(request, Finite::lower_triangle, Caller::none, []<class T>(const Item<T>& item) {
+    if constexpr (is_wide<T>) {
+      if (item.a.rows < 80 && dense::eigh(item.a, item.at(0), item.result(1))) return true;
+    }
+    return lapack::eigh(item.a.data, item.a.rows, item.at(0), item.result(1).data);
   });
 }
 
 Kernel prepare_svd(KernelRequest& request) {
   const Caller caller = request.attrs.as<linalg::SvdAttrs>().caller;
-  return for_each_matrix(request, Reads::all, caller, [](dense::Input a, const Results& results) {
-    return dense::svd(a, results.at<double>(0), results.matrix(1), results.matrix(2));
+  return decomposing(request, Finite::all, caller, []<class T>(const Item<T>& item) {
+    const Dense<T> u = item.result(1), v = item.result(2);
+    if constexpr (is_wide<T>) {
+      if (item.a.columns < 8) return dense::svd(item.a, item.at(0), u, v);
+    }
+    return lapack::svd(item.a.data, item.a.rows, item.a.columns, item.at(0), u.data, u.columns, v.data);
+  });
+}
+
+// The default tolerance of f32 is too fine for an algorithm in f32. A right side that is not finite spoils only its own
+// solution, so LAPACK, which scales them all together, must not see it.
+Kernel prepare_lstsq(KernelRequest& request) {
+  const double rtol = request.attrs.as<linalg::PinvAttrs>().rtol;
+  if (!(rtol > 0 && rtol < 1)) return {};
+  return for_each_matrix<double>(request, Finite::all, Caller::none, [rtol](const Item<double>& item) {
+    const dense::Output x = item.result(0);
+    const int64_t m = item.a.rows;
+    const double* given = item.buffers.input<double>(1) + item.index * m * x.columns;
+    const auto is_spoilt = [&](int64_t j) { return !is_finite<double>({given + j * m, m, 1}, Finite::all); };
+    std::vector<double> b(given, given + m * x.columns);
+    for (int64_t j = 0; j < x.columns; ++j) std::fill_n(&b[j * m], is_spoilt(j) ? m : 0, 0);
+    if (!lapack::lstsq(item.a.data, m, x.rows, b.data(), x.columns, rtol, x.data)) return false;
+    for (int64_t j = 0; j < x.columns; ++j) std::fill_n(x.data + j * x.rows, is_spoilt(j) ? x.rows : 0, NAN);
+    return true;
   });
 }
 
@@ -231,11 +322,13 @@ Kernel prepare_svd(KernelRequest& request) {
 extern constinit const KernelTable linalg_kernels = {
     {&prim::solve_triangular, prepare_solve_triangular},
     {&prim::cholesky, prepare_cholesky},
+    {&prim::cholesky_backward, prepare_cholesky_backward},
     {&prim::lu, prepare_lu},
     {&prim::cofactors, prepare_cofactors},
     {&prim::qr, prepare_qr},
     {&prim::eigh, prepare_eigh},
     {&prim::svd, prepare_svd},
+    {&prim::lstsq, prepare_lstsq, Takes::floats},
 };
 
 }  // namespace reel::cpu

@@ -1,28 +1,21 @@
-// LAPACK's algorithms, each on one contiguous column-major matrix. An input is finite, and has `m` rows and `n`
-// columns, with m >= n >= 1. A function that returns a bool says whether it succeeded.
+// The algorithms that LAPACK runs whole, each on one contiguous column-major matrix of f32 or f64. An input is finite,
+// and has `m` rows and `n` columns. Each function says whether it succeeded.
 #pragma once
 
 #include <cstdint>
 
 namespace reel::cpu::lapack {
 
-/// Overwrites the `columns` of `b` with the solution.
-void solve_triangular(const double* a, int64_t n, bool upper, bool unit_diagonal, double* b, int64_t columns);
-
-/// Overwrites the lower triangle of `a` with its Cholesky factor.
-bool cholesky(double* a, int64_t n);
-
-/// Overwrites `a` with L and U. Row `i` of L U is row `order[i]` of the input. Returns the determinant of that
-/// permutation.
-double lu(double* a, int64_t n, int64_t* order);
-
-/// `q` has `m` or `n` columns, and `r` is square.
-void qr(const double* a, int64_t m, int64_t n, double* q, int64_t q_columns, double* r);
-
 /// Reads only the lower triangle. `vectors` may be null.
-bool eigh(const double* a, int64_t n, double* values, double* vectors);
+template <class T>
+bool eigh(const T* a, int64_t n, T* values, T* vectors);
 
-/// `u` has `m` or `n` columns. To compute only the values, pass null for `u` and `v`.
-bool svd(const double* a, int64_t m, int64_t n, double* values, double* u, int64_t u_columns, double* v);
+/// m >= n >= 1, and `u` has `m` or `n` columns. To compute only the values, pass null for `u` and `v`.
+template <class T>
+bool svd(const T* a, int64_t m, int64_t n, T* values, T* u, int64_t u_columns, T* v);
+
+/// The shortest `x` that minimises the norm of `a x - b`. Singular values up to `rtol` times the largest count as 0.
+/// `rtol` lies between 0 and 1.
+bool lstsq(const double* a, int64_t m, int64_t n, const double* b, int64_t columns, double rtol, double* x);
 
 }  // namespace reel::cpu::lapack

@@ -1,4 +1,4 @@
-// f32 convolution and its backward ops. The images are channels-last, which oneDNN reads in place. Only the weights are
+// Convolution and its backward ops. The images are channels-last, which oneDNN reads in place. Only the weights are
 // reordered, and they are small compared with the images.
 
 #include "reel/device/cpu/kernels.h"
@@ -29,8 +29,8 @@ struct Convolution {
       dims[0] /= groups;
       dims.insert(dims.begin(), groups);
     }
-    stored_weight = f32_desc(dims, groups > 1 ? Tag::goihw : Tag::oihw);
-    any_weight = f32_desc(dims, Tag::any);
+    stored_weight = Desc(dims, x.get_data_type(), groups > 1 ? Tag::goihw : Tag::oihw);
+    any_weight = Desc(dims, x.get_data_type(), Tag::any);
   }
 
   dnnl::convolution_forward::primitive_desc forward(const Desc& bias = {},
@@ -40,7 +40,7 @@ struct Convolution {
         attr};
   }
 
-  Desc bias_if(bool present) const { return present ? f32_desc({y.get_dims()[1]}, Tag::a) : Desc(); }
+  Desc bias_if(bool present) const { return present ? Desc({y.get_dims()[1]}, y.get_data_type(), Tag::a) : Desc(); }
 
   // Returns where the weight, which is input 1, is found in the layout that the primitive wants. Adds a reorder if
   // necessary.
@@ -134,7 +134,21 @@ Kernel prepare_convolution(KernelRequest& request) {
   return std::move(program).finish();
 }
 
+// Only whole vectors of channels gain from the processor's instructions for f16 and bf16.
+Kernel prepare_if_native(KernelRequest& request) {
+  const auto has_whole_vectors = [](const TensorSpec& spec) { return spec.shape[1] % 16 == 0; };
+  const bool pays = request.attrs.as<ConvAttrs>().groups == 1 && has_whole_vectors(request.inputs[0]) &&
+                    has_whole_vectors(request.outputs[0]);
+  return pays && multiplies_natively(request.outputs[0].dtype) ? guarded<prepare_convolution>(request) : Kernel{};
+}
+
 }  // namespace
+
+extern constinit const KernelTable onednn_half_convolution_kernels = {
+    {&prim::conv2d, prepare_if_native, Takes::halves},
+    {&prim::conv2d_backward_input, prepare_if_native, Takes::halves},
+    {&prim::conv2d_backward_weight, prepare_if_native, Takes::halves},
+};
 
 extern constinit const KernelTable onednn_convolution_kernels = {
     {&prim::conv2d, guarded<prepare_convolution>, Takes::f32},

@@ -1,4 +1,6 @@
-// f32 matrix products.
+// Matrix products in f32, and in f16 or bf16 where the processor has instructions for them.
+
+#include <algorithm>
 
 #include "reel/device/cpu/kernels.h"
 #include "reel/device/cpu/onednn/program.h"
@@ -37,7 +39,7 @@ Desc describe_operand(TensorSpec& operand, const Shape& output) {
     strides.insert(strides.begin(), stride);
     stride *= dims.front();
   }
-  return {dims, dnnl::memory::data_type::f32, strides};
+  return {dims, type_of(operand.dtype), strides};
 }
 
 Kernel prepare_matmul(KernelRequest& request) {
@@ -64,7 +66,19 @@ Kernel prepare_matmul(KernelRequest& request) {
   return std::move(program).finish();
 }
 
+// A thin product waits for memory, and gains nothing. The instructions take the terms in pairs.
+Kernel prepare_if_native(KernelRequest& request) {
+  const TensorSpec& c = request.outputs[0];
+  const int64_t depth = request.inputs[0].shape[-1];
+  const bool pays = std::min({c.shape[-2], c.shape[-1], depth}) >= 16 && depth % 2 == 0;
+  return pays && multiplies_natively(c.dtype) ? guarded<prepare_matmul>(request) : Kernel{};
+}
+
 }  // namespace
+
+extern constinit const KernelTable onednn_half_matmul_kernels = {
+    {&prim::matmul, prepare_if_native, Takes::halves},
+};
 
 extern constinit const KernelTable onednn_matmul_kernels = {
     {&prim::matmul, guarded<prepare_matmul>, Takes::f32},

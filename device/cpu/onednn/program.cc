@@ -48,7 +48,7 @@ dnnl::primitive_attr attributes_adding(const Desc& addend) {
 
 Desc channels_last(TensorSpec& images) {
   lay_out_channels_last(images);
-  return f32_desc(dims_of(images.shape), Tag::nhwc);
+  return {dims_of(images.shape), type_of(images.dtype), Tag::nhwc};
 }
 
 void Program::add(const dnnl::primitive_desc_base& description, std::vector<Argument> arguments) {

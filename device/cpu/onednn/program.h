@@ -25,6 +25,10 @@ dnnl::primitive_attr attributes_adding(const Desc& addend);
 inline constexpr int addend_role = DNNL_ARG_ATTR_MULTIPLE_POST_OP(0) | DNNL_ARG_SRC_1;
 
 inline Desc f32_desc(const Dims& dims, Tag tag) { return {dims, dnnl::memory::data_type::f32, tag}; }
+inline dnnl::memory::data_type type_of(DType dtype) {
+  using Type = dnnl::memory::data_type;
+  return dtype == DType::bf16 ? Type::bf16 : dtype == DType::f16 ? Type::f16 : Type::f32;
+}
 inline Dims dims_of(const Shape& shape) { return {shape.begin(), shape.end()}; }
 inline Dims dims_of(Size2d size) { return {size.height, size.width}; }
 

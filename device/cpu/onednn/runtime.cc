@@ -48,6 +48,12 @@ std::string version() {
   return message("{}.{}.{}", found->major, found->minor, found->patch);
 }
 
+bool multiplies_natively(DType dtype) {
+  // Each of these numbers has the bits of the instruction sets that it includes.
+  const auto needed = dtype == DType::bf16 ? dnnl_cpu_isa_avx512_core_bf16 : dnnl_cpu_isa_avx512_core_amx_fp16;
+  return alive && (dnnl_get_effective_cpu_isa() & needed) == needed;
+}
+
 Kernel prepare_guarded(Kernel (*prepare_kernel)(KernelRequest&), KernelRequest& request) {
   if (!alive) return {};
   Kernel kernel = call_guarded(request.op, [&] { return prepare_kernel(request); });

@@ -23,6 +23,9 @@ Kernel guarded(KernelRequest& request) {
 /// Reel stops using oneDNN just before the first of them is destroyed.
 void watch_for_exit(const dnnl::primitive_desc_base& description);
 
+/// Whether the processor has instructions that multiply matrices of f16 or of bf16 faster than those of f32.
+bool multiplies_natively(DType dtype);
+
 /// Such as "3.13.4".
 std::string version();
 

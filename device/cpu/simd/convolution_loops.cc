@@ -63,6 +63,15 @@ HWY_FLATTEN void add_row(const DepthwiseRow& row, float* sums) {
   }
 }
 
+HWY_FLATTEN void add_products(Pixels<double> sums, Pixels<const double> a, Pixels<const double> b, int64_t pixels,
+                              int64_t channels) {
+  for (int64_t i = 0; i < pixels; ++i, sums.first += sums.step, a.first += a.step, b.first += b.step) {
+    for_each_vector(hn::ScalableTag<double>(), 0, channels, [&](auto lanes) HWY_ATTR {
+      lanes.store(hn::MulAdd(lanes.load(a.first), lanes.load(b.first), lanes.load(sums.first)), sums.first);
+    });
+  }
+}
+
 using Vector = hn::Vec<hn::ScalableTag<float>>;
 
 // A row or a column, of up to 4 places.
@@ -118,6 +127,8 @@ HWY_FLATTEN auto transform(std::conditional_t<To == 4, const Square&, Spaced> fr
 
 DepthwiseLoop find_depthwise_loop() { return add_row; }
 
+PixelLoop find_pixel_loop() { return add_products; }
+
 WinogradLoops find_winograd_loops() {
   return {transform<from_image, 4, 4>, transform<from_kernel, 3, 4>, transform<from_gradient, 2, 4>,
           transform<to_image, 4, 2>, transform<to_kernel, 4, 3>};
@@ -131,6 +142,9 @@ namespace reel::cpu {
 
 HWY_EXPORT(find_depthwise_loop);
 DepthwiseLoop depthwise_loop() { return HWY_DYNAMIC_DISPATCH(find_depthwise_loop)(); }
+
+HWY_EXPORT(find_pixel_loop);
+PixelLoop pixel_loop() { return HWY_DYNAMIC_DISPATCH(find_pixel_loop)(); }
 
 HWY_EXPORT(find_winograd_loops);
 WinogradLoops winograd_loops() { return HWY_DYNAMIC_DISPATCH(find_winograd_loops)(); }

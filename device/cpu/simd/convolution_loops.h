@@ -1,4 +1,4 @@
-// The loops of convolutions that are not matrix products: a depthwise convolution's weight gradient, and the changes of
+// The loops of convolutions that are not matrix products: those of depthwise convolutions, and the changes of
 // basis in Winograd's F(2x2, 3x3), which computes 4 pixels with 16 multiplications instead of 36.
 #pragma once
 
@@ -19,6 +19,18 @@ struct DepthwiseRow {
 /// Adds the row's part of the weight gradient to `sums`, which is [x_rows, kernel_width, channels].
 using DepthwiseLoop = void (*)(const DepthwiseRow& row, float* sums);
 DepthwiseLoop depthwise_loop();
+
+/// A row of channels-last pixels, or with a step of 0, one pixel that stands for all.
+template <class T>
+struct Pixels {
+  T* first;
+  int64_t step;
+};
+
+/// Adds a * b to `sums`, for each channel of each pixel. It serves all three ops of an f64 depthwise convolution.
+using PixelLoop = void (*)(Pixels<double> sums, Pixels<const double> a, Pixels<const double> b, int64_t pixels,
+                           int64_t channels);
+PixelLoop pixel_loop();
 
 /// For Winograd's transforms: the addresses of a square of positions, row by row. At each address the channels are
 /// contiguous.

@@ -28,10 +28,10 @@ HWY_INLINE void move_singly(const T* source, MatrixStrides from, T* destination,
   }
 }
 
-// Loads a vector whose blocks of four lanes come from every fourth line of the source.
+// Loads a vector whose blocks of 16 bytes come from lines of the source that are as many apart as a block has lanes.
 template <class D>
-HWY_INLINE hn::Vec<D> load_blocks(D d, const uint32_t* source, int64_t from) {
-  if constexpr (hn::MaxLanes(D()) == 4) {
+HWY_INLINE hn::Vec<D> load_blocks(D d, const hn::TFromD<D>* source, int64_t from) {
+  if constexpr (hn::MaxLanes(D()) * sizeof(*source) == 16) {
     return hn::LoadU(d, source);
   } else {
     const hn::Half<D> half;
@@ -40,25 +40,32 @@ HWY_INLINE hn::Vec<D> load_blocks(D d, const uint32_t* source, int64_t from) {
   }
 }
 
-// Writes four rows of the destination, by the widest vectors that fit. Shuffles stay within blocks of four lanes.
-template <class D>
-HWY_INLINE void transpose_four_rows(D d, const uint32_t* source, int64_t from, uint32_t* destination, int64_t to,
-                                    int64_t columns) {
-  constexpr auto lanes = static_cast<int64_t>(hn::MaxLanes(D()));
+// Writes as many rows of the destination as 16 bytes have elements, by the widest vectors that fit. Shuffles stay
+// within blocks of 16 bytes: each round interleaves the first half of the vectors with the second half.
+template <class D, class T>
+HWY_INLINE void transpose_rows(D d, const T* source, int64_t from, T* destination, int64_t to, int64_t columns) {
+  constexpr int64_t lanes = hn::MaxLanes(D()), rows = 16 / sizeof(T);
   for (; columns >= lanes; columns -= lanes, source += lanes * from, destination += lanes) {
-    const auto a = load_blocks(d, source, from), b = load_blocks(d, source + from, from);
-    const auto c = load_blocks(d, source + 2 * from, from), e = load_blocks(d, source + 3 * from, from);
-    const auto low_ac = hn::InterleaveLower(d, a, c), low_be = hn::InterleaveLower(d, b, e);
-    const auto high_ac = hn::InterleaveUpper(d, a, c), high_be = hn::InterleaveUpper(d, b, e);
-    hn::StoreU(hn::InterleaveLower(d, low_ac, low_be), d, destination);
-    hn::StoreU(hn::InterleaveUpper(d, low_ac, low_be), d, destination + to);
-    hn::StoreU(hn::InterleaveLower(d, high_ac, high_be), d, destination + 2 * to);
-    hn::StoreU(hn::InterleaveUpper(d, high_ac, high_be), d, destination + 3 * to);
+    hn::Vec<D> now[rows], next[rows];
+    HWY_UNROLL(8)
+    for (int64_t i = 0; i < rows; ++i) now[i] = load_blocks(d, source + i * from, from);
+    HWY_UNROLL(3)
+    for (int64_t done = 1; done < rows; done *= 2) {
+      HWY_UNROLL(4)
+      for (int64_t i = 0; i < rows / 2; ++i) {
+        next[2 * i] = hn::InterleaveLower(d, now[i], now[i + rows / 2]);
+        next[2 * i + 1] = hn::InterleaveUpper(d, now[i], now[i + rows / 2]);
+      }
+      HWY_UNROLL(8)
+      for (int64_t i = 0; i < rows; ++i) now[i] = next[i];
+    }
+    HWY_UNROLL(8)
+    for (int64_t i = 0; i < rows; ++i) hn::StoreU(now[i], d, destination + i * to);
   }
-  if constexpr (lanes > 4) {
-    transpose_four_rows(hn::Half<D>(), source, from, destination, to, columns);
+  if constexpr (lanes > rows) {
+    transpose_rows(hn::Half<D>(), source, from, destination, to, columns);
   } else {
-    move_singly(source, {1, from}, destination, {to, 1}, 4, columns);
+    move_singly(source, {1, from}, destination, {to, 1}, rows, columns);
   }
 }
 
@@ -67,9 +74,9 @@ template <class T>
 HWY_INLINE void transpose_tile(const T* source, MatrixStrides from, T* destination, MatrixStrides to, int64_t rows,
                                int64_t columns) {
   int64_t row = 0;
-  if constexpr (sizeof(T) == 4) {
-    for (; row + 4 <= rows; row += 4) {
-      transpose_four_rows(hn::ScalableTag<T>(), source + row, from.column, destination + row * to.row, to.row, columns);
+  if constexpr (sizeof(T) > 1) {
+    for (constexpr int64_t step = 16 / sizeof(T); row + step <= rows; row += step) {
+      transpose_rows(hn::ScalableTag<T>(), source + row, from.column, destination + row * to.row, to.row, columns);
     }
   }
   move_singly(source + row, from, destination + row * to.row, to, rows - row, columns);

@@ -1,4 +1,4 @@
-// The f32 matrix product of one thread.
+// The matrix product of one thread, in f32 or f64.
 #pragma once
 
 #include <algorithm>
@@ -21,17 +21,18 @@ constexpr int64_t parts_of(int64_t size, int64_t part) { return (size + part - 1
 constexpr int64_t even_part(int64_t size, int64_t most) { return parts_of(size, parts_of(size, most)); }
 
 /// A row-major or column-major matrix: one of its strides is 1.
+template <class T>
 struct Matrix {
   /// A row-major matrix.
   static Matrix over(const void* data, int64_t row_stride) {
-    return {static_cast<float*>(const_cast<void*>(data)), {row_stride, 1}};
+    return {static_cast<T*>(const_cast<void*>(data)), {row_stride, 1}};
   }
 
   Matrix transposed() const { return {first, {strides.column, strides.row}}; }
   Matrix from(int64_t row, int64_t column = 0) const { return {at(row, column), strides}; }
-  float* at(int64_t row, int64_t column = 0) const { return first + row * strides.row + column * strides.column; }
+  T* at(int64_t row, int64_t column = 0) const { return first + row * strides.row + column * strides.column; }
 
-  float* first = nullptr;
+  T* first = nullptr;
   MatrixStrides strides = {0, 1};
 };
 
@@ -50,6 +51,7 @@ struct Triangle {
 
 /// c = scale * a * b + addend, where `c` is row-major. The addend is `c` itself, a matrix with the layout of `c`, one
 /// repeated row, or absent. The depth is the inner size, and is at least 1.
+template <class T>
 struct Product {
   Product transposed() const {
     return {columns, rows, depth, b.transposed(), a.transposed(), c.transposed(), addend.transposed(), scale, chain};
@@ -60,9 +62,9 @@ struct Product {
   bool suits_dots() const { return std::min(rows, columns) < 16 && depth >= 64; }
 
   int64_t rows, columns, depth;
-  Matrix a, b, c;
-  Matrix addend = {};
-  float scale = 1;
+  Matrix<T> a, b, c;
+  Matrix<T> addend = {};
+  T scale = 1;
   int64_t chain = longest_chain;  ///< From 64 to longest_chain.
   Triangle triangle = {};
 };
@@ -83,54 +85,60 @@ struct Terms {
 };
 
 /// An addend is absent, has the layout of `c`, or is one repeated row.
+template <class T>
 struct Addend {
-  const float* first = nullptr;
+  const T* first = nullptr;
   bool repeats = false;
 };
 
 /// c = (scale * a * b + before) + after, for one strip of rows. With several panels of columns, it is a row of
 /// tiles.
+template <class T>
 struct Tile {
   const Strip* strip;
   int64_t columns;
   std::span<const Terms> terms;
-  const float *a, *b;      ///< `b` is row-major, and its rows have whole vectors.
+  const T *a, *b;          ///< `b` is row-major, and its rows have whole vectors.
   int64_t a_step, b_step;  ///< From one term to the next.
   int64_t b_ahead;         ///< How far ahead `b` is prefetched.
-  float* c;
-  Addend before, after;
-  float scale = 1;
+  T* c;
+  Addend<T> before, after;
+  T scale = 1;
   int64_t b_panel = 0;  ///< From one panel to the next.
 
-  /// Each panel prefetches its own run of `a_run` floats from each row of the strip that lies `a_ahead` further on.
+  /// Each panel prefetches its own run of `a_run` elements from each row of the strip that lies `a_ahead` further on.
   int64_t a_ahead = 0, a_run = 0;
 };
 
+template <class T>
 struct MatmulLoop {
   /// Whether a product of this depth must use this loop, for accuracy. oneDNN adds up to 1024 terms in one chain.
   bool needs_short_chains(int64_t depth) const { return rivals_library && depth > longest_chain; }
 
-  void (*run)(const Product& product, float* scratch);
+  void (*run)(const Product<T>& product, T* scratch);
 
   /// These two are for a `b` that is used in many products with a row-major `a`. A packed `b` is a series
   /// of row-major panels, each of which has `tile_columns` columns.
-  void (*pack)(Matrix b, int64_t depth, int64_t columns, float* packed);
-  void (*run_packed)(const Product& product);
+  void (*pack)(Matrix<T> b, int64_t depth, int64_t columns, T* packed);
+  void (*run_packed)(const Product<T>& product);
 
   /// Computes a Tile. A strip has up to `tile_rows` rows, and a panel has `tile_columns` columns.
-  void (*run_tile)(const Tile& tile);
+  void (*run_tile)(const Tile<T>& tile);
   int64_t tile_rows, tile_columns;
 
-  /// How many floats of a packed `b` stay in the cache.
-  int64_t block_floats;
+  /// How many elements of a packed `b` stay in the cache.
+  int64_t block_size;
 
-  /// How this loop measured against oneDNN on this instruction set. It beats oneDNN if it is faster, and rivals oneDNN
-  /// if it is at most a little slower.
+  /// How this loop measured against oneDNN in f32, on this instruction set. It beats oneDNN if it is faster, and rivals
+  /// oneDNN if it is at most a little slower.
   bool beats_library, rivals_library;
 
-  /// Returns enough scratch memory for this product, and for every smaller product whose `a` has the same layout.
-  int64_t (*scratch_floats)(const Product& product);
+  /// Returns enough elements of scratch memory for this product, and for every smaller product whose `a` has the same
+  /// layout.
+  int64_t (*scratch_size)(const Product<T>& product);
 };
-MatmulLoop matmul_loop();
+
+template <class T>
+MatmulLoop<T> matmul_loop();
 
 }  // namespace reel::cpu

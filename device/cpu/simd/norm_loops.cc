@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <concepts>
+#include <tuple>
 
 #include "reel/device/cpu/simd/targets.h"
 #undef HWY_TARGET_INCLUDE
@@ -16,9 +18,10 @@ HWY_BEFORE_NAMESPACE();
 namespace reel::cpu::HWY_NAMESPACE {
 namespace {
 
+template <class T>
+using Own = hn::ScalableTag<T>;
 using Narrow = hn::ScalableTag<float>;
 using Wide = hn::ScalableTag<double>;
-constexpr Narrow narrow;
 constexpr Wide wide;
 
 // How many terms are added in a register, before their sum is added to a total in f64.
@@ -72,9 +75,8 @@ HWY_INLINE void add_widened(Lanes<Narrow, Whole> lanes, hn::Vec<Narrow> terms, d
 }
 
 // With `Weighted`, each gradient is multiplied by its column's weight.
-template <class D, bool Backward, bool Weighted = false>
-HWY_INLINE Moments<double> moments_of(const float* x, const float* grad, const float* weight, int64_t count,
-                                      float pivot) {
+template <class D, bool Backward, bool Weighted = false, class T>
+HWY_INLINE Moments<double> moments_of(const T* x, const T* grad, const T* weight, int64_t count, T pivot) {
   auto totals = Sums<Wide, Backward>::none();
   constexpr int64_t width = hn::MaxLanes(D()), run = block * width;
   for (int64_t first = 0; first < count; first += run) {
@@ -96,14 +98,15 @@ HWY_INLINE Moments<double> moments_of(const float* x, const float* grad, const f
   return moments;
 }
 
-HWY_FLATTEN Moments<double> row_moments(const NormRows& row, float pivot) {
-  if (!row.grad) return moments_of<Wide, false>(row.x, nullptr, nullptr, row.columns, pivot);
-  return row.sums_in_f32 ? moments_of<Narrow, true>(row.x, row.grad, nullptr, row.columns, pivot)
-                         : moments_of<Wide, true>(row.x, row.grad, nullptr, row.columns, pivot);
+template <class T>
+HWY_FLATTEN Moments<double> row_moments(const NormRows<T>& row, T pivot) {
+  if (!row.grad) return moments_of<Wide, false, false, T>(row.x, nullptr, nullptr, row.columns, pivot);
+  return row.sums_in_f32 ? moments_of<Own<T>, true, false, T>(row.x, row.grad, nullptr, row.columns, pivot)
+                         : moments_of<Wide, true, false, T>(row.x, row.grad, nullptr, row.columns, pivot);
 }
 
-template <class D, bool Backward>
-HWY_INLINE void add_column_moments(NormRows m, const float* pivots, Moments<double*> totals) {
+template <class D, bool Backward, class T>
+HWY_INLINE void add_column_moments(NormRows<T> m, const T* pivots, Moments<double*> totals) {
   // Reading down the columns of a block misleads the hardware prefetcher. So short rows prefetch a later block, and
   // long rows prefetch their own next columns.
   const int64_t ahead = m.columns <= 256 ? std::max<int64_t>(block * m.columns, 1024) : 64;
@@ -122,25 +125,33 @@ HWY_INLINE void add_column_moments(NormRows m, const float* pivots, Moments<doub
   }
 }
 
-HWY_FLATTEN void column_moments(const NormRows& rows, const float* pivots, Moments<double*> sums) {
+template <class T>
+HWY_FLATTEN void column_moments(const NormRows<T>& rows, const T* pivots, Moments<double*> sums) {
   if (!rows.grad) return add_column_moments<Wide, false>(rows, pivots, sums);
-  rows.sums_in_f32 ? add_column_moments<Narrow, true>(rows, pivots, sums)
+  rows.sums_in_f32 ? add_column_moments<Own<T>, true>(rows, pivots, sums)
                    : add_column_moments<Wide, true>(rows, pivots, sums);
 }
 
 // A coefficient is one number for the row, or has one for each column.
-HWY_INLINE hn::Vec<Narrow> coefficient(auto /*lanes*/, float number) { return hn::Set(narrow, number); }
-HWY_INLINE hn::Vec<Narrow> coefficient(auto lanes, const float* numbers) { return lanes.load(numbers); }
+template <std::floating_point T>
+HWY_INLINE hn::Vec<Own<T>> coefficient(auto /*lanes*/, T number) {
+  return hn::Set(Own<T>(), number);
+}
+template <class T>
+HWY_INLINE hn::Vec<Own<T>> coefficient(auto lanes, const T* numbers) {
+  return lanes.load(numbers);
+}
 
-HWY_INLINE hn::Vec<Narrow> line_at(auto lanes, const auto& line, const float* x) {
+template <class T>
+HWY_INLINE hn::Vec<Own<T>> line_at(auto lanes, const auto& line, const T* x) {
   return hn::MulAdd(lanes.load(x) - coefficient(lanes, line.centre), coefficient(lanes, line.slope),
                     coefficient(lanes, line.offset));
 }
 
-template <bool Backward>
-HWY_INLINE void apply_line(const NormRows m, const auto line) {
+template <bool Backward, class T>
+HWY_INLINE void apply_line(const NormRows<T> m, const auto line) {
   for (int64_t at = 0; at < m.rows * m.columns; at += m.columns) {
-    for_each_vector(narrow, 0, m.columns, [&](auto lanes) HWY_ATTR {
+    for_each_vector(Own<T>(), 0, m.columns, [&](auto lanes) HWY_ATTR {
       const auto value = line_at(lanes, line, m.x + at);
       lanes.store(Backward ? (lanes.load(m.grad + at) - value) * coefficient(lanes, line.factor) : value,
                   m.result + at);
@@ -148,30 +159,35 @@ HWY_INLINE void apply_line(const NormRows m, const auto line) {
   }
 }
 
-template <class T>
-HWY_FLATTEN void apply(const NormRows& rows, NormLine<T> line) {
+template <class T, class Coefficient>
+HWY_FLATTEN void apply(const NormRows<T>& rows, NormLine<Coefficient> line) {
   rows.grad ? apply_line<true>(rows, line) : apply_line<false>(rows, line);
 }
 
 // All the statistics of a block come first, so that their square roots overlap.
-HWY_FLATTEN void layer_norm(const NormRows& rows, double eps, const float* weight, const float* bias, float* mean,
-                            float* variance) {
-  const NormRows m = rows;
+template <class T>
+HWY_FLATTEN void layer_norm(const NormRows<T>& rows, double eps, const T* weight, const T* bias, T* mean, T* variance) {
+  const NormRows<T> m = rows;
   const double share = 1 / static_cast<double>(m.columns);
-  std::array<NormLine<float>, block> lines;
+  std::array<NormLine<T>, block> lines;
   // Longer rows are taken one at a time, so that they stay in the L1 cache.
   const int64_t height = m.columns <= 1024 ? block : 1;
   for (int64_t first = 0; first < m.rows; first += height) {
     const int64_t end = std::min(first + height, m.rows);
     for (int64_t row = first; row < end; ++row) {
-      const float *x = m.x + row * m.columns, pivot = pivot_from(*x);
-      const GroupStatistics group(moments_of<Wide, false>(x, nullptr, nullptr, m.columns, pivot), pivot, share, eps);
+      const T* x = m.x + row * m.columns;
+      const auto around = [&](T pivot) HWY_ATTR {
+        return GroupStatistics<T>(moments_of<Wide, false, false, T>(x, nullptr, nullptr, m.columns, pivot), pivot,
+                                  share, eps);
+      };
+      GroupStatistics<T> group = around(pivot_from(*x));
+      if constexpr (std::is_same_v<T, double>) group = around(pivot_from(group.mean));
       lines[row - first] = group.line(group.scale, 0);
       mean[row] = group.mean;
-      variance[row] = static_cast<float>(group.variance);
+      variance[row] = static_cast<T>(group.variance);
     }
     for (int64_t row = first; row < end; ++row) {
-      for_each_vector(narrow, 0, m.columns, [&, line = lines[row - first]](auto lanes) HWY_ATTR {
+      for_each_vector(Own<T>(), 0, m.columns, [&, line = lines[row - first]](auto lanes) HWY_ATTR {
         const auto z = line_at(lanes, line, m.x + row * m.columns);
         lanes.store(hn::MulAdd(z, lanes.load(weight), lanes.load(bias)), m.result + row * m.columns);
       });
@@ -179,35 +195,36 @@ HWY_FLATTEN void layer_norm(const NormRows& rows, double eps, const float* weigh
   }
 }
 
-HWY_FLATTEN void layer_norm_backward(const NormRows& rows, double eps, const float* weight, const float* mean,
-                                     const float* variance, double* of_weight, double* of_bias) {
-  const NormRows m = rows;
+template <class T>
+HWY_FLATTEN void layer_norm_backward(const NormRows<T>& rows, double eps, const T* weight, const T* mean,
+                                     const T* variance, double* of_weight, double* of_bias) {
+  const NormRows<T> m = rows;
   const double share = 1 / static_cast<double>(m.columns);
   struct Row {
-    NormLine<float> standardize;
-    float mean_gradient, mean_along_values;
+    NormLine<T> standardize;
+    T mean_gradient, mean_along_values;
   };
   std::array<Row, block> found;
   const int64_t height = m.columns <= 256 ? block : block / 2;  // Keeps the rows in the L1 cache.
   for (int64_t first = 0; first < m.rows; first += height) {
     const int64_t count = std::min(height, m.rows - first);
     for (int64_t i = 0, at = first * m.columns; i < count; ++i, at += m.columns) {
-      const float pivot = pivot_from(mean[first + i]);
+      const T pivot = pivot_from(mean[first + i]);
       const Moments<double> sums = squares_fit(variance[first + i], eps)
-                                       ? moments_of<Narrow, true, true>(m.x + at, m.grad + at, weight, m.columns, pivot)
+                                       ? moments_of<Own<T>, true, true>(m.x + at, m.grad + at, weight, m.columns, pivot)
                                        : moments_of<Wide, true, true>(m.x + at, m.grad + at, weight, m.columns, pivot);
-      const GroupStatistics group(sums, pivot, share, eps);
-      found[i] = {group.line(group.scale, 0), static_cast<float>(sums.gradients * share),
-                  static_cast<float>(group.along_values * share)};
+      const GroupStatistics<T> group(sums, pivot, share, eps);
+      found[i] = {group.line(group.scale, 0), static_cast<T>(sums.gradients * share),
+                  static_cast<T>(group.along_values * share)};
     }
-    for_each_vector(narrow, 0, m.columns, [&](auto lanes) HWY_ATTR {
+    for_each_vector(Own<T>(), 0, m.columns, [&](auto lanes) HWY_ATTR {
       const auto weights = lanes.load(weight);
-      auto plain = hn::Zero(narrow), along_values = hn::Zero(narrow);
+      auto plain = hn::Zero(Own<T>()), along_values = hn::Zero(Own<T>());
       for (int64_t i = 0, at = first * m.columns; i < count; ++i, at += m.columns) {
         const Row& row = found[i];
         const auto z = line_at(lanes, row.standardize, m.x + at), gradient = lanes.load(m.grad + at);
-        const auto line = hn::MulAdd(z, hn::Set(narrow, row.mean_along_values), hn::Set(narrow, row.mean_gradient));
-        lanes.store(hn::MulSub(gradient, weights, line) * hn::Set(narrow, row.standardize.slope), m.result + at);
+        const auto line = hn::MulAdd(z, hn::Set(Own<T>(), row.mean_along_values), hn::Set(Own<T>(), row.mean_gradient));
+        lanes.store(hn::MulSub(gradient, weights, line) * hn::Set(Own<T>(), row.standardize.slope), m.result + at);
         plain += gradient;
         along_values = hn::MulAdd(gradient, z, along_values);
       }
@@ -217,11 +234,14 @@ HWY_FLATTEN void layer_norm_backward(const NormRows& rows, double eps, const flo
   }
 }
 
+template <class T>
+NormLoops<T> loops_in() {
+  return {row_moments<T>, apply<T, T>, column_moments<T>, apply<T, const T*>, layer_norm<T>, layer_norm_backward<T>};
+}
+
 }  // namespace
 
-NormLoops find_norm_loops() {
-  return {row_moments, apply<float>, column_moments, apply<const float*>, layer_norm, layer_norm_backward};
-}
+std::tuple<NormLoops<float>, NormLoops<double>> find_norm_loops() { return {loops_in<float>(), loops_in<double>()}; }
 
 }  // namespace reel::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -230,7 +250,13 @@ HWY_AFTER_NAMESPACE();
 namespace reel::cpu {
 
 HWY_EXPORT(find_norm_loops);
-NormLoops norm_loops() { return HWY_DYNAMIC_DISPATCH(find_norm_loops)(); }
+
+template <class T>
+NormLoops<T> norm_loops() {
+  return std::get<NormLoops<T>>(HWY_DYNAMIC_DISPATCH(find_norm_loops)());
+}
+template NormLoops<float> norm_loops();
+template NormLoops<double> norm_loops();
 
 }  // namespace reel::cpu
 #endif

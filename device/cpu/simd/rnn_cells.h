@@ -14,13 +14,15 @@ struct CellValues {
   T* state;
 };
 
+template <class T>
 struct RnnCell {
-  void (*step)(int64_t hidden, CellValues<const float> values, float* next_state);
+  void (*step)(int64_t hidden, CellValues<const T> values, T* next_state);
 
   /// The gradient of the next state is `grad` plus what `gradients.state` holds on entry.
-  void (*step_back)(int64_t hidden, CellValues<const float> values, const float* grad, CellValues<float> gradients);
+  void (*step_back)(int64_t hidden, CellValues<const T> values, const T* grad, CellValues<T> gradients);
 };
 
-RnnCell rnn_cell(bool is_lstm);
+template <class T>
+RnnCell<T> rnn_cell(bool is_lstm);
 
 }  // namespace reel::cpu

@@ -1,7 +1,6 @@
 #include "reel/device/cpu/simd/softmax_loops.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <limits>
 
@@ -120,83 +119,6 @@ HWY_FLATTEN void cross_entropy_backward(const Buffers& buffers, int64_t width, i
   }
 }
 
-using Floats = hn::ScalableTag<float>;
-constexpr Floats floats;
-constexpr int64_t floats_width = hn::MaxLanes(floats);
-
-// A short row is one chain of dependent steps. So each step is taken for several rows, whose chains then overlap.
-constexpr int64_t rows_together = 8;
-
-// Replaces the last vector's lanes from `seen` on by `fill`, and returns that vector's end.
-HWY_INLINE int64_t pad(float* row, int64_t seen, float fill) {
-  const int64_t last = (seen - 1) / floats_width * floats_width;
-  const auto is_seen = hn::FirstN(floats, seen - last);
-  hn::StoreU(hn::IfThenElse(is_seen, hn::LoadU(floats, row + last), hn::Set(floats, fill)), floats, row + last);
-  return last + floats_width;
-}
-
-// Stores `value(j)` at each vector of a row up to `end`, and zeros from there to `keys`.
-HWY_INLINE void finish_row(float* row, int64_t end, int64_t keys, const auto& value) {
-  for (int64_t j = 0; j < keys; j += floats_width) hn::StoreU(j < end ? value(j) : hn::Zero(floats), floats, row + j);
-}
-
-HWY_FLATTEN void weigh(const Scores& given, float* log_totals) {
-  constexpr float nothing = -std::numeric_limits<float>::infinity();
-  const Scores scores = given;
-  for (int64_t top = 0; top < scores.rows; top += rows_together) {
-    const int64_t count = std::min(rows_together, scores.rows - top);
-    const auto row = [&](int64_t i) { return scores.first + (top + i) * scores.stride; };
-    std::array<int64_t, rows_together> ends;
-    std::array<float, rows_together> peaks, totals;
-    for (int64_t i = 0; i < count; ++i) {
-      ends[i] = pad(row(i), scores.seen(top + i), nothing);
-      auto peak = hn::Set(floats, nothing);  // It may miss a NaN, which then reaches the sum.
-      for (int64_t j = 0; j < ends[i]; j += floats_width) peak = hn::Max(peak, hn::LoadU(floats, row(i) + j));
-      peaks[i] = hn::ReduceMax(floats, peak);
-    }
-    for (int64_t i = 0; i < count; ++i) {
-      const auto shift = hn::Set(floats, peaks[i] == nothing ? 0 : peaks[i]);
-      auto total = hn::Zero(floats);
-      for (float *at = row(i), *end = at + ends[i]; at != end; at += floats_width) {
-        const auto weight = exp_of_distance(hn::LoadU(floats, at) - shift);
-        hn::StoreU(weight, floats, at);
-        total += weight;
-      }
-      totals[i] = hn::ReduceSum(floats, total);
-    }
-    for (int64_t i = 0; i < count; ++i) {
-      const auto scale = hn::Set(floats, totals[i] == 0 ? 0 : 1 / totals[i]);
-      finish_row(row(i), ends[i], scores.keys,
-                 [&](int64_t j) HWY_ATTR { return hn::LoadU(floats, row(i) + j) * scale; });
-    }
-    for (int64_t i = 0; log_totals && i < count; ++i) log_totals[top + i] = peaks[i] + std::log(totals[i]);
-  }
-}
-
-HWY_FLATTEN void pull_back(const Scores& given, float* gradients) {
-  const Scores weights = given;
-  for (int64_t top = 0; top < weights.rows; top += rows_together) {
-    const int64_t count = std::min(rows_together, weights.rows - top);
-    const auto start = [&](int64_t i) { return (top + i) * weights.stride; };
-    const auto load = [&](const float* rows, int64_t i, int64_t j)
-                          HWY_ATTR { return hn::LoadU(floats, rows + start(i) + j); };
-    std::array<int64_t, rows_together> ends;
-    std::array<float, rows_together> means;
-    for (int64_t i = 0; i < count; ++i) {
-      ends[i] = pad(gradients + start(i), weights.seen(top + i), 0);
-      auto mean = hn::Zero(floats);
-      for (int64_t j = 0; j < ends[i]; j += floats_width)
-        mean = hn::MulAdd(load(weights.first, i, j), load(gradients, i, j), mean);
-      means[i] = hn::ReduceSum(floats, mean);
-    }
-    for (int64_t i = 0; i < count; ++i) {
-      const auto mean = hn::Set(floats, means[i]);
-      finish_row(gradients + start(i), ends[i], weights.keys,
-                 [&](int64_t j) HWY_ATTR { return load(weights.first, i, j) * (load(gradients, i, j) - mean); });
-    }
-  }
-}
-
 }  // namespace
 
 SoftmaxLoop find_softmax_loop(const Op& op, DType dtype) {
@@ -209,8 +131,6 @@ SoftmaxLoop find_softmax_loop(const Op& op, DType dtype) {
   });
 }
 
-AttentionLoops find_attention_loops() { return {weigh, pull_back}; }
-
 }  // namespace reel::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -219,9 +139,6 @@ namespace reel::cpu {
 
 HWY_EXPORT(find_softmax_loop);
 SoftmaxLoop softmax_loop(const Op& op, DType dtype) { return HWY_DYNAMIC_DISPATCH(find_softmax_loop)(op, dtype); }
-
-HWY_EXPORT(find_attention_loops);
-AttentionLoops attention_loops() { return HWY_DYNAMIC_DISPATCH(find_attention_loops)(); }
 
 }  // namespace reel::cpu
 #endif

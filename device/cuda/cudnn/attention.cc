@@ -7,7 +7,7 @@
 #include "reel/device/cuda/cudnn/graph_kernel.h"
 #include "reel/device/cuda/jit/loop.h"
 #include "reel/device/cuda/kernels.h"
-#include "reel/ops/internal/primitives.h"
+#include "reel/ops/networks/attention_call.h"
 
 namespace reel::cuda {
 namespace {

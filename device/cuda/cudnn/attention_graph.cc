@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "reel/ops/internal/primitives.h"
+#include "reel/ops/networks/attention_call.h"
 
 namespace reel::cuda::cudnn {
 namespace {

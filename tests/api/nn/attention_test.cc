@@ -8,6 +8,7 @@
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/comparison.h"
 #include "reel/ops/creation.h"
+#include "reel/ops/matmul.h"
 #include "reel/ops/random.h"
 #include "reel/ops/reduction.h"
 #include "reel/ops/slicing.h"
@@ -153,6 +154,29 @@ TEST_CASE("attention refuses what does not fit, and leaves its cache as it was")
   expect_equal(cache.length(), tensor(0));
   const TransformerEncoder encoder(TransformerEncoderLayer(4, 2, norm_last), 2);
   expect_error([&] { encoder(x, std::vector{cache}); }, {"2 layers", "1 caches"});
+}
+
+TEST_CASE("a layer with grouped heads, a window and rotary positions is those ops between its projections") {
+  const nn::MultiheadAttention layer(
+      24, 6, {.batch_first = true, .num_key_value_heads = 2, .window = 4, .rotary = RotaryOptions{.base = 50}});
+  layer.in_proj_bias.value().assign(random::normal({40}));
+  const Tensor x = random::normal({2, 7, 24});
+  const Tensor heads =
+      swapaxes(reshape(linear(x, layer.in_proj_weight.value(), layer.in_proj_bias.value()), {2, 7, 10, 4}), 1, 2);
+  const Tensor turned = rotary_embedding(heads, arange(7), {.base = 50});
+  const Tensor mixed = scaled_dot_product_attention(slice(turned, 1, Slice(0, 6)), slice(turned, 1, Slice(6, 8)),
+                                                    slice(heads, 1, Slice(8, 10)), {.causal = true, .window = 4});
+  const Tensor expected = layer.out_proj(flatten(swapaxes(mixed, 1, 2), 2));
+  const Tolerance tolerance{1e-5, 1e-5};
+  expect_close(layer(x, {.is_causal = true}), expected, tolerance);
+  expect_close(layer.with_weights(x, x + 0, x + 0, {.is_causal = true}).output, expected, tolerance);
+  for (const bool separate_lengths : {false, true}) {
+    const nn::KeyValueCache cache = layer.make_cache(2, 7, separate_lengths);
+    for (const Slice& part : {Slice(0, 3), Slice(3, 4), Slice(4, 7)}) {
+      expect_close(layer(slice(x, 1, part), cache), slice(expected, 1, part), tolerance);
+    }
+  }
+  expect_error([] { nn::MultiheadAttention(24, 6, {.num_key_value_heads = 4}); }, {"6 heads", "4 heads"});
 }
 
 }  // namespace

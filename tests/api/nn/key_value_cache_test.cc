@@ -11,8 +11,10 @@
 #include "reel/ops/attention.h"
 #include "reel/ops/comparison.h"
 #include "reel/ops/creation.h"
+#include "reel/ops/indexing.h"
 #include "reel/ops/random.h"
 #include "reel/ops/slicing.h"
+#include "tests/graph/kernel_meter.h"
 #include "tests/support/expect.h"
 
 namespace reel::testing {
@@ -108,6 +110,51 @@ TEST_CASE("a cache refuses what does not fit") {
   expect_error([&] { cache.attend(x, {.mask = ones({2}), .causal = false}); }, {"mask", "[2, 1, 1, 4]"});
   expect_error([] { nn::KeyValueCache(1, 1, -1, 2); }, {"KeyValueCache", "-1"});
   expect_equal(cache.length(), tensor(0));
+}
+
+TEST_CASE("sequences of their own lengths decode together as they do alone, with grouped heads and a window") {
+  const bool traced = GENERATE(false, true);
+  const DType dtype = GENERATE(DType::f32, DType::bf16);
+  const std::optional<int64_t> window = GENERATE(std::optional<int64_t>(), 3);
+  const Tensor q = random::normal({2, 6, 8, 4}, dtype), k = random::normal({2, 2, 8, 4}, dtype),
+               v = random::normal({2, 2, 8, 4}, dtype);
+  const Tensor expected = scaled_dot_product_attention(q, k, v, {.causal = true, .window = window});
+
+  // The second prompt has 2 positions, and then padding.
+  const nn::KeyValueCache cache(2, 2, 20, 4, {.dtype = dtype, .separate_lengths = true});
+  const Step step(cache, traced, {.window = window});
+  const auto prompts = [](const Tensor& x) { return at(span(x, 0, 5), {1, Slice(), Slice(2, {})}).set(NAN); };
+  step(span(q, 0, 5), prompts(k), prompts(v));
+  cache.truncate(tensor({7, 2}));
+  expect_equal(cache.length(), tensor({5, 2}));
+  for (int64_t i = 0; i < 3; ++i) {
+    const auto next = [&](const Tensor& x) { return stack({span(x, 5 + i, 6 + i)[0], span(x, 2 + i, 3 + i)[1]}); };
+    expect_close(step(next(q), next(k), next(v)), next(expected));
+  }
+}
+
+TEST_CASE("truncating refuses lengths that do not fit, and changes nothing then") {
+  const nn::KeyValueCache cache(2, 1, 4, 1);
+  cache.append(ones({2, 1, 3, 1}), ones({2, 1, 3, 1}));
+  expect_error([&] { cache.truncate(-1); }, {"-1"});
+  expect_error([&] { cache.truncate(1.5); }, {"integers"});
+  expect_error([&] { cache.truncate(tensor({1, 2})); }, {"separate_lengths"});
+  expect_equal(cache.length(), tensor(3));
+  cache.truncate(1);
+  expect_equal(cache.length(), tensor(1));
+}
+
+TEST_CASE("a traced step copies and converts no more for a larger capacity") {
+  const DType dtype = GENERATE(DType::f32, DType::bf16);
+  const bool separate = GENERATE(false, true);
+  const auto new_bytes = [&](int64_t capacity) {
+    const nn::KeyValueCache cache(2, 2, capacity, 8, {.dtype = dtype, .separate_lengths = separate});
+    const Tensor x = ones({2, 2, 1, 8}, dtype);
+    KernelMeter meter;
+    const Step step(cache, true);
+    return meter.of([&] { step(concat({x, x}, 1), x, x); }).new_bytes;
+  };
+  CHECK(new_bytes(10000) == new_bytes(1000));
 }
 
 }  // namespace

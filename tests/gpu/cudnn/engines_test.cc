@@ -11,7 +11,7 @@
 
 #include "reel/device/cuda/cudnn/attention_graph.h"
 #include "reel/device/cuda/cudnn/convolution.h"
-#include "reel/ops/internal/primitives.h"
+#include "reel/ops/networks/attention_call.h"
 
 namespace reel::cuda::cudnn {
 namespace {

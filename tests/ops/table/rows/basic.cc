@@ -31,6 +31,20 @@ Tensor attend(Inputs& x, const AttentionOptions& options = {}) {
   return scaled_dot_product_attention(x[0], x[1], x[2], options);
 }
 
+Tensor attend_to_lengths(Inputs& x) { return attend(x, {.causal = true, .key_lengths = x[3]}); }
+
+// The codes and the ranges of the weight follow a formula. A group has 16 columns.
+template <int64_t Bits>
+Tensor quantized_linear(Inputs& x) {
+  const int64_t rows = x.shape(1)[0], columns = x.shape(0)[1], groups = (columns + 15) / 16, levels = 1 << Bits;
+  const Tensor row = reshape(arange(rows), {rows, 1, 1});
+  const Tensor codes = (37 * row + 11 * reshape(arange(16 * groups), {-1, 32 / Bits})) % levels;
+  const Tensor steps = (1 + (row + expand_dims(arange(groups), 1)) % 3) / static_cast<double>(levels);
+  const QuantizedMatrix weight{sum(bitwise_left_shift(codes, arange(0, 32, Bits)), 2).astype(DType::u32),
+                               concat({steps, full_like(steps, -1)}, 2).astype(DType::bf16), Bits, columns};
+  return linear(x[0], weight, x[1]);
+}
+
 // The first input is the parameter, and the others are the gradients of successive steps.
 Tensor adamw(Inputs& x, const optim::AdamWOptions& options) {
   const Variable parameter(x[0]);
@@ -282,7 +296,24 @@ constexpr Row table[] = {
     {"mse_loss/sum", [](Inputs& x) { return nn::mse_loss(x[0], x[1], {.reduction = nn::Reduction::sum}); }},
     {"mse_loss/none", [](Inputs& x) { return nn::mse_loss(x[0], x[1], {.reduction = nn::Reduction::none}); }},
 
+    // Quantized weights.
+    {"linear/8_bits", quantized_linear<8>},
+    {"linear/8_bits/few_rows", quantized_linear<8>},
+    {"linear/4_bits", quantized_linear<4>},
+    {"linear/4_bits/few_rows", quantized_linear<4>},
+
     // Attention.
+    {"attention/grouped", [](Inputs& x) { return attend(x, {.causal = true}); }},
+    {"attention/window", [](Inputs& x) { return attend(x, {.window = 2}); }},
+    {"attention/causal_window", [](Inputs& x) { return attend(x, {.causal = true, .window = 70}); }},
+    {"attention/lengths", attend_to_lengths},
+    {"attention/decoding", attend_to_lengths},
+    {"rotary_embedding", [](Inputs& x) { return rotary_embedding(x[0], x[1], {.base = 100}); }},
+    {"rotary_embedding/part",
+     [](Inputs& x) {
+       const Tensor frequencies = tensor({1.0, 0.21544346900318837}, DType::f64);
+       return rotary_embedding(x[0], x[1], {.frequencies = frequencies, .interleaved = true});
+     }},
     {"attention", [](Inputs& x) { return attend(x); }},
     {"attention/matrices", [](Inputs& x) { return attend(x, {.scale = 0.25}); }},
     {"attention/non_finite", [](Inputs& x) { return attend(x); }},
