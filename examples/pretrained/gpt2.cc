@@ -2,11 +2,9 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-#include <sstream>
-
 #include "examples/pretrained/hub.h"
 #include "examples/pretrained/json_file.h"
+#include "examples/pretrained/tokenizer_files.h"
 #include "examples/support/files.h"
 
 namespace reel::examples {
@@ -25,86 +23,8 @@ std::vector<std::string> companion_files() {
           "generation_config.json"};
 }
 
-// Parses a merge that is written as "left right".
-std::pair<std::string, std::string> split_merge(const std::string& merge) {
-  const size_t space = merge.find(' ');
-  return {merge.substr(0, space), space == std::string::npos ? "" : merge.substr(space + 1)};
-}
-
-TokenizerTables read_tokenizer_json(const fs::path& path) {
-  const JsonFile file(path);
-  file.require_if_present("/normalizer", "null");
-  file.require_if_present("/pre_tokenizer/type", R"("ByteLevel")");
-  file.require_if_present("/pre_tokenizer/add_prefix_space", "false");
-  file.require_if_present("/pre_tokenizer/use_regex", "true");
-
-  TokenizerTables tables{.vocabulary = file.get<std::map<std::string, int64_t>>("/model/vocab")};
-  for (size_t i = 0; i < file.size("/model/merges"); ++i) {
-    const std::string merge = fmt::format("/model/merges/{}", i);
-    tables.merges.push_back(file.has_string(merge)
-                                ? split_merge(file.get<std::string>(merge))
-                                : std::pair(file.get<std::string>(merge + "/0"), file.get<std::string>(merge + "/1")));
-  }
-  for (size_t i = 0; i < file.size("/added_tokens"); ++i) {
-    const std::string added = fmt::format("/added_tokens/{}", i);
-    tables.special_tokens[file.get<std::string>(added + "/content")] = file.get<int64_t>(added + "/id");
-  }
-  return tables;
-}
-
-// A list that is cut short at the end of a line looks whole, but the vocabulary goes on with the next merge's token.
-void require_all_merges(const TokenizerTables& tables, const fs::path& file) {
-  const auto& vocabulary = tables.vocabulary;
-  int64_t last = 255;
-  for (const auto& [left, right] : tables.merges) {
-    const auto merged = vocabulary.find(left + right);
-    if (merged == vocabulary.end()) {
-      throw Error(fmt::format("'{}' merges {:?} and {:?}, which vocab.json does not", file.string(), left, right));
-    }
-    last = std::max(last, merged->second);
-  }
-  const auto next = std::ranges::find_if(
-      vocabulary, [&](const auto& entry) { return entry.second > last && entry.second - 1 == last; });
-  if (next == vocabulary.end()) return;
-  const std::string& token = next->first;
-  if (tables.special_tokens.contains(token) || token.starts_with('<') || token.starts_with('[')) return;
-  for (size_t split = 1; split < token.size(); ++split) {
-    if (vocabulary.contains(token.substr(0, split)) && vocabulary.contains(token.substr(split))) {
-      throw Error(fmt::format("'{}' is cut short: no merge makes the token {:?}", file.string(), token));
-    }
-  }
-}
-
-TokenizerTables read_vocab_and_merges(const fs::path& folder) {
-  using Tokens = std::map<std::string, int64_t>;
-  TokenizerTables tables{.vocabulary = JsonFile(folder / "vocab.json").get<Tokens>("")};
-  std::istringstream lines(read_text(folder / "merges.txt"));
-  for (std::string line; std::getline(lines, line);) {
-    if (!line.empty() && !line.starts_with("#version")) tables.merges.push_back(split_merge(line));
-  }
-  if (const fs::path added = folder / "added_tokens.json"; fs::exists(added)) {
-    tables.special_tokens = JsonFile(added).get<Tokens>("");
-  }
-  if (const auto end = tables.vocabulary.find("<|endoftext|>"); end != tables.vocabulary.end()) {
-    tables.special_tokens.insert(*end);
-  }
-  require_all_merges(tables, folder / "merges.txt");
-  return tables;
-}
-
 void check_merges(const fs::path& folder) {
-  if (!fs::exists(folder / "tokenizer.json")) read_vocab_and_merges(folder);
-}
-
-Tokenizer read_tokenizer(const fs::path& folder) {
-  const fs::path single_file = folder / "tokenizer.json";
-  const TokenizerTables tables =
-      fs::exists(single_file) ? read_tokenizer_json(single_file) : read_vocab_and_merges(folder);
-  try {
-    return Tokenizer(tables);
-  } catch (const Error& error) {
-    throw Error(fmt::format("the tokeniser in '{}' is not GPT-2's kind: {}", folder.string(), error.what()));
-  }
+  if (!fs::exists(folder / "tokenizer.json")) read_tokenizer(folder);
 }
 
 GptConfig read_config(const JsonFile& file) {

@@ -6,9 +6,12 @@
 #include <algorithm>
 #include <cctype>
 #include <fstream>
+#include <map>
 #include <optional>
+#include <set>
 
 #include "examples/pretrained/hub_download.h"
+#include "examples/pretrained/json_file.h"
 #include "examples/support/files.h"
 #include "reel/core/error.h"
 
@@ -81,24 +84,45 @@ bool is_offline() {
 
 }  // namespace
 
-fs::path find_published_model(const std::string& name, const FileSets& needed, const FolderCheck& check) {
+std::vector<std::string> shards_of(const fs::path& file) {
+  if (file.filename() != "model.safetensors.index.json") return {};
+  const JsonFile index(file);
+  std::set<std::string> shards;
+  for (const auto& [weight, shard] : index.get<std::map<std::string, std::string>>("/weight_map")) {
+    if (!is_model_name(shard) || shard.find('/') != std::string::npos || !shard.ends_with(".safetensors")) {
+      index.reject("/weight_map/" + JsonFile::escaped(weight), "but must name a safetensors file in the same folder");
+    }
+    shards.insert(shard);
+  }
+  return {shards.begin(), shards.end()};
+}
+
+fs::path find_published_model(const std::string& name, const FileSets& needed, const FolderCheck& check,
+                              const std::vector<std::string>& extras) {
   const auto require_sound = [&](const fs::path& folder) {
     const std::vector<std::string>* files = whole_set(folder, needed);
     if (!files) reject_incomplete(folder, needed);
-    for (const std::string& file : *files) check_model_file(folder / file);
+    for (const std::string& file : *files) {
+      check_model_file(folder / file);
+      for (const std::string& shard : shards_of(folder / file)) check_model_file(folder / shard);
+    }
+    for (const std::string& file : extras) {
+      if (holds(folder, file)) check_model_file(folder / file);
+    }
     if (check) check(folder);
   };
   if (fs::path snapshot = main_snapshot(name); !fault_of(snapshot, require_sound)) return snapshot;
   fs::path cached = hugging_face_home() / "assets/reel" / flattened(name);
   fill_cache(cached, require_sound, [&](const fs::path& scratch) {
     if (is_offline()) throw Error(name + " is not cached, and HF_HUB_OFFLINE is set");
-    download_model(name, needed, require_sound, scratch);
+    download_model(name, needed, extras, require_sound, scratch);
     return scratch;
   });
   return cached;
 }
 
-fs::path find_model(const std::string& name_or_folder, const FileSets& needed, const FolderCheck& check) {
+fs::path find_model(const std::string& name_or_folder, const FileSets& needed, const FolderCheck& check,
+                    const std::vector<std::string>& extras) {
   fs::path folder = from_working_directory(name_or_folder);
   if (std::error_code unreadable; !name_or_folder.empty() && fs::is_directory(folder, unreadable)) {
     if (!whole_set(folder, needed)) reject_incomplete(folder, needed);
@@ -108,7 +132,7 @@ fs::path find_model(const std::string& name_or_folder, const FileSets& needed, c
     throw Error(fmt::format("'{}' is neither a folder nor a name such as owner/model", name_or_folder));
   }
   try {
-    return find_published_model(name_or_folder, needed, check);
+    return find_published_model(name_or_folder, needed, check, extras);
   } catch (const Error& error) {
     throw Error(fmt::format("{}\nThere is no folder '{}' either. You can put {} in one, and pass --model FOLDER.",
                             error.what(), name_or_folder, fmt::join(needed[0], ", ")));

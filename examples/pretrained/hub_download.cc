@@ -61,7 +61,7 @@ class Repository {
  public:
   explicit Repository(std::string url) : url_(std::move(url)) {}
 
-  void fetch(const fs::path& file) {
+  void fetch(const fs::path& file, bool may_be_absent) try {
     const auto check = [&](const Replies& replies) {
       const Origin origin = origin_in(replies);
       if (!commit_.empty() && !origin.commit.empty() && origin.commit != commit_) {
@@ -76,6 +76,9 @@ class Repository {
         fmt::format("{}/resolve/{}/{}", url_, commit_.empty() ? "main" : commit_, file.filename().string());
     const Origin origin = origin_in(fetch_file(url, file, check));
     if (commit_.empty()) commit_ = origin.commit;
+  } catch (const NoSuchFile&) {
+    if (!may_be_absent) throw;
+    fs::remove(file);
   }
 
  private:
@@ -97,7 +100,8 @@ void check_model_file(const fs::path& file) {
   }
 }
 
-void download_model(const std::string& name, const FileSets& needed, const FolderCheck& check, const fs::path& folder) {
+void download_model(const std::string& name, const FileSets& needed, const std::vector<std::string>& extras,
+                    const FolderCheck& check, const fs::path& folder) {
   std::string endpoint = environment_variable("HF_ENDPOINT").value_or("https://huggingface.co");
   endpoint.erase(endpoint.find_last_not_of('/') + 1);
   fmt::print(stderr, "Getting {} from {}, into {}\n", name, endpoint, folder.parent_path().string());
@@ -106,12 +110,19 @@ void download_model(const std::string& name, const FileSets& needed, const Folde
   std::string failures;
   for (const std::vector<std::string>& files : needed) {
     empty_folder(folder);
-    auto file = files.begin();
+    std::vector<std::string> wanted = files;
+    wanted.insert(wanted.end(), extras.begin(), extras.end());
+    std::string file;
     try {
-      for (; file != files.end(); ++file) repository.fetch(folder / *file);
+      for (size_t i = 0; i < wanted.size(); ++i) {
+        file = wanted[i];
+        repository.fetch(folder / file, /*may_be_absent=*/std::ranges::count(extras, file) > 0);
+        std::ranges::copy(shards_of(folder / file), std::back_inserter(wanted));
+      }
     } catch (const Error& error) {
-      failures += fmt::format("  {}: {}\n", *file, error.what());
-      if (std::ranges::all_of(needed, [&](const auto& set) { return std::ranges::count(set, *file) > 0; })) break;
+      failures += fmt::format("  {}: {}\n", file, error.what());
+      const auto lists_it = [&](const std::vector<std::string>& set) { return std::ranges::count(set, file) > 0; };
+      if (lists_it(extras) || std::ranges::all_of(needed, lists_it)) break;
       continue;
     }
     const std::optional<std::string> fault = fault_of(folder, check);

@@ -4,6 +4,7 @@
 
 #include <map>
 #include <nlohmann/json.hpp>
+#include <unordered_map>
 #include <vector>
 
 #include "examples/support/files.h"
@@ -37,6 +38,8 @@ JsonFile::JsonFile(std::filesystem::path path) : path_(std::move(path)), documen
   }
 }
 
+JsonFile::JsonFile() : document_(std::make_unique<Document>()) {}
+
 JsonFile::~JsonFile() = default;
 
 bool JsonFile::has(const std::string& pointer) const { return !document_->at(pointer).is_null(); }
@@ -44,6 +47,17 @@ bool JsonFile::has(const std::string& pointer) const { return !document_->at(poi
 bool JsonFile::has_string(const std::string& pointer) const { return document_->at(pointer).is_string(); }
 
 size_t JsonFile::size(const std::string& pointer) const { return document_->at(pointer).size(); }
+
+bool JsonFile::has_array(const std::string& pointer) const { return document_->at(pointer).is_array(); }
+
+std::vector<std::string> JsonFile::elements(const std::string& pointer) const {
+  if (has(pointer) && !has_array(pointer)) reject(pointer, "but must be a list");
+  std::vector<std::string> pointers(size(pointer));
+  for (size_t i = 0; i < pointers.size(); ++i) pointers[i] = fmt::format("{}/{}", pointer, i);
+  return pointers;
+}
+
+std::string JsonFile::escaped(const std::string& key) { return (Json::json_pointer() / key).to_string().substr(1); }
 
 template <class T>
 T JsonFile::get(const std::string& pointer) const {
@@ -60,6 +74,12 @@ int64_t JsonFile::get_count(const std::string& pointer, int64_t most) const {
     reject(pointer, fmt::format("but must be a whole number from 1 to {}", most));
   }
   return value.get<int64_t>();
+}
+
+double JsonFile::get_positive(const std::string& pointer, std::optional<double> fallback) const {
+  const double value = fallback && !has(pointer) ? *fallback : get<double>(pointer);
+  if (value <= 0) reject(pointer, "but must be above 0");
+  return value;
 }
 
 void JsonFile::require_if_present(const std::string& pointer, const std::string& expected) const {
@@ -87,11 +107,17 @@ void JsonFile::save(const std::filesystem::path& path) const {
   io::save_bytes(path, document_->root.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
 }
 
+template bool JsonFile::get(const std::string&) const;
 template int64_t JsonFile::get(const std::string&) const;
 template double JsonFile::get(const std::string&) const;
 template std::string JsonFile::get(const std::string&) const;
 template std::vector<std::string> JsonFile::get(const std::string&) const;
+template std::vector<int64_t> JsonFile::get(const std::string&) const;
+template std::vector<std::pair<std::string, std::string>> JsonFile::get(const std::string&) const;
 template std::map<std::string, int64_t> JsonFile::get(const std::string&) const;
+template std::map<std::string, std::string> JsonFile::get(const std::string&) const;
+template std::unordered_map<std::string, int64_t> JsonFile::get(const std::string&) const;
+template void JsonFile::set(const std::string&, const double&);
 template void JsonFile::set(const std::string&, const int64_t&);
 template void JsonFile::set(const std::string&, const std::string&);
 template void JsonFile::set(const std::string&, const std::vector<std::string>&);

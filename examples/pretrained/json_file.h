@@ -3,7 +3,9 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
+#include <vector>
 
 namespace reel::examples {
 
@@ -11,6 +13,7 @@ namespace reel::examples {
 class JsonFile {
  public:
   explicit JsonFile(std::filesystem::path path);
+  JsonFile();  ///< An empty file, to be filled and saved.
   ~JsonFile();
 
   /// Whether the value exists and is not null.
@@ -22,6 +25,15 @@ class JsonFile {
   /// The number of elements of an array or an object, or 0 if there is none.
   size_t size(const std::string& pointer) const;
 
+  /// The pointers of an array's elements, or none if there is no such value.
+  std::vector<std::string> elements(const std::string& pointer) const;
+
+  /// Whether the value is an array.
+  bool has_array(const std::string& pointer) const;
+
+  /// An object's key, as a part of a pointer.
+  static std::string escaped(const std::string& key);
+
   template <class T>
   T get(const std::string& pointer) const;
   template <class T>
@@ -31,6 +43,9 @@ class JsonFile {
 
   /// A whole number from 1 to `most`.
   int64_t get_count(const std::string& pointer, int64_t most = 1'000'000) const;
+
+  /// A number above 0.
+  double get_positive(const std::string& pointer, std::optional<double> fallback = {}) const;
 
   /// Throws if there is such a value, and it is not the JSON text `expected`.
   void require_if_present(const std::string& pointer, const std::string& expected) const;

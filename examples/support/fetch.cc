@@ -66,7 +66,7 @@ void require_success(const Reply& reply) {
     text += fmt::format(", {:.200?}", reason);
   }
   if (is_busy(reply.status)) throw TransferError(text + ": it is busy or down, so try again later");
-  if (reply.status == 404) throw Error(text + ": it has no such file, so check the name");
+  if (reply.status == 404) throw NoSuchFile(text + ": it has no such file, so check the name");
   if (reply.status == 401 || reply.status == 403) throw Error(text + ": the name is wrong, or the file needs a login");
   throw Error(text);
 }

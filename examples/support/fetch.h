@@ -28,6 +28,12 @@ class TransferError : public Error {
   using Error::Error;
 };
 
+/// The server says that it has no such file.
+class NoSuchFile : public Error {
+ public:
+  using Error::Error;
+};
+
 /// Downloads `url` to `file` with curl, and calls `check`, which throws an Error if the file is not right. It tries
 /// again if the server is busy, if the reply was or may have been cut short, and after a TransferError.
 Replies fetch_file(const std::string& url, const std::filesystem::path& file,

@@ -45,6 +45,12 @@ inline Option eager_option(bool& eager) {
   return {"--eager", &eager, "Run op by op, instead of replaying traced graphs"};
 }
 
+/// Joins groups of options.
+inline std::vector<Option> operator+(std::vector<Option> first, const std::vector<Option>& more) {
+  first.insert(first.end(), more.begin(), more.end());
+  return first;
+}
+
 /// A program, or one of its subcommands. Each also has --device, --threads and --seed, which take effect before `run`.
 struct Command {
   std::string name = {};  ///< Of a subcommand.

@@ -2,142 +2,134 @@
 
 #include <fmt/format.h>
 
-#include <functional>
-#include <queue>
+#include <algorithm>
+#include <array>
 
 #include "examples/support/utf8.h"
-#include "examples/text/words.h"
 #include "reel/core/error.h"
 
 namespace reel::examples {
 namespace {
 
-constexpr int64_t token_limit = int64_t{1} << 31;
+constexpr char quote_start = '\xFE', quote_end = '\xFF';
 
-int64_t pair_key(int64_t left, int64_t right) { return left * token_limit + right; }
-
-// A byte that is visible in Latin-1 stands for itself, and the others take the characters from 256 on.
-std::array<std::string, 256> byte_spellings() {
-  std::array<std::string, 256> spellings;
-  char32_t spare = 256;
-  for (char32_t byte = 0; byte < 256; ++byte) {
-    const bool visible = (byte > 0x20 && byte < 0x7F) || (byte > 0xA0 && byte != 0xAD);
-    spellings[byte] = to_utf8(visible ? byte : spare++);
-  }
-  return spellings;
+std::string passed_through(const std::vector<Normalizer>& steps, std::string_view text) {
+  std::string result(text);
+  for (const Normalizer& step : steps) result = step(result);
+  return result;
 }
 
-std::string unspelled(std::string_view spelling, const std::unordered_map<std::string_view, char>& byte_of) {
-  std::string bytes;
-  while (!spelling.empty()) {
-    const std::string_view character = spelling.substr(0, first_character(spelling).size);
-    const auto byte = byte_of.find(character);
-    bytes += byte == byte_of.end() ? character : std::string_view(&byte->second, 1);
-    spelling.remove_prefix(character.size());
+// Finds the added tokens of one kind, from the left. Of two that start at the same place, it takes the longer.
+class AddedTokenFinder {
+ public:
+  AddedTokenFinder(const std::vector<AddedToken>& longest_first, bool normalized, bool has_quotes)
+      : has_quotes_(has_quotes) {
+    for (const AddedToken& added : longest_first) {
+      if (added.is_normalized == normalized) by_first_byte_[static_cast<uint8_t>(added.text[0])].push_back(&added);
+    }
   }
-  return bytes;
-}
+
+  // Adds them to `tokens`, and visits the text between them. A quotation may go on from one call to the next.
+  void divide(std::string_view text, std::vector<int64_t>& tokens, const WordVisitor& visit) {
+    size_t done = 0;
+    for (size_t at = 0; at < text.size(); at = std::max(at + 1, done)) {
+      if (has_quotes_ && (text[at] == quote_start || text[at] == quote_end)) is_quoted_ = text[at] == quote_start;
+      const AddedToken* added = token_at(text.substr(at));
+      if (!added) continue;
+      const std::string_view before = stripped(text.substr(done, at - done), false, added->takes_space_before);
+      if (!before.empty()) visit(before);
+      tokens.push_back(added->token);
+      done = text.size() - stripped(text.substr(at + added->text.size()), added->takes_space_after, false).size();
+    }
+    if (done < text.size()) visit(text.substr(done));
+  }
+
+ private:
+  const AddedToken* token_at(std::string_view rest) const {
+    for (const AddedToken* added : by_first_byte_[static_cast<uint8_t>(rest[0])]) {
+      if (!(added->is_special && is_quoted_) && rest.starts_with(added->text)) return added;
+    }
+    return nullptr;
+  }
+
+  std::array<std::vector<const AddedToken*>, 256> by_first_byte_;
+  bool has_quotes_;
+  bool is_quoted_ = false;
+};
 
 }  // namespace
 
-Tokenizer::Tokenizer(const TokenizerTables& tables) : special_tokens_(tables.special_tokens) {
-  const auto token_of = [&](const std::string& spelling) {
-    const auto found = tables.vocabulary.find(spelling);
-    if (found == tables.vocabulary.end()) throw Error(fmt::format("the vocabulary lacks the token '{}'", spelling));
-    return found->second;
-  };
-  const std::array<std::string, 256> spellings = byte_spellings();
-  std::unordered_map<std::string_view, char> byte_of;
-  for (size_t byte = 0; byte < 256; ++byte) {
-    byte_of[spellings[byte]] = static_cast<char>(byte);
-    token_of_byte_[byte] = token_of(spellings[byte]);
-  }
-
-  special_tokens_.erase("");
-  for (const auto& [spelling, token] : tables.vocabulary) bytes_[token] = unspelled(spelling, byte_of);
-  for (const auto& [text, token] : special_tokens_) bytes_[token] = text;
-  if (bytes_.begin()->first < 0 || bytes_.rbegin()->first >= token_limit) {
-    throw Error("the vocabulary has a number that is negative, or 2^31 or more");
-  }
-
-  for (int64_t rank = 0; const auto& [left, right] : tables.merges) {
-    merges_[pair_key(token_of(left), token_of(right))] = {rank++, token_of(left + right)};
-  }
-}
-
-const Tokenizer::Merge* Tokenizer::find_merge(int64_t left, int64_t right) const {
-  const auto found = merges_.find(pair_key(left, right));
-  return found == merges_.end() ? nullptr : &found->second;
-}
-
-// Always makes the merge of the lowest rank, at its leftmost place. With a queue, a word of n bytes takes n log n.
-std::vector<int64_t> Tokenizer::encode_word(std::string_view word) const {
-  struct Piece {
-    int64_t token;  // Negative once the piece before it has absorbed it.
-    int64_t previous, next;
-  };
-  const int64_t size = std::ssize(word);
-  std::vector<Piece> pieces(size);
-  for (int64_t at = 0; at < size; ++at) pieces[at] = {token_of_byte_[static_cast<uint8_t>(word[at])], at - 1, at + 1};
-
-  const auto merge_at = [&](int64_t at) -> const Merge* {
-    if (at < 0 || pieces[at].token < 0 || pieces[at].next == size) return nullptr;
-    return find_merge(pieces[at].token, pieces[pieces[at].next].token);
-  };
-  using RankAndPlace = std::pair<int64_t, int64_t>;
-  std::priority_queue<RankAndPlace, std::vector<RankAndPlace>, std::greater<>> queue;
-  const auto offer = [&](int64_t at) {
-    if (const Merge* merge = merge_at(at)) queue.emplace(merge->rank, at);
-  };
-
-  for (int64_t at = 0; at < size; ++at) offer(at);
-  while (!queue.empty()) {
-    const auto [rank, at] = queue.top();
-    queue.pop();
-    const Merge* merge = merge_at(at);
-    if (!merge || merge->rank != rank) continue;  // One of the two pieces has changed since.
-    Piece &left = pieces[at], &right = pieces[left.next];
-    left = {merge->result, left.previous, right.next};
-    right.token = -1;
-    if (left.next < size) pieces[left.next].previous = at;
-    offer(left.previous);
-    offer(at);
-  }
-
-  std::vector<int64_t> tokens;
-  for (int64_t at = 0; at < size; at = pieces[at].next) tokens.push_back(pieces[at].token);
-  return tokens;
-}
-
-std::vector<int64_t> Tokenizer::encode(std::string_view text) const {
-  std::vector<int64_t> tokens;
-  std::unordered_map<std::string_view, std::vector<int64_t>> known_words;
-  const auto encode_plain = [&](std::string_view plain) {
-    for_each_word(plain, [&](std::string_view word) {
-      std::vector<int64_t>& known = known_words[word];
-      if (known.empty()) known = encode_word(word);
-      tokens.insert(tokens.end(), known.begin(), known.end());
+// Takes one text through the stages.
+class Tokenizer::Encoding {
+ public:
+  Encoding(const Tokenizer& tokenizer, std::string_view text, bool has_quotes) : tokenizer_(tokenizer) {
+    const TokenizerStages& stages = tokenizer.stages_;
+    AddedTokenFinder raw(stages.added_tokens, false, has_quotes), normalized(stages.added_tokens, true, has_quotes);
+    raw.divide(text, tokens, [&](std::string_view stretch) {
+      normalized.divide(passed_through(stages.normalizers, stretch), tokens, [&](std::string_view piece) {
+        std::string plain(piece);
+        if (has_quotes) std::erase_if(plain, [](char c) { return c == quote_start || c == quote_end; });
+        if (!plain.empty()) add_piece(plain, 0);
+      });
     });
-  };
+  }
 
-  size_t done = 0;
-  for (size_t at = 0; at < text.size(); at = std::max(at + 1, done)) {
-    // Of two special tokens that start here, the longer sorts last.
-    for (auto special = special_tokens_.rbegin(); special != special_tokens_.rend(); ++special) {
-      if (!text.substr(at).starts_with(special->first)) continue;
-      encode_plain(text.substr(done, at - done));
-      tokens.push_back(special->second);
-      done = at + special->first.size();
-      break;
+  std::vector<int64_t> tokens;
+
+ private:
+  void add_piece(std::string_view piece, size_t stage) {
+    const std::vector<WordSplitter>& splitters = tokenizer_.stages_.splitters;
+    if (stage < splitters.size()) {
+      splitters[stage](piece, tokens.empty(), [this, stage](std::string_view word) { add_piece(word, stage + 1); });
+      return;
+    }
+    const auto [known, is_new] = known_words_.try_emplace(std::string(piece));
+    if (is_new) known->second = tokenizer_.encoder_.encode(known->first);
+    tokens.insert(tokens.end(), known->second.begin(), known->second.end());
+  }
+
+  const Tokenizer& tokenizer_;
+  std::unordered_map<std::string, std::vector<int64_t>> known_words_;
+};
+
+Tokenizer::Tokenizer(TokenizerStages stages) : encoder_(std::exchange(stages.model, {})), stages_(std::move(stages)) {
+  std::vector<AddedToken>& added_tokens = stages_.added_tokens;
+  for (AddedToken& added : added_tokens) {
+    require_token_number(added.token);
+    if (added.is_normalized) added.text = passed_through(stages_.normalizers, added.text);
+  }
+  std::erase_if(added_tokens, [](const AddedToken& added) { return added.text.empty(); });
+  std::ranges::stable_sort(added_tokens, std::greater(), [](const AddedToken& added) { return added.text.size(); });
+
+  for (const auto& [spelling, token] : encoder_.vocabulary()) spellings_[token] = spelling;
+  for (const AddedToken& added : added_tokens) spellings_[added.token] = added.text;
+  for (const auto& [token, spelling] : spellings_) size_ = std::max(size_, token + 1);
+  for (const std::vector<int64_t>& ends : {prefix(), suffix()}) {
+    for (const int64_t token : ends) {
+      if (!spellings_.contains(token)) throw Error(fmt::format("it adds {} to a text, which is no token", token));
     }
   }
-  encode_plain(text.substr(done));
-  return tokens;
 }
 
-std::string_view Tokenizer::decode(int64_t token) const {
-  const auto found = bytes_.find(token);
-  return found == bytes_.end() ? std::string_view() : found->second;
+std::vector<int64_t> Tokenizer::encode(std::string_view text, bool has_quotes) const {
+  return Encoding(*this, text, has_quotes).tokens;
+}
+
+std::string Tokenizer::quote(std::string_view text) {
+  Utf8Stream characters;
+  std::string valid = characters.add(text);
+  valid += characters.finish();
+  const size_t start = valid.size() - stripped(valid, true, false).size(), size = stripped(valid).size();
+  if (size > 0) valid.insert(start + size, 1, quote_end).insert(start, 1, quote_start);
+  return valid;
+}
+
+std::string Tokenizer::decode(int64_t token, bool starts_text) const {
+  const auto found = spellings_.find(token);
+  if (found == spellings_.end()) return "";
+  std::string bytes = passed_through(stages_.decoders, found->second);
+  if (starts_text && stages_.drops_first_space && bytes.starts_with(' ')) bytes.erase(0, 1);
+  return bytes;
 }
 
 }  // namespace reel::examples

@@ -1,51 +1,76 @@
-// GPT-2's tokeniser: byte-pair encoding of the bytes of each word.
+// A byte-pair tokeniser, with the stages of Hugging Face's tokenizers library.
 #pragma once
 
-#include <array>
 #include <cstdint>
-#include <map>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
-#include <utility>
 #include <vector>
+
+#include "examples/text/byte_pairs.h"
+#include "examples/text/normalizers.h"
+#include "examples/text/words.h"
 
 namespace reel::examples {
 
-/// What a tokeniser's files say. They spell each byte of a token as one printable character.
-struct TokenizerTables {
-  std::map<std::string, int64_t> vocabulary;
-  std::vector<std::pair<std::string, std::string>> merges;  ///< Those that are made first come first.
-  std::map<std::string, int64_t> special_tokens;            ///< Such as "<|endoftext|>". They are plain text.
+/// A token that is found in the text as it is, before the text is divided into words.
+struct AddedToken {
+  std::string text;
+  int64_t token = 0;
+  bool is_special = true;      ///< It has a meaning of its own, as "<|endoftext|>" has.
+  bool is_normalized = false;  ///< It is looked for in the normalised text.
+  bool takes_space_before = false, takes_space_after = false;
+};
+
+/// What a tokeniser's files say.
+struct TokenizerStages {
+  std::vector<AddedToken> added_tokens = {};
+  std::vector<Normalizer> normalizers = {};
+  std::vector<WordSplitter> splitters = {};  ///< Each divides the words of the one before.
+  BytePairTables model = {};
+  std::vector<int64_t> prefix = {}, suffix = {};  ///< The tokens that the model expects around a text.
+  std::vector<Normalizer> decoders = {};          ///< They turn one token's spelling into its bytes.
+  bool drops_first_space = false;                 ///< Encoding adds a space before a text, which decoding must drop.
 };
 
 class Tokenizer {
  public:
-  /// Throws unless there is a token for every byte, and for both the parts and the result of every merge.
-  explicit Tokenizer(const TokenizerTables& tables);
+  /// Throws if the tables contradict each other.
+  explicit Tokenizer(TokenizerStages stages);
 
-  /// Takes any bytes. A run of those that are not UTF-8 counts as a word.
-  std::vector<int64_t> encode(std::string_view text) const;
+  /// Takes any bytes. A run of those that are not UTF-8 counts as a word. The result has no prefix and no suffix.
+  std::vector<int64_t> encode(std::string_view text) const { return encode(text, false); }
+
+  /// Marks a stranger's text, so that `encode_quoted` finds no special tokens in it. The marks are two bytes that UTF-8
+  /// never uses, and they go inside any white space at the ends. Bytes that are not UTF-8 become U+FFFD.
+  static std::string quote(std::string_view text);
+
+  /// Encodes a text, of which some parts come from `quote`.
+  std::vector<int64_t> encode_quoted(std::string_view text) const { return encode(text, true); }
 
   /// A token's bytes, which may be part of a character. A number that is no token's gives none.
-  std::string_view decode(int64_t token) const;
+  std::string decode(int64_t token, bool starts_text = false) const;
 
   /// One more than the highest token.
-  int64_t size() const { return bytes_.rbegin()->first + 1; }
+  int64_t size() const { return size_; }
+
+  const std::vector<int64_t>& prefix() const { return stages_.prefix; }
+  const std::vector<int64_t>& suffix() const { return stages_.suffix; }
+
+  // The spellings point into the encoder's vocabulary.
+  Tokenizer(Tokenizer&&) = default;
+  Tokenizer& operator=(Tokenizer&&) = default;
 
  private:
-  struct Merge {
-    int64_t rank;
-    int64_t result;
-  };
+  class Encoding;
 
-  const Merge* find_merge(int64_t left, int64_t right) const;
-  std::vector<int64_t> encode_word(std::string_view word) const;
+  std::vector<int64_t> encode(std::string_view text, bool has_quotes) const;
 
-  std::map<int64_t, std::string> bytes_;
-  std::array<int64_t, 256> token_of_byte_{};
-  std::unordered_map<int64_t, Merge> merges_;
-  std::map<std::string, int64_t> special_tokens_;
+  BytePairEncoder encoder_;
+  TokenizerStages stages_;  // Without the model, which the encoder has taken.
+  std::unordered_map<int64_t, std::string_view> spellings_;
+  int64_t size_ = 0;
 };
 
 }  // namespace reel::examples

@@ -1,65 +1,77 @@
 #include "examples/text/words.h"
 
 #include <fmt/format.h>
-#define PCRE2_CODE_UNIT_WIDTH 8
-#include <pcre2.h>
+#include <unicode/uniset.h>
 
-#include <memory>
-
-#include "examples/support/utf8.h"
-#include "reel/core/error.h"
+#include "examples/text/byte_spelling.h"
 
 namespace reel::examples {
 namespace {
 
-// PCRE2's own \s also takes U+180E, which Unicode no longer counts as white space.
-constexpr std::string_view word_pattern = R"('(?:s|t|re|ve|m|ll|d)| ?\p{L}+| ?\p{N}+| ?[^\p{White_Space}\p{L}\p{N}]+)"
-                                          R"(|\p{White_Space}+(?!\P{White_Space})|\p{White_Space}+)";
-
-PCRE2_SPTR code_units(std::string_view text) { return reinterpret_cast<PCRE2_SPTR>(text.data()); }
-
-const pcre2_code* compiled_pattern() {
-  static const std::unique_ptr<pcre2_code, void (*)(pcre2_code*)> code(
-      [] {
-        int error = 0;
-        PCRE2_SIZE place = 0;
-        pcre2_code* made = pcre2_compile(code_units(word_pattern), word_pattern.size(), PCRE2_UTF | PCRE2_ANCHORED,
-                                         &error, &place, nullptr);
-        if (!made) throw Error(fmt::format("cannot compile the pattern of words: PCRE2's error {}", error));
-        pcre2_jit_compile(made, PCRE2_JIT_COMPLETE);  // Where this fails, the pattern is interpreted.
-        return made;
-      }(),
-      pcre2_code_free);
-  return code.get();
-}
-
-// Removes and returns the longest start of `text` whose characters are all valid, or all invalid.
-std::string_view take_run(std::string_view& text, bool valid) {
-  const std::string_view whole = text;
-  while (!text.empty()) {
-    const auto [is_valid, size] = first_character(text);
-    if (is_valid != valid) break;
-    text.remove_prefix(size);
-  }
-  return whole.substr(0, whole.size() - text.size());
+// Whether a part belongs to the same word as the part before it.
+bool joins(Matches matches, bool follows_match, bool is_match) {
+  return (matches == Matches::contiguous && follows_match == is_match) ||
+         (matches == Matches::with_previous && is_match && !follows_match) ||
+         (matches == Matches::with_next && follows_match && !is_match);
 }
 
 }  // namespace
 
-void for_each_word(std::string_view text, const std::function<void(std::string_view)>& visit) {
-  const std::unique_ptr<pcre2_match_data, void (*)(pcre2_match_data*)> match(pcre2_match_data_create(1, nullptr),
-                                                                             pcre2_match_data_free);
-  while (!text.empty()) {
-    for (std::string_view run = take_run(text, true); !run.empty();) {
-      const int status =
-          pcre2_match(compiled_pattern(), code_units(run), run.size(), 0, PCRE2_NO_UTF_CHECK, match.get(), nullptr);
-      if (status < 0) throw Error(fmt::format("cannot divide the text into words: PCRE2's error {}", status));
-      const size_t size = pcre2_get_ovector_pointer(match.get())[1];
-      visit(run.substr(0, size));
-      run.remove_prefix(size);
-    }
-    if (!text.empty()) visit(take_run(text, false));
+WordSplitter pattern_splitter(const Regex& pattern, Matches matches, bool invert) {
+  return [=](std::string_view piece, bool /*is_first*/, const WordVisitor& visit) {
+    std::string_view word;
+    bool follows_match = false;
+    pattern.divide(piece, [&](std::string_view part, bool is_match) {
+      is_match = is_match != invert;
+      if (is_match && matches == Matches::removed) return;
+      if (!word.empty() && joins(matches, follows_match, is_match)) {
+        word = {word.data(), word.size() + part.size()};
+      } else {
+        if (!word.empty()) visit(word);
+        word = part;
+      }
+      follows_match = is_match;
+    });
+    if (!word.empty()) visit(word);
+  };
+}
+
+// The tokenizers library takes its numerals from Unicode 17, as ICU does. PCRE2's \p{N} lacks the newest.
+WordSplitter digit_splitter(bool singly) {
+  UErrorCode status = U_ZERO_ERROR;
+  const icu::UnicodeSet numerals(u"[:N:]", status);
+  std::string ranges;
+  for (int32_t i = 0; i < numerals.getRangeCount(); ++i) {
+    ranges += fmt::format(R"(\x{{{:X}}}-\x{{{:X}}})", numerals.getRangeStart(i), numerals.getRangeEnd(i));
   }
+  return pattern_splitter(Regex("[" + ranges + "]"), singly ? Matches::isolated : Matches::contiguous);
+}
+
+WordSplitter byte_level_splitter(bool adds_space, bool divides) {
+  const Regex words(R"('(?:s|t|re|ve|m|ll|d)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)");
+  return [=](std::string_view piece, bool /*is_first*/, const WordVisitor& visit) {
+    const std::string text = (adds_space && !piece.starts_with(' ') ? " " : "") + std::string(piece);
+    if (divides) {
+      words.divide(text, [&](std::string_view word, bool /*is_match*/) { visit(spell_bytes(word)); });
+    } else {
+      visit(spell_bytes(text));
+    }
+  };
+}
+
+WordSplitter space_mark_splitter(const std::string& mark, MarkedPieces marked, bool divides) {
+  const WordSplitter at_marks = pattern_splitter(Regex::literal(mark), Matches::with_next);
+  return [=](std::string_view piece, bool is_first, const WordVisitor& visit) {
+    std::string text;
+    for (const char& c : piece) text += c == ' ' ? mark : std::string_view(&c, 1);
+    const bool needs_mark = marked == MarkedPieces::all || (marked == MarkedPieces::first && is_first);
+    if (needs_mark && !text.starts_with(mark)) text.insert(0, mark);
+    if (divides) {
+      at_marks(text, is_first, visit);
+    } else {
+      visit(text);
+    }
+  };
 }
 
 }  // namespace reel::examples

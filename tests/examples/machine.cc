@@ -40,7 +40,11 @@ Arguments Machine::command(const Arguments& arguments) const {
          variables + (ranks > 0 ? mpirun(ranks) : Arguments{}) + Arguments{program_} + arguments;
 }
 
-ProgramResult Machine::run(const Arguments& arguments) const { return examples::run_program(command(arguments), "."); }
+ProgramResult Machine::run(const Arguments& arguments) const {
+  const Arguments shell =
+      input.empty() ? Arguments{} : Arguments{"sh", "-c", R"(exec "$@" <"$0")", write("input", input)};
+  return examples::run_program(shell + command(arguments), ".");
+}
 
 ProgramResult Machine::interrupt(const Arguments& arguments, int signal) const {
   Arguments words = command(arguments);
@@ -78,6 +82,15 @@ std::string Machine::read(const fs::path& name) const {
   CAPTURE(name);
   REQUIRE(fs::is_regular_file(path() / name));
   return contents_of(path() / name);
+}
+
+void Machine::edit(const fs::path& file, const std::string& old_text, const std::string& new_text) const {
+  std::string text = read(file);
+  write(file, text.replace(text.find(old_text), old_text.size(), new_text));
+}
+
+void Machine::copy(const fs::path& folder, const fs::path& name) const {
+  for (const fs::path& file : fs::directory_iterator(folder)) write(name / file.filename(), contents_of(file));
 }
 
 size_t Machine::checkpoint_count() const {

@@ -37,10 +37,17 @@ class Machine : public TemporaryFolder {
   /// The bytes of a file.
   std::string read(const std::filesystem::path& name) const;
 
+  /// Replaces the first occurrence of a text in a file.
+  void edit(const std::filesystem::path& file, const std::string& old_text, const std::string& new_text) const;
+
+  /// Copies the files of a folder of test data to the folder `name`.
+  void copy(const std::filesystem::path& folder, const std::filesystem::path& name) const;
+
   /// The checkpoints that runs without --checkpoint have left.
   size_t checkpoint_count() const;
 
   Arguments variables;  ///< More of the environment, as "NAME=value".
+  std::string input;    ///< If it is not empty, the example reads it from its standard input.
   int ranks = 0;        ///< If it is not 0, `mpirun` starts so many.
 
  private:

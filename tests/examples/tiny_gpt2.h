@@ -22,14 +22,8 @@ inline std::string expected_text(const std::string& name) {
 // It has the folder "model", and "story.txt".
 struct Gpt2Machine : Machine {
   Gpt2Machine() : Machine("gpt2") {
-    for (const std::filesystem::path& file : std::filesystem::directory_iterator(tiny))
-      write("model" / file.filename(), contents_of(file));
+    copy(tiny, "model");
     write("story.txt", expected_text("story"));
-  }
-
-  void edit(const std::filesystem::path& file, const std::string& old_text, const std::string& new_text) const {
-    std::string text = read(file);
-    write(file, text.replace(text.find(old_text), old_text.size(), new_text));
   }
 
   void edit_weights(const std::function<void(StateDict&)>& change) const {

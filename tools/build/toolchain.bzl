@@ -12,6 +12,7 @@ _LIBRARIES = {
     "fmt": (["fmt"], "libfmt.so.12", {}),
     "highway": (["hwy"], "libhwy.so.1", {"defines": ["HWY_SHARED_DEFINE"]}),
     "icu": (["unicode"], None, {}),
+    "icu_runtime": (["unicode"], "libicuuc.so.78", {"needs": ["libicudata.so.78"]}),
     "indicators": (["indicators"], None, {}),
     "jpeg": (["turbojpeg.h"], "libturbojpeg.so.0", {}),
     "json": (["nlohmann"], None, {}),

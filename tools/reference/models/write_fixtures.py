@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import gpt2_reference
+import llama_fixtures
 import numpy as np
 import resnet_reference
 import timm
@@ -168,6 +169,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         write_resnets(Path(scratch))
     write_images()
+    llama_fixtures.write_llamas(FOLDER, STORY)
 
 
 if __name__ == "__main__":
