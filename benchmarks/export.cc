@@ -2,9 +2,11 @@
 #include "reel/ops/view.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cerrno>
 #include <fstream>
+#include <string>
 #include <system_error>
 
 namespace reel::bench {
@@ -13,13 +15,17 @@ namespace {
 constexpr int exported_steps = 5;
 constexpr int64_t sampled_elements = 4096;  // About this many of a large result are written, at an odd stride.
 
-template <class T>
-void write(const std::vector<T>& values, const std::filesystem::path& folder, std::string_view name) {
-  const std::filesystem::path path = folder / fmt::format("{}.{}", name, dtype_of<T>());
+void write_bytes(std::string_view bytes, const std::filesystem::path& path) {
   std::ofstream file(path, std::ios::binary);
-  file.write(reinterpret_cast<const char*>(values.data()), static_cast<std::streamsize>(values.size() * sizeof(T)));
+  file << bytes;
   file.close();
   if (!file) throw std::system_error(errno, std::generic_category(), "cannot write " + path.string());
+}
+
+template <class T>
+void write(const std::vector<T>& values, const std::filesystem::path& folder, std::string_view name) {
+  write_bytes({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)},
+              folder / fmt::format("{}.{}", name, dtype_of<T>()));
 }
 
 }  // namespace
@@ -29,7 +35,9 @@ void export_job(const Job& job, const std::filesystem::path& folder) {
   std::filesystem::create_directories(folder, error);
   if (error) throw std::system_error(error, "cannot make the folder " + folder.string());
 
+  std::vector<std::string> shapes;
   for (const auto& [name, tensor] : job.state()) {
+    shapes.push_back(fmt::format(R"("{}": [{}])", name, fmt::join(tensor.shape(), ", ")));
     if (tensor.dtype() == DType::f64) {
       write(tensor.to_vector<double>(), folder, name);
     } else if (is_floating(tensor.dtype())) {
@@ -38,6 +46,7 @@ void export_job(const Job& job, const std::filesystem::path& folder) {
       write(tensor.to_vector<int64_t>(), folder, name);
     }
   }
+  write_bytes(fmt::format("{{{}}}\n", fmt::join(shapes, ", ")), folder / "shapes.json");
 
   std::vector<double> results;
   for (int step = 0; step < exported_steps; ++step) {

@@ -35,12 +35,13 @@ void print_line(const std::string& line) {
 }
 
 std::vector<Workload> chosen_workloads(const Options& options) {
+  if (options.workloads.empty() && options.list) return {workloads().begin(), workloads().end()};
+  const bool on_gpu = options.device == "cuda";
+  if (options.workloads.empty()) return default_workloads(on_gpu);
   std::vector<Workload> chosen;
-  chosen.reserve(workloads().size());
-  for (const std::string& name : options.workloads) chosen.push_back(find_workload(name));
-  if (!chosen.empty()) return chosen;
-  for (const Workload& workload : workloads()) {
-    if (!workload.is_for_gpus || options.device == "cuda" || options.list) chosen.push_back(workload);
+  for (const std::string& name : options.workloads) {
+    const std::vector<Workload> selected = select_workloads(name, on_gpu);
+    chosen.insert(chosen.end(), selected.begin(), selected.end());
   }
   return chosen;
 }
@@ -83,7 +84,7 @@ void measure_here(const Workload& workload, const Options& options) {
                       .mode = options.mode,
                       .threads = thread_count(),
                       .measurement = measurement,
-                      .loss = sum(results.front()).item<double>()};
+                      .loss = sum(results.front().astype(DType::f64)).item<double>()};
   print_line(options.json ? json_line(report) : table_row(report));
   if (options.profile) profile(workload, job, options);
 }

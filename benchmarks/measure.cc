@@ -27,6 +27,7 @@ int64_t warm_up(const Run& run, double budget_ms) {
 }
 
 double median_step_ms(const Run& run, double budget_ms) {
+  if (const double step_ms = time_ms(run, 1); step_ms >= budget_ms) return step_ms;
   const int64_t block = warm_up(run, budget_ms / 5);
   std::vector<double> blocks_ms;
   double spent_ms = 0;

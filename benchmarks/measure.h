@@ -9,7 +9,10 @@ namespace reel::bench {
 
 /// How long to time, after the first step.
 struct Budget {
-  double seconds = 1;            ///< Warm up for a fifth of this, time blocks of steps for this, and take the median.
+  /// Warm up for a fifth of this, time blocks of steps for this, and take the median. A step that takes longer than
+  /// this is timed once.
+  double seconds = 1;
+
   std::optional<int64_t> steps;  ///< If set, take the mean of exactly this many steps instead, with no warm-up.
 };
 

@@ -8,7 +8,8 @@ namespace reel::bench {
 namespace {
 
 void declare(CLI::App& app, Options& options) {
-  app.add_option("WORKLOAD", options.workloads, "What to run (default: all in --list that suit the device)")
+  app.add_option("WORKLOAD", options.workloads,
+                 "Names from --list, or the groups networks, loops and dtypes (default: networks and loops)")
       ->option_text("...");
   app.add_flag("--list", options.list, "Describe the workloads");
   app.add_flag("--devices", options.devices, "List the devices, instruction sets and library versions");
@@ -21,10 +22,12 @@ void declare(CLI::App& app, Options& options) {
   app.add_option("--threads", options.threads, "CPU threads (default: OMP_NUM_THREADS, or every core)")
       ->check(CLI::Range(1, 1024))
       ->option_text("N");
-  app.add_option("--batch", options.batch, "Examples, steps of a loop, or bodies, in place of each workload's own")
+  app.add_option("--batch", options.batch,
+                 "Examples, steps of a loop, bodies or tokens, in place of each workload's own")
       ->check(CLI::Range(int64_t{1}, int64_t{1'000'000'000}))
       ->option_text("N");
-  app.add_option("--width", options.width, "Features in the perceptrons, lstm and gpt-small, or the side of a grid")
+  app.add_option("--width", options.width,
+                 "Features in the perceptrons, lstm and gpt-small, or the side of a grid or a matrix")
       ->check(CLI::Range(int64_t{1}, int64_t{1'000'000}))
       ->option_text("N");
   CLI::Option* seconds = app.add_option("--seconds", options.budget.seconds)

@@ -3,8 +3,12 @@
 #include <fmt/format.h>
 #include <reel/reel.h>
 
+#include <algorithm>
+#include <initializer_list>
 #include <stdexcept>
 
+#include "benchmarks/arrays.h"
+#include "benchmarks/language_model.h"
 #include "benchmarks/loops.h"
 #include "benchmarks/plain_adamw.h"
 #include "benchmarks/steps.h"
@@ -89,7 +93,7 @@ Job train(const Settings& settings, const nn::Module& model, const std::function
   return {.state = classifier_state(model, inputs, labels), .run = steps_of(settings, step, inputs, labels)};
 }
 
-// bf16 only costs time on the CPU.
+// On a CPU without bf16 instructions, bf16 only costs time.
 std::optional<DType> mixed_precision() {
   return default_device() == Device::cpu() ? std::nullopt : std::optional(DType::bf16);
 }
@@ -127,11 +131,15 @@ Job train_gpt(const Settings& settings, const examples::GptConfig& config, int64
   return train(settings, model, model, tokens, random::integers({tokens.size()}, 0, config.vocabulary), precision);
 }
 
-Job gpt_small(const Settings& settings) {
+Job train_small_gpt(const Settings& settings, std::optional<DType> precision) {
   const int64_t width = settings.width.value_or(128);
   if (width % 4 != 0) throw std::invalid_argument("--width: gpt-small has 4 heads, so give a multiple of 4");
-  return train_gpt(settings, {.vocabulary = 256, .context = 128, .width = width, .heads = 4, .layers = 4}, 8);
+  return train_gpt(settings, {.vocabulary = 256, .context = 128, .width = width, .heads = 4, .layers = 4}, 8,
+                   precision);
 }
+
+Job gpt_small(const Settings& settings) { return train_small_gpt(settings, std::nullopt); }
+Job gpt_autocast(const Settings& settings) { return train_small_gpt(settings, DType::bf16); }
 
 Job gpt2(const Settings& settings) { return train_gpt(settings, {.vocabulary = 50304}, 16, mixed_precision()); }
 
@@ -168,15 +176,39 @@ constexpr Workload table[] = {
     {"resnet50", "for a GPU: an AdamW step of ResNet-50 in mixed precision, on 256 images of 224x224", resnet50, true},
 };
 
+constexpr Workload autocast_table[] = {{"gpt-autocast", "the step of gpt-small under Autocast to bf16", gpt_autocast}};
+
+std::vector<Workload> members(std::initializer_list<std::string_view> groups, bool on_gpu) {
+  std::vector<Workload> found;
+  for (const Workload& workload : workloads()) {
+    if (std::ranges::count(groups, workload.group) > 0 && (on_gpu || !workload.is_for_gpus)) found.push_back(workload);
+  }
+  return found;
+}
+
 }  // namespace
 
 std::span<const Workload> workloads() {
   static const std::vector<Workload> all = [] {
-    std::vector<Workload> rows(std::begin(table), std::end(table));
-    rows.insert(rows.end(), loop_workloads().begin(), loop_workloads().end());
+    std::vector<Workload> rows;
+    const auto add = [&](std::string_view group, std::span<const Workload> part) {
+      for (const Workload& workload : part) rows.emplace_back(workload).group = group;
+    };
+    add("networks", table);
+    add("loops", loop_workloads());
+    add("dtypes", array_workloads());
+    add("dtypes", autocast_table);
+    add("dtypes", language_model_workloads());
     return rows;
   }();
   return all;
+}
+
+std::vector<Workload> default_workloads(bool on_gpu) { return members({"networks", "loops"}, on_gpu); }
+
+std::vector<Workload> select_workloads(std::string_view name, bool on_gpu) {
+  const std::vector<Workload> group = members({name}, on_gpu);
+  return group.empty() ? std::vector{find_workload(name)} : group;
 }
 
 const Workload& find_workload(std::string_view name) {

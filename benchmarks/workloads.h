@@ -1,5 +1,5 @@
-// The programs that reel-bench times. To add one, write a function in workloads.cc or loops.cc, and give it a row in
-// the table there.
+// The programs that reel-bench times. To add one, write a function in workloads.cc, loops.cc, arrays.cc or
+// language_model.cc, and give it a row in the table there.
 #pragma once
 
 #include <cstdint>
@@ -40,10 +40,17 @@ struct Workload {
   std::string_view name;
   std::string_view description;
   Job (*set_up)(const Settings&);
-  bool is_for_gpus = false;  ///< It is so large that the CPU runs it only when it is named.
+  bool is_for_gpus = false;     ///< It is so large that the CPU runs it only when it is named.
+  std::string_view group = {};  ///< A name that selects it with others: networks, loops or dtypes.
 };
 
 std::span<const Workload> workloads();
+
+/// The workloads that run if none is named. The group `dtypes` is left out.
+std::vector<Workload> default_workloads(bool on_gpu);
+
+/// The members of a group, or the one workload of that name. Throws if there is neither.
+std::vector<Workload> select_workloads(std::string_view name, bool on_gpu);
 
 /// Throws if there is none of that name.
 const Workload& find_workload(std::string_view name);

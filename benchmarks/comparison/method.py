@@ -6,6 +6,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from peers import WORKLOADS
 from programs import ComparisonError
 from screening import Screener, Screening, earlier_trials
 from settings import Settings
@@ -25,6 +26,8 @@ class Comparison:
     reel: list[Side]
     peers: list[Side]
     screening: Screening
+    # The same work in f32, in each of Reel's modes, if the workload has a baseline.
+    baselines: list[Side]
 
     def rivals(self, reel: Side) -> list[Side]:
         """The eager peers for eager Reel, and all for traced Reel."""
@@ -41,7 +44,7 @@ def time_in_alternation(workload: str, sides: list[Side], settings: Settings) ->
     """The order turns round, so that a drift favours no side."""
     for number in range(1, settings.rounds + 1):
         for side in sides if number % 2 else reversed(sides):
-            side.rounds.append(side.measure(settings.seconds))
+            side.rounds.append(side.measure(settings.seconds_of(workload)))
         times = "; ".join(f"{side.name} {side.rounds[-1]['step_ms']:.4g} ms" for side in sides)
         print(f"{workload}, round {number} of {settings.rounds}: {times}", file=sys.stderr)
 
@@ -68,8 +71,10 @@ def compare_workload(workload: str, settings: Settings) -> Comparison:
         screening = screener.screening
         peers = [screener.sides[name] for name in screening.contenders()]
         reel = [reel_side(workload, mode, settings) for mode in settings.modes_of(workload)]
-        comparison = Comparison(workload, reel, peers, screening)
+        baseline = WORKLOADS[workload].baseline
+        baselines = [reel_side(workload, mode, settings, baseline) for mode in settings.modes_of(workload) if baseline]
+        comparison = Comparison(workload, reel, peers, screening, baselines)
         if not all(map(comparison.rivals, reel)):
             raise ComparisonError(f"no contender could run; these failed: {'; '.join(screening.failures)}")
-        time_in_alternation(workload, [*reel, *peers], settings)
+        time_in_alternation(workload, [*baselines, *reel, *peers], settings)
     return comparison

@@ -7,10 +7,10 @@ with `step_ms` and `peak_mb`. So a peer that compiles does so only once.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
-from programs import Command, gpu_peer, libtorch_peer, plain_peer, python_peer
+from programs import Command, gpu_peer, libtorch_peer, llama_cpp_peer, plain_peer, python_peer
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,25 @@ class Peer:
 
 
 @dataclass(frozen=True)
+class Group:
+    """Workloads that one name selects, and how they run unless the user says otherwise."""
+
+    # None for every core.
+    threads: int | None = None
+    # For each side in each round.
+    seconds: float = 1
+    modes: tuple[str, ...] = ("eager", "traced")
+    runs_by_default: bool = True
+
+
+GROUPS = {
+    "networks": Group(),
+    "loops": Group(threads=1),
+    "dtypes": Group(threads=1, seconds=0.2, modes=("traced",), runs_by_default=False),
+}
+
+
+@dataclass(frozen=True)
 class Workload:
     # All are screened, the contenders are timed, and the fastest is reported.
     peers: tuple[Peer, ...]
@@ -40,8 +59,16 @@ class Workload:
     gpu_peers: tuple[Peer, ...] = ()
     # It runs in mixed precision on a GPU, and is so large that the CPU runs it only when it is named.
     is_for_gpus: bool = False
-    # It is in f64, and runs on one thread unless the user names a number.
-    is_loop: bool = False
+    # One of GROUPS.
+    group: str = "networks"
+    # How closely the sides must agree on the CPU: a key of sides.TOLERANCES.
+    precision: str = "f32"
+    # Whether the results are compared by magnitude, since a decomposition leaves the signs of its vectors open.
+    has_free_signs: bool = False
+    # Reel's workload that does the same in f32. It takes part in the rounds.
+    baseline: str | None = None
+    # The bytes of weights that a step reads, if those bound its time.
+    weight_bytes: float = 0
 
     def peers_on(self, device: str) -> tuple[Peer, ...]:
         return self.peers if device == "cpu" else self.gpu_peers
@@ -116,8 +143,27 @@ def gpu_peers(*options: str, compiling: str = "--compile", with_jax: bool = True
 PERCEPTRON = Workload(
     (*PYTORCH, *TORCH_COMPILE, JAX, *MLX), training_flops(128, [784 * 512, 512 * 512, 512 * 10]), gpu_peers()
 )
-LOOP = Workload((JAX, jax(unroll=4), PLAIN), is_loop=True)
-STENCIL = Workload((JAX, jax(unroll=2), PLAIN), is_loop=True)
+loop = partial(Workload, group="loops", precision="f64")
+LOOP = loop((JAX, jax(unroll=4), PLAIN))
+STENCIL = loop((JAX, jax(unroll=2), PLAIN))
+
+dtypes = partial(Workload, group="dtypes")
+PYTORCH_MKL = PYTORCH[:1]
+LLAMA_CPP = Peer("llama.cpp", "llama.cpp", llama_cpp_peer)
+SCREENED_JAX = replace(JAX, is_always_timed=False)
+# JAX's linear algebra runs on OpenBLAS, so PyTorch tries that library only where its products take the time.
+ARRAY_PEERS = (*PYTORCH_MKL, SCREENED_JAX)
+F64 = dtypes(ARRAY_PEERS, precision="f64")
+F64_PRODUCTS = dtypes((*PYTORCH, SCREENED_JAX), precision="f64")
+SYSTEM = dtypes(ARRAY_PEERS, precision="f64, ill-conditioned")
+DECOMPOSITION = replace(SYSTEM, has_free_signs=True)
+
+SMOLLM2_WEIGHTS = 49152 * 576 + 30 * 576 * (2 * 576 + 2 * 192 + 3 * 1536)
+
+
+def narrow_token(bits: float, *peers: Peer) -> Workload:
+    return dtypes(peers, precision="narrow logits", baseline="llama-f32", weight_bytes=SMOLLM2_WEIGHTS * bits / 8)
+
 
 WORKLOADS = {
     "add16": Workload((LIBTORCH,)),
@@ -151,10 +197,34 @@ WORKLOADS = {
     "indexed": LOOP,
     "indexed-grad": LOOP,
     "carry-write": LOOP,
-    "kalman-grad": Workload((JAX, jax(unroll=4)), is_loop=True),
+    "kalman-grad": loop((JAX, jax(unroll=4))),
     "heat": STENCIL,
     "heat-roll": STENCIL,
     "heat-set": STENCIL,
     "heat-grad": STENCIL,
-    "nbody": Workload((JAX, PLAIN), is_loop=True),
+    "nbody": loop((JAX, PLAIN)),
+    "matmul-f64": F64_PRODUCTS,
+    "cholesky": F64,
+    "solve": SYSTEM,
+    "qr": DECOMPOSITION,
+    "eigh": DECOMPOSITION,
+    "svd": DECOMPOSITION,
+    "lstsq": F64,
+    "matmul-4x4": F64,
+    "solve-4x4": SYSTEM,
+    "cholesky-4x4": F64,
+    "gp": F64_PRODUCTS,
+    "erfc-f64": F64,
+    "tanh-f64": F64,
+    "depthwise": dtypes(PYTORCH_MKL, precision="f32, long sums"),
+    "isin": dtypes(PYTORCH_MKL),
+    "set-slices": dtypes(ARRAY_PEERS),
+    "matmul-bf16": dtypes(PYTORCH_MKL, precision="bf16 product"),
+    "gpt-autocast": dtypes(PYTORCH_MKL, precision="bf16 loss", baseline="gpt-small"),
+    "llama-lora": dtypes(PYTORCH_MKL, precision="bf16 loss"),
+    "llama-f32": dtypes((LLAMA_CPP, *PYTORCH), precision="f32, long sums", weight_bytes=SMOLLM2_WEIGHTS * 4),
+    "llama-bf16": narrow_token(16, LLAMA_CPP, *PYTORCH_MKL),
+    # The scales take half a bit for each weight.
+    "llama-8bit": narrow_token(8.5, LLAMA_CPP),
+    "llama-4bit": narrow_token(4.5, LLAMA_CPP),
 }

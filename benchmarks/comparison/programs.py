@@ -110,3 +110,14 @@ def libtorch_peer(name: str = "libtorch") -> Command:
 def plain_peer() -> Command:
     flags = ["-O3", "-march=native", "-static-libstdc++"]
     return _cpp_peer("plain", ["peers/plain.cc", "peers/plain_loops.cc"], ["peers/plain_loops.h"], flags)
+
+
+@functools.cache
+def llama_cpp_peer() -> Command:
+    prefix = environment("llamacpp")
+    flags = ["-O2", f"-isystem{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib"]
+    return _cpp_peer("llama_cpp", ["peers/llama_cpp.cc"], [], [*flags, "-lllama", "-lggml", "-lggml-base"])
+
+
+def memory_rate_program() -> Command:
+    return _cpp_peer("memory_rate", ["peers/memory_rate.cc"], [], ["-O3", "-march=native", "-static-libstdc++"])

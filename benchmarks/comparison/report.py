@@ -5,7 +5,8 @@ import statistics
 import subprocess
 
 import targets
-from method import Comparison
+from method import Comparison, paired_ratios
+from peers import WORKLOADS
 from programs import IS_PACKED, ROOT, compiler, output_of, processor, reel_bench
 from screening import Screening
 from settings import Settings
@@ -18,13 +19,16 @@ The ratio is Reel's time over the peer's: the median of the rounds, whose lowest
 The peer is the fastest eager one for eager Reel, and the fastest in any mode for traced Reel.
 The target over plain C++ is {targets.OVER_PLAIN_CPP}, and over JAX's first step {targets.OVER_FIRST_STEP_OF_JAX}."""
 
-SIDE_HEADINGS = ["workload", "program", "step", "first step", "peak MB", "share of GEMM rate"]
+BASELINE_HEADINGS = ["workload", "mode", "over Reel's f32", "spread", "target", "step"]
+
+SIDE_HEADINGS = ["workload", "program", "step", "first step", "peak MB", "share of GEMM rate", "share of read rate"]
 
 SIDE_LEGEND = """\
 These are medians of the rounds, but a peer's first step is measured once. A first step includes any tracing and
 compiling. It is given only if the program started alone and with cold caches, as all do with --cold. The peak is the
 resident memory of the whole process, less, for a Python peer, that of the idle interpreter with its imports. On a GPU
-it is the most that tensors held there."""
+it is the most that tensors held there. The read rate is that at which one thread reads memory, and a step's share of it
+counts only the weights."""
 
 SCREENING_HEADINGS = ["workload", "peer", "step", "first step", "outcome"]
 
@@ -56,8 +60,23 @@ def _ratio_row(comparison: Comparison, reel: Side, settings: Settings, gemm_gflo
     ]
 
 
-def _side_row(workload: str, side: Side, settings: Settings, gemm_gflops: float | None) -> list[str]:
+def _baseline_row(workload: str, reel: Side, baseline: Side, settings: Settings) -> list[str]:
+    ratios = paired_ratios(reel, baseline)
+    return [
+        workload,
+        "eager" if reel.eager else "traced",
+        f"{statistics.median(ratios):.3g}",
+        f"{min(ratios):.3g} to {max(ratios):.3g}",
+        targets.f32_target(workload, statistics.median(ratios), settings),
+        " / ".join(with_unit(side.median("step_ms")) for side in (reel, baseline)),
+    ]
+
+
+def _side_row(
+    workload: str, side: Side, settings: Settings, gemm_gflops: float | None, read_gbs: float | None
+) -> list[str]:
     share = targets.gemm_share(workload, side, settings, gemm_gflops)
+    weights_gbs = WORKLOADS[workload].weight_bytes / side.median("step_ms") / 1e6
     return [
         workload,
         side.name,
@@ -65,6 +84,7 @@ def _side_row(workload: str, side: Side, settings: Settings, gemm_gflops: float 
         with_unit(side.median("first_step_ms")) if "first_step_ms" in side.rounds[0] else "",
         f"{side.median('peak_mb'):.0f}",
         f"{share:.0%}" if share else "",
+        f"{weights_gbs / read_gbs:.0%}" if weights_gbs and read_gbs else "",
     ]
 
 
@@ -117,28 +137,40 @@ def screening_report(screenings: dict[str, Screening]) -> str:
     return "".join(f"\n{paragraph}\n" for paragraph in [*paragraphs, "\n".join(failures)] if paragraph)
 
 
-def report(comparisons: list[Comparison], settings: Settings, gemm_gflops: float | None) -> str:
+def report(comparisons: list[Comparison], settings: Settings, gemm_gflops: float | None, read_gbs: float | None) -> str:
     ratios = [_ratio_row(each, reel, settings, gemm_gflops) for each in comparisons for reel in each.reel]
     sides = [
-        _side_row(each.workload, side, settings, gemm_gflops) for each in comparisons for side in each.reel + each.peers
+        _side_row(each.workload, side, settings, gemm_gflops, read_gbs)
+        for each in comparisons
+        for side in each.reel + each.peers
     ]
+    baselines = [
+        _baseline_row(each.workload, reel, baseline, settings)
+        for each in comparisons
+        for reel, baseline in zip(each.reel, each.baselines, strict=False)
+    ]
+    baseline_table = f"\n{table(BASELINE_HEADINGS, baselines)}\n" if baselines else ""
     peer_versions = {peer.version for each in comparisons for peer in each.peers}
     versions = [*_own_versions(), *sorted(peer_versions)]
     hardware = (
         _processor() if settings.device == "cpu" else "; ".join(output_of([*reel_bench(), "--devices"]).splitlines())
     )
     gemm = f"; 2048^3 f32 GEMM at {gemm_gflops:.0f} GFLOP/s" if gemm_gflops else ""
-    threads = f"--threads {settings.threads}" if settings.threads else "a thread for each core, and one for the loops;"
+    read = f"; one thread reads memory at {read_gbs:.1f} GB/s" if read_gbs else ""
+    threads = (
+        f"--threads {settings.threads}" if settings.threads else "a thread for each core for the networks, else one;"
+    )
+    seconds = " or ".join(sorted({f"{settings.seconds_of(each.workload):g}" for each in comparisons}))
     sizes = "".join(f" {size}" for size in settings.sizes())
     return f"""
 {table(RATIO_HEADINGS, ratios)}
 
 {RATIO_LEGEND}
-
+{baseline_table}
 {table(SIDE_HEADINGS, sides)}
 
 {SIDE_LEGEND}
 {screening_report({each.workload: each.screening for each in comparisons})}
-- Hardware: {hardware}{gemm}
+- Hardware: {hardware}{gemm}{read}
 - Versions: {", ".join(versions)}
-- Settings: {threads} --rounds {settings.rounds} --seconds {settings.seconds:g}{sizes}"""
+- Settings: {threads} --rounds {settings.rounds} --seconds {seconds}{sizes}"""

@@ -72,7 +72,7 @@ class Screening:
 
 def _file(workload: str, settings: Settings) -> Path:
     """Another processor, pin, list of peers, thread count or size has another file."""
-    pins = [(ROOT / f"tools/envs/{name}.yml").read_text() for name in ("jax", "mlx", "pytorch")]
+    pins = [(ROOT / f"tools/envs/{name}.yml").read_text() for name in ("jax", "llamacpp", "mlx", "pytorch")]
     names = [peer.name for peer in settings.peers_of(workload)]
     key = digest_of(processor_kind(), *pins, *names, str(settings.threads_of(workload)), *settings.sizes())
     return cache_folder() / f"screening-{workload}-{key}.json"

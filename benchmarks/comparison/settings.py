@@ -4,16 +4,20 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from peers import WORKLOADS, Peer
+from peers import GROUPS, WORKLOADS, Group, Peer
+
+
+def group_of(workload: str) -> Group:
+    return GROUPS[WORKLOADS[workload].group]
 
 
 @dataclass(frozen=True)
 class Settings:
     modes: Sequence[str]
-    # None for each workload's own number.
+    # None for each workload's own number, as for `seconds`.
     threads: int | None
     rounds: int
-    seconds: float
+    seconds: float | None
     device: str
     batch: int | None
     width: int | None
@@ -29,12 +33,15 @@ class Settings:
         return self.device == "cpu" and not self.cold
 
     def threads_of(self, workload: str) -> int:
-        return self.threads or (1 if WORKLOADS[workload].is_loop else len(os.sched_getaffinity(0)))
+        return self.threads or group_of(workload).threads or len(os.sched_getaffinity(0))
+
+    def seconds_of(self, workload: str) -> float:
+        return self.seconds or group_of(workload).seconds
 
     def precision(self, workload: str) -> str:
-        if WORKLOADS[workload].is_loop:
-            return "f64"
-        return "f32" if self.device == "cpu" else "bf16" if WORKLOADS[workload].is_for_gpus else "tf32"
+        if self.device == "cpu":
+            return WORKLOADS[workload].precision
+        return "bf16" if WORKLOADS[workload].is_for_gpus else "tf32"
 
     def peers_of(self, workload: str) -> list[Peer]:
         return [peer for peer in WORKLOADS[workload].peers_on(self.device) if peer.eager or "traced" in self.modes]
@@ -42,7 +49,8 @@ class Settings:
     def modes_of(self, workload: str) -> list[str]:
         """Eager Reel is timed only beside an eager peer, which the loops lack."""
         has_eager_peer = any(peer.eager for peer in self.peers_of(workload))
-        return [mode for mode in self.modes if mode == "traced" or has_eager_peer]
+        wanted = self.modes if len(self.modes) == 1 else group_of(workload).modes
+        return [mode for mode in wanted if mode == "traced" or has_eager_peer]
 
     def reel_options(self, workload: str, mode: str) -> list[str]:
         return [f"--mode={mode}", f"--threads={self.threads_of(workload)}", f"--device={self.device}", *self.sizes()]

@@ -12,13 +12,27 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from peer_process import start_peer
-from peers import Peer
+from peers import WORKLOADS, Peer
 from programs import ComparisonError, cache_folder, digest_of, output_of, processor_kind, reel_bench
 from settings import Settings
 
 # Relative and absolute. Sums differ by their order. The absolute bound is for results that happen to lie near 0.
 # On a GPU both sides round the factors of products to TF32's 11 bits, or in mixed precision to bf16's 8.
-TOLERANCES = {"f64": (1e-9, 1e-11), "f32": (1e-4, 1e-6), "tf32": (2**-9, 1e-6), "bf16": (2**-6, 1e-6)}
+TOLERANCES = {
+    "f64": (1e-9, 1e-11),
+    "f32": (1e-4, 1e-6),
+    "tf32": (2**-9, 1e-6),
+    "bf16": (2**-6, 1e-6),
+    # A random matrix can have a condition number of 10^6, and eigenvalues that lie as close together.
+    "f64, ill-conditioned": (1e-8, 1e-9),
+    "f32, long sums": (1e-4, 2e-5),
+    # One unit in the last place, or the error of an f32 sum of 1,024 terms.
+    "bf16 product": (2**-7, 1e-4),
+    # A mean over many tokens.
+    "bf16 loss": (2**-10, 0),
+    # The logits' standard deviation is 0.45. Each of 30 layers rounds its activations, to bf16 or to 8 bits.
+    "narrow logits": (0, 0.06),
+}
 
 
 class DisagreementError(ComparisonError):
@@ -60,6 +74,8 @@ def require_agreement(name: str, start: Export, theirs: Sequence[float], setting
     label, ours = f"{start.workload} on {name}", start.results
     if len(ours) != len(theirs):
         raise DisagreementError(f"{label} is not the same work: it gives {len(theirs)} results, and Reel {len(ours)}")
+    if WORKLOADS[start.workload].has_free_signs:
+        ours, theirs = [abs(our) for our in ours], [abs(their) for their in theirs]
     relative, absolute = TOLERANCES[settings.precision(start.workload)]
     for index, (our, their) in enumerate(zip(ours, theirs, strict=True)):
         if not math.isclose(our, their, rel_tol=relative, abs_tol=absolute):
@@ -68,15 +84,18 @@ def require_agreement(name: str, start: Export, theirs: Sequence[float], setting
     print(f"{label}: five steps agree with eager Reel's; the largest difference is {largest:.1e}", file=sys.stderr)
 
 
-def reel_side(workload: str, mode: str, settings: Settings) -> Side:
-    """It runs in a new process in each round, so each of its first steps has cold caches."""
-    command = [*reel_bench(), workload, "--json", *settings.reel_options(workload, mode)]
+def reel_side(workload: str, mode: str, settings: Settings, baseline: str | None = None) -> Side:
+    """It runs in a new process in each round, so each of its first steps has cold caches.
+
+    A `baseline` runs in place of the workload, with the same options.
+    """
+    command = [*reel_bench(), baseline or workload, "--json", *settings.reel_options(workload, mode)]
 
     def measure(seconds: float) -> dict[str, float]:
         with tempfile.TemporaryDirectory(prefix="reel-kernels-") as cache:
             return dict(json.loads(output_of(["env", f"REEL_CACHE={cache}", *command, f"--seconds={seconds}"])))
 
-    return Side(f"Reel {mode}", mode == "eager", measure)
+    return Side(f"Reel {mode}{', f32' if baseline else ''}", mode == "eager", measure)
 
 
 class StartingPeer:

@@ -30,6 +30,13 @@ CPU_RATIOS: Ratios = {
     "heat-set": (None, 0.5),
     "heat-grad": (None, 0.4),
     "nbody": (None, 0.25),
+    "matmul-f64": (None, 1),
+    **dict.fromkeys(["cholesky", "solve", "qr", "eigh", "svd"], (None, 1.05)),
+    **dict.fromkeys(["matmul-4x4", "solve-4x4", "cholesky-4x4", "gp"], (None, 0.5)),
+    **dict.fromkeys(["lstsq", "erfc-f64", "tanh-f64", "depthwise", "isin", "set-slices"], (1.2, 1.2)),
+    "matmul-bf16": (1, 1),
+    "llama-lora": (None, 0.55),
+    "llama-f32": (None, 0.9),
 }
 
 GPU_RATIOS: Ratios = {
@@ -41,6 +48,9 @@ GPU_RATIOS: Ratios = {
     "gpt2": (1, 0.95),
     "resnet50": (1, 1),
 }
+
+# Reel's time over its own time in f32.
+OVER_F32 = {"gpt-autocast": 1, "llama-bf16": 0.55, "llama-8bit": 0.32, "llama-4bit": 0.2}
 
 # A workload of one op has nothing to fuse, so its traced call is held to so many eager ones.
 EAGER_CALLS = {"add16": 2}
@@ -80,6 +90,10 @@ def ratio_target(comparison: Comparison, reel: Side, settings: Settings, gemm_gf
     return f"{target:g}, {_verdict(ratio, target)}"
 
 
+def f32_target(workload: str, ratio: float, settings: Settings) -> str:
+    return "" if settings.sizes() else f"{OVER_F32[workload]:g}, {_verdict(ratio, OVER_F32[workload])}"
+
+
 def over_plain_cpp(comparison: Comparison, reel: Side) -> str:
     for peer in comparison.peers:
         if peer.is_yardstick:
@@ -89,6 +103,8 @@ def over_plain_cpp(comparison: Comparison, reel: Side) -> str:
 
 
 def over_first_step_of_jax(comparison: Comparison, reel: Side) -> str:
+    if WORKLOADS[comparison.workload].group == "dtypes":  # Their first step is mostly the op's own time.
+        return ""
     for peer in comparison.peers:
         if peer.name == "JAX" and not reel.eager and "first_step_ms" in peer.rounds[0]:
             ratio = reel.median("first_step_ms") / peer.median("first_step_ms")

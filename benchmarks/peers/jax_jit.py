@@ -6,6 +6,7 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 from definitions import BETAS, EPS, LEAP_SIZE, LEAPS, LEARNING_RATE, SIGMA, WEIGHT_DECAY, Y
+from jax_arrays import ARRAYS, array_step
 from jax_loops import LOOPS, loop_step
 from jax_models import CLASSIFIERS, Arrays, load_model
 from protocol import Step, command_line, find_inputs, read_array, serve
@@ -81,7 +82,7 @@ def gpu_peak_bytes() -> int:
 
 
 def main() -> None:
-    parser = command_line(["hmc", *CLASSIFIERS, *LOOPS])
+    parser = command_line(["hmc", *CLASSIFIERS, *LOOPS, *ARRAYS])
     parser.add_argument("--unroll", type=int, default=1, help="so many steps of a loop make one iteration")
     arguments = parser.parse_args()
 
@@ -90,6 +91,8 @@ def main() -> None:
             return hmc_step(arguments.folder, arguments.unroll)
         if arguments.workload in LOOPS:
             return loop_step(arguments.workload, arguments.folder, arguments.unroll)
+        if arguments.workload in ARRAYS:
+            return array_step(arguments.workload, arguments.folder)
         return training_step(arguments.workload, arguments.folder)
 
     # XLA sizes its thread pools by this when it starts.

@@ -35,6 +35,8 @@ def warm_up(run: Run, budget_ms: float) -> int:
 
 
 def median_step_ms(run: Run, seconds: float) -> float:
+    if (step_ms := time_ms(run)) >= seconds * 1e3:
+        return step_ms
     block = warm_up(run, seconds * 1e3 / 5)
     blocks_ms: list[float] = []
     while sum(blocks_ms) < seconds * 1e3:

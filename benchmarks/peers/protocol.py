@@ -30,6 +30,12 @@ def read_array(path: Path) -> np.ndarray:
     return np.fromfile(path, {".f32": np.float32, ".f64": np.float64, ".i64": np.int64}[path.suffix])
 
 
+def read_arguments(folder: Path) -> list[np.ndarray]:
+    """All the exported inputs with their shapes, in the order of their names."""
+    shapes = json.loads((folder / "shapes.json").read_text())
+    return [read_array(next(folder.glob(f"{name}.*"))).reshape(shapes[name]) for name in sorted(shapes)]
+
+
 def find_inputs(folder: Path) -> Path:
     """The file of a model's inputs, which are numbers or tokens."""
     return next(folder.glob("inputs.*"))

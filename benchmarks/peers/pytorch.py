@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import torch
-import torch._dynamo  # The first optimizer would import it, and so add its code to the workload's memory.
-import torch._inductor.config
 from definitions import BETAS, EPS, LEAP_SIZE, LEAPS, LEARNING_RATE, SIGMA, WEIGHT_DECAY, Y
 from protocol import Step, command_line, find_inputs, read_array, serve, width_of
+from pytorch_arrays import ARRAYS, array_step
+from pytorch_llama import TOKEN_DTYPES, lora_problem, token_step
 from pytorch_models import CLASSIFIERS
 from torch import nn
 
@@ -121,10 +121,10 @@ def training_step(workload: str, folder: Path, compiled: bool, in_parts: bool, c
     if channels_last:
         model.to(memory_format=torch.channels_last)
         inputs = inputs.to(memory_format=torch.channels_last)
-    mixed = CLASSIFIERS[workload].mixed_precision and inputs.is_cuda
+    mixed = inputs.device.type in CLASSIFIERS[workload].autocast_on
 
     def compute_loss() -> torch.Tensor:
-        with torch.autocast("cuda", torch.bfloat16) if mixed else contextlib.nullcontext():
+        with torch.autocast(inputs.device.type, torch.bfloat16) if mixed else contextlib.nullcontext():
             return nn.functional.cross_entropy(model(inputs).flatten(0, -2), labels)
 
     parameters = list(model.parameters())
@@ -166,8 +166,17 @@ def in_cuda_graph(step: Step) -> Step:
     return run
 
 
+def set_up_compiler(cpp_wrapper: bool, max_autotune: bool) -> None:
+    """The imports take seconds. The first optimizer would make them, and so add their code to the workload's memory."""
+    import torch._dynamo
+    import torch._inductor.config
+
+    torch._inductor.config.cpp_wrapper = cpp_wrapper
+    torch._inductor.config.max_autotune = max_autotune
+
+
 def main() -> None:
-    parser = command_line(["hmc", "per-example", *CLASSIFIERS])
+    parser = command_line(["hmc", "per-example", "llama-lora", *CLASSIFIERS, *ARRAYS, *TOKEN_DTYPES])
     parser.add_argument("--compile", action="store_true", help="the whole step as one graph")
     parser.add_argument("--compile-loss", action="store_true", help="only the loss, around what cannot be traced")
     parser.add_argument("--cpp-wrapper", action="store_true", help="the compiled graph calls its kernels from C++")
@@ -183,14 +192,20 @@ def main() -> None:
                 step = hmc_step(arguments.folder, arguments.compile)
             elif arguments.workload == "per-example":
                 step = per_example_step(arguments.folder, arguments.compile)
+            elif arguments.workload == "llama-lora":
+                step = fused_training_step(*lora_problem(arguments.folder))
+            elif arguments.workload in TOKEN_DTYPES:
+                step = token_step(arguments.workload, arguments.folder)
+            elif arguments.workload in ARRAYS:
+                step = array_step(arguments.workload, arguments.folder)
             else:
                 options = arguments.compile, arguments.compile_loss, arguments.channels_last
                 step = training_step(arguments.workload, arguments.folder, *options)
         return in_cuda_graph(step) if arguments.cuda_graph else step
 
     torch.set_num_threads(arguments.threads)
-    torch._inductor.config.cpp_wrapper = arguments.cpp_wrapper
-    torch._inductor.config.max_autotune = arguments.max_autotune
+    if arguments.workload not in (*ARRAYS, *TOKEN_DTYPES):
+        set_up_compiler(arguments.cpp_wrapper, arguments.max_autotune)
     version = f"PyTorch {torch.__version__}"
     if arguments.device == "cpu":
         serve(version, set_up, lambda _: None, None)

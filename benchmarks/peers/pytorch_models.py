@@ -125,8 +125,8 @@ class Classifier:
     make: Callable[[int], nn.Module]
     # With -1 for the batch.
     input_shape: tuple[int, ...]
-    # Whether a GPU runs it under bf16 autocast.
-    mixed_precision: bool = False
+    # The devices that run it under bf16 autocast.
+    autocast_on: tuple[str, ...] = ()
     # Whether even eager code has AdamW in plain ops.
     plain_adamw: bool = False
 
@@ -137,6 +137,7 @@ CLASSIFIERS = {
     "cnn": Classifier(lambda _: cnn(), (-1, 1, 28, 28)),
     "lstm": Classifier(WordModel, (LSTM_STEPS, -1)),
     "gpt-small": Classifier(partial(Gpt, GPT_SMALL), (-1, GPT_SMALL.context)),
-    "gpt2": Classifier(partial(Gpt, GPT2), (-1, GPT2.context), mixed_precision=True),
-    "resnet50": Classifier(lambda _: resnet50(), (-1, 3, 224, 224), mixed_precision=True),
+    "gpt-autocast": Classifier(partial(Gpt, GPT_SMALL), (-1, GPT_SMALL.context), autocast_on=("cpu", "cuda")),
+    "gpt2": Classifier(partial(Gpt, GPT2), (-1, GPT2.context), autocast_on=("cuda",)),
+    "resnet50": Classifier(lambda _: resnet50(), (-1, 3, 224, 224), autocast_on=("cuda",)),
 }

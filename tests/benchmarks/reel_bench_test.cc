@@ -28,6 +28,12 @@ const std::vector<std::string> cpu_workloads = {"add16",    "chain",     "hmc", 
                                                 "rk4-grad", "indexed",   "indexed-grad", "carry-write", "kalman-grad",
                                                 "heat",     "heat-roll", "heat-set",     "heat-grad",   "nbody"};
 
+const std::vector<std::string> array_workloads = {
+    "matmul-f64",   "cholesky", "solve",    "qr",       "eigh",      "svd",  "lstsq",      "matmul-4x4", "solve-4x4",
+    "cholesky-4x4", "gp",       "erfc-f64", "tanh-f64", "depthwise", "isin", "set-slices", "matmul-bf16"};
+const std::vector<std::string> model_workloads = {"gpt-autocast", "llama-lora", "llama-f32",
+                                                  "llama-bf16",   "llama-8bit", "llama-4bit"};
+
 struct Outcome {
   int status = 0;
   std::string output;  // Both streams.
@@ -107,9 +113,20 @@ TEST_CASE("--help names every option") {
 TEST_CASE("--list has a line for each workload") {
   std::vector<std::string> all_workloads = cpu_workloads;
   all_workloads.insert(std::ranges::find(all_workloads, "rk4"), {"gpt2", "resnet50"});
+  all_workloads.insert(all_workloads.end(), array_workloads.begin(), array_workloads.end());
+  all_workloads.insert(all_workloads.end(), model_workloads.begin(), model_workloads.end());
   const std::vector<std::string> lines = succeed("--list").lines;
   REQUIRE(lines.size() == all_workloads.size());
   for (size_t i = 0; i < lines.size(); ++i) CHECK_THAT(lines[i], StartsWith(all_workloads[i] + " "));
+}
+
+TEST_CASE("a group's name selects its workloads") {
+  const std::vector<std::string> lines = succeed("--list dtypes add16").lines;
+  REQUIRE(lines.size() == array_workloads.size() + model_workloads.size() + 1);
+  CHECK_THAT(lines.front(), StartsWith("matmul-f64 "));
+  CHECK_THAT(lines.back(), StartsWith("add16 "));
+  CHECK_THAT(succeed("--list loops").output, StartsWith("rk4 "));
+  CHECK_THAT(succeed("--list networks").output, StartsWith("add16 ") && !ContainsSubstring("resnet50"));
 }
 
 TEST_CASE("--json gives one object for each workload") {
@@ -231,6 +248,47 @@ TEST_CASE("a traced training step gives the losses of the eager one") {
   const auto traced = read<double>(exported(workload, "traced") / "results.f64");
   REQUIRE(traced.size() == eager.size());
   for (size_t step = 0; step < eager.size(); ++step) CHECK_THAT(traced[step], WithinRel(eager[step], 1e-4));
+}
+
+TEST_CASE("a traced call on arrays gives the results of the eager one") {
+  std::string names;
+  for (const std::string& name : array_workloads) names += name + " ";
+  for (const std::string mode : {"eager", "traced"}) {
+    succeed(names + "--batch 6 --width 3 --mode " + mode + R"( --export "$TEST_TMPDIR"/)" + mode);
+  }
+  for (const std::string& name : array_workloads) {
+    CAPTURE(name);
+    const auto eager = read<double>(scratch_folder() / "eager" / name / "results.f64");
+    const auto traced = read<double>(scratch_folder() / "traced" / name / "results.f64");
+    REQUIRE(traced.size() == eager.size());
+    REQUIRE(!eager.empty());
+    for (size_t i = 0; i < eager.size(); ++i)
+      CHECK_THAT(traced[i], WithinRel(eager[i], 1e-5) || WithinAbs(eager[i], 1e-6));
+  }
+}
+
+TEST_CASE("the exported solutions solve the exported systems, whose shapes are given") {
+  const std::filesystem::path folder = exported("solve-4x4", "traced --batch 3");
+  CHECK(nlohmann::json::parse(std::ifstream(folder / "shapes.json")).dump() == R"({"a":[3,4,4],"b":[3,4,1]})");
+  const auto a = read<double>(folder / "a.f64"), b = read<double>(folder / "b.f64");
+  const auto x = read<double>(folder / "results.f64");
+  for (size_t row = 0; row < 12; ++row) {
+    double product = 0;
+    for (size_t i = 0; i < 4; ++i) product += a.at(4 * row + i) * x.at(row / 4 * 4 + i);
+    CHECK_THAT(product, WithinAbs(b.at(row), 1e-10));
+  }
+}
+
+TEST_CASE("the Gaussian process on two points has the likelihood of a bivariate normal") {
+  const std::filesystem::path folder = exported("gp", "traced --batch 2");
+  const auto logs = read<double>(folder / "a.f64"), x = read<double>(folder / "b.f64"),
+             y = read<double>(folder / "c.f64");
+  const double variance = std::exp(logs.at(0)) + std::exp(logs.at(2));
+  const double covariance = std::exp(logs[0] - std::pow((x.at(0) - x.at(1)) / std::exp(logs[1]), 2) / 2);
+  const double determinant = variance * variance - covariance * covariance;
+  const double form = variance * (y.at(0) * y[0] + y.at(1) * y[1]) - 2 * covariance * y[0] * y[1];
+  CHECK_THAT(read<double>(folder / "results.f64").at(0),
+             WithinRel((form / determinant + std::log(determinant)) / 2, 1e-12));
 }
 
 TEST_CASE("--devices lists the CPU and its libraries, and says what there is of CUDA") {
