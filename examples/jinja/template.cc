@@ -201,7 +201,7 @@ class Interpreter {
   }
 
   Value comparison() {
-    const Value left = sum();
+    Value left = sum();
     if (sees("not") && sees("in", 1)) {
       at_ += 2;
       return combined("not in", left, sum());

@@ -20,7 +20,12 @@ import torch
 import transformers
 
 ROOT = Path(__file__).resolve().parents[3]
-MODELS = ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct", "timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k"]
+MODELS = [
+    "openai-community/gpt2",
+    "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "timm/resnet18.a1_in1k",
+    "timm/resnet50.a1_in1k",
+]
 MODES = {"traced": [], "eager": ["--eager"]}
 PROMPT = "The keeper of the lighthouse wound the clock at six, and then"
 PRECISIONS = [torch.float32, torch.float64]
@@ -135,7 +140,11 @@ def compare_llama(model: str, scratch: Path) -> Iterator[Finding]:
 
     text = PROMPT + reference.greedy(reference.tokens(PROMPT), 50) + "\n"
     for mode, flags in MODES.items():
-        yield f"greedy text of 50 tokens, {mode}", run("llama", "generate", *in_f32, "--prompt", PROMPT, *flags) != text, 0
+        yield (
+            f"greedy text of 50 tokens, {mode}",
+            run("llama", "generate", *in_f32, "--prompt", PROMPT, *flags) != text,
+            0,
+        )
     if reference.tokenizer.chat_template:
         lines = ["What is the capital of France?", "And what river flows through it?"]
         replies = run("llama", "chat", *in_f32, "--tokens", 30, lines="\n".join(lines))
@@ -155,7 +164,9 @@ def compare_llama(model: str, scratch: Path) -> Iterator[Finding]:
     for each in references:
         each.load_adapters(scratch / "tuned")
     single, double = (each.logits(tokens) for each in references)
-    yield from judge_many("logits with the saved adapters", logits(*in_f32, "--adapters", scratch / "tuned"), single, double)
+    yield from judge_many(
+        "logits with the saved adapters", logits(*in_f32, "--adapters", scratch / "tuned"), single, double
+    )
 
 
 def compare_resnet(model: str, scratch: Path) -> Iterator[Finding]:

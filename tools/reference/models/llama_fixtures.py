@@ -18,7 +18,9 @@ LINES = ["The keeper of the", "The ships that"]
 def write_model(folder: Path, kind: Any, tokenizer: Tokenizer, story: str, **options: Any) -> None:
     """It has half learnt the story, so that it writes something. Its weights are bf16, in shards."""
     sizes = {"hidden_size": 16, "intermediate_size": 24, "num_hidden_layers": 2, "num_attention_heads": 4}
-    config = kind(vocab_size=tokenizer.get_vocab_size(), max_position_embeddings=128, bos_token_id=0, **sizes, **options)
+    config = kind(
+        vocab_size=tokenizer.get_vocab_size(), max_position_embeddings=128, bos_token_id=0, **sizes, **options
+    )
     model = AutoModelForCausalLM.from_config(config)
     windows = torch.tensor(tokenizer.encode(story).ids).unfold(0, 32, 1)
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-2)
@@ -72,7 +74,9 @@ def write_llamas(root: Path, story: str) -> None:
     texts = {"story": story, "prompt": PROMPT, "lines": "\n".join(LINES)}
     for name, (kind, style, options) in kinds.items():
         folder = root / f"tiny_{name}"
-        write_model(folder, kind, styles[style], story, eos_token_id=[1, 2], tie_word_embeddings=name != "mistral", **options)
+        write_model(
+            folder, kind, styles[style], story, eos_token_id=[1, 2], tie_word_embeddings=name != "mistral", **options
+        )
         if name == "biased":
             write_in_older_form(folder / "config.json")
         reference = Reference(folder)

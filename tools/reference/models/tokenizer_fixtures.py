@@ -49,7 +49,8 @@ TEMPLATES = [
   {{- '[' + (system + ": " if system != false and loop.first else '') + m.content + "]" if 'calls' not in m }}
 {%- endfor %}
 {{- state.count * 2 - -1 }} {{ lost }} {{ messages | selectattr('role', 'equalto', 'user') | list | length }}
-{{- messages[-1].role }} {{ missing | default({'a': [1, 2]}['a'][-2]) }} {{ strftime_now is defined }} {{ 0 or "x" }}""",
+{{- messages[-1].role }} {{ missing | default({'a': [1, 2]}['a'][-2]) }} \
+{{ strftime_now is defined }} {{ 0 or "x" }}""",
 ]
 CONVERSATIONS = [
     [("user", "the lamp")],
@@ -60,7 +61,9 @@ CONVERSATIONS = [
 def trained(story: str, splitter: Any, alphabet: list[str], special: list[str], **options: Any) -> Tokenizer:
     tokenizer = Tokenizer(models.BPE(**options))
     tokenizer.pre_tokenizer = splitter
-    trainer = trainers.BpeTrainer(vocab_size=340, initial_alphabet=alphabet, special_tokens=special, show_progress=False)
+    trainer = trainers.BpeTrainer(
+        vocab_size=340, initial_alphabet=alphabet, special_tokens=special, show_progress=False
+    )
     tokenizer.train_from_iterator([story, "12 12 1212 12 \n\n  \n\n   "], trainer)
     return tokenizer
 
