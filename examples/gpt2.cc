@@ -11,6 +11,7 @@
 
 #include "examples/language/finetuning.h"
 #include "examples/language/generation.h"
+#include "examples/pretrained/saved_model.h"
 #include "examples/support/files.h"
 #include "examples/support/ranks.h"
 #include "examples/support/run_example.h"
@@ -51,7 +52,7 @@ void generate(const Options& options) {
 void finetune(const Options& options) {
   const FinetuningOptions& tuning = options.tuning;
   const std::string text = read_text(tuning.text);
-  distributed::on_first_rank([&] { Gpt2Folder::prepare_output(tuning.output, tuning.overwrite); });
+  distributed::on_first_rank([&] { prepare_language_model_folder(tuning.output, tuning.overwrite); });
   Gpt2Folder folder = first_rank_first([&] { return Gpt2Folder(options.model); });
   if (options.dropout >= 0) folder.config.dropout = options.dropout;
   const Gpt model = folder.load_model();

@@ -16,6 +16,7 @@
 #include "examples/language/generation.h"
 #include "examples/pretrained/adapters.h"
 #include "examples/pretrained/chat_template.h"
+#include "examples/pretrained/saved_model.h"
 #include "examples/support/files.h"
 #include "examples/support/ranks.h"
 #include "examples/support/run_example.h"
@@ -43,6 +44,9 @@ struct Options {
 
   FinetuningOptions tuning{.learning_rate = 5e-4};
   LoraOptions lora;
+
+  std::filesystem::path output;
+  bool overwrite = false;
 
   std::filesystem::path text;
   int64_t length = 512;
@@ -171,6 +175,14 @@ void finetune(const Options& options) {
   fmt::print("Saved the adapters in '{}'.\n", tuning.output.string());
 }
 
+void convert(const Options& options) {
+  const WeightFormat format = weight_format(options);
+  if (!format.dtype && !format.quantization) throw Error("give --bits or --dtype, for the format to convert to");
+  prepare_language_model_folder(options.output, options.overwrite);
+  LlamaFolder(options.model).save_converted(format, options.output);
+  fmt::print("Saved the model in '{}'.\n", options.output.string());
+}
+
 void perplexity(const Options& options) {
   const std::string text = read_text(options.text);
   const auto [format, folder, model] = Loaded(options);
@@ -198,7 +210,8 @@ int main(int argc, char** argv) {
   const Option name{"--model", &options.model, "A folder, or a name on the Hugging Face Hub"};
   const std::vector<Option> model{
       name,
-      {"--dtype", &options.dtype, "f64, f32, bf16 or f16 (default: that of the model's files, or f32 with --bits)"},
+      {"--dtype", &options.dtype,
+       "f64, f32, bf16 or f16 (default: that of the model's files, or f32 if it is quantized)"},
       {"--bits", &options.bits, "Quantize the weights to 8 or 4 bits"},
       {"--group-size", &options.group_size, "With --bits, the weights that share a scale"}};
   const Option adapters{"--adapters", &options.adapters, "A folder of LoRA adapters, as from finetune"};
@@ -208,6 +221,8 @@ int main(int argc, char** argv) {
   const Option context{"--context", &options.context, "The most tokens of the conversation that the model sees"};
   const Option rank{"--rank", &options.lora.rank, "The rank of each adapter", 1, 4096};
   const Option alpha{"--alpha", &options.lora.alpha, "An adapter's output is scaled by this over the rank", 1e-6};
+  const Option output{.name = "--output", .value = &options.output, .help = "The new model's folder", .required = true};
+  const Option overwrite{"--overwrite", &options.overwrite, "Replace a model that is in that folder"};
   const Option length{"--length", &options.length, "Tokens in each window"};
   return run_example(
       argc, argv, "Runs and fine-tunes models of the Llama family.",
@@ -226,6 +241,10 @@ int main(int argc, char** argv) {
         .training = &options.tuning.training,
         .data_parallel = true,
         .run = [&] { finetune(options); }},
+       {.name = "convert",
+        .description = "Saves the model in another dtype, or quantized, in a folder that --model loads.",
+        .options = model + std::vector{output, overwrite},
+        .run = [&] { convert(options); }},
        {.name = "perplexity",
         .description = "Prints how well the model predicts a text.",
         .options = model + std::vector{file, adapters, length},

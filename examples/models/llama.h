@@ -81,6 +81,7 @@ struct LoraLinear : nn::Linear {
     lora_scale = options.alpha / options.rank;
   }
 
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): a block never calls it as a Linear.
   Tensor operator()(const Tensor& x) const {
     Tensor y = nn::Linear::operator()(x);
     if (!lora_a || !lora_b) return y;
@@ -193,6 +194,9 @@ struct Llama : nn::Module {
     return {{"model.embed_tokens", embed_tokens}, {"model.layers", blocks}, {"model.norm", norm}, {"lm_head", lm_head}};
   }
 
+  /// The activations' dtype. It is also the norms', since they are never quantized.
+  DType dtype() const { return norm.parameters()[0].dtype(); }
+
   Tensor operator()(const Tensor& tokens) const { return logits(features(tokens, {})); }
 
   /// The mean cross-entropy of `targets`, which hold the successor of each token.
@@ -204,11 +208,10 @@ struct Llama : nn::Module {
 
   /// For generation: an empty cache for each layer.
   std::vector<nn::KeyValueCache> make_caches(int64_t batch, int64_t capacity) const {
-    const Variable like = norm.parameters()[0];  // A norm is never quantized, so it has the activations' dtype.
     std::vector<nn::KeyValueCache> caches;
     while (caches.size() < blocks.size()) {
       caches.emplace_back(batch, config.key_heads, capacity, config.head_width,
-                          nn::KeyValueCacheOptions{.dtype = like.dtype(), .device = like.device()});
+                          nn::KeyValueCacheOptions{.dtype = dtype(), .device = embed_tokens.weight.device()});
     }
     return caches;
   }

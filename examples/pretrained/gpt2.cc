@@ -4,24 +4,13 @@
 
 #include "examples/pretrained/hub.h"
 #include "examples/pretrained/json_file.h"
+#include "examples/pretrained/saved_model.h"
 #include "examples/pretrained/tokenizer_files.h"
-#include "examples/support/files.h"
 
 namespace reel::examples {
 namespace {
 
 namespace fs = std::filesystem;
-
-// The files that fine-tuning does not change. A folder need not have them all.
-std::vector<std::string> companion_files() {
-  return {"tokenizer.json",
-          "vocab.json",
-          "merges.txt",
-          "tokenizer_config.json",
-          "special_tokens_map.json",
-          "added_tokens.json",
-          "generation_config.json"};
-}
 
 void check_merges(const fs::path& folder) {
   if (!fs::exists(folder / "tokenizer.json")) read_tokenizer(folder);
@@ -90,25 +79,9 @@ Gpt Gpt2Folder::load_model() const {
   return model;
 }
 
-void Gpt2Folder::prepare_output(const fs::path& output, bool overwrite) {
-  prepare_model_folder(output, {"model.safetensors", "config.json"}, overwrite);
-  prepare_model_folder(output, companion_files(), overwrite);
-}
-
 void Gpt2Folder::save_model(const Gpt& model, const fs::path& output) const {
-  // The weights are saved first. That is the likeliest step to fail, and an earlier model then stays intact.
-  io::save_safetensors(output / "model.safetensors", model.state_dict(), {{"format", "pt"}});
   JsonFile settings(path / "config.json");
-  settings.erase("torch_dtype");
-  settings.set<std::string>("/dtype", "float32");
-  settings.save(output / "config.json");
-  for (const std::string& file : companion_files()) {
-    if (fs::exists(path / file)) {
-      io::save_bytes(output / file, read_file(path / file));
-    } else {
-      fs::remove(output / file);  // An earlier model may have left it.
-    }
-  }
+  save_language_model(model.state_dict(), DType::f32, settings, path, output);
 }
 
 }  // namespace reel::examples

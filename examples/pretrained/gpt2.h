@@ -18,9 +18,6 @@ class Gpt2Folder {
   /// A model of `config` with the folder's weights.
   Gpt load_model() const;
 
-  /// Throws unless `save_model` can write to `output`, and may replace what is there.
-  static void prepare_output(const std::filesystem::path& output, bool overwrite);
-
   /// Writes a copy of this folder with the weights of `model`.
   void save_model(const Gpt& model, const std::filesystem::path& output) const;
 

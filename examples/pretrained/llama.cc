@@ -4,6 +4,7 @@
 
 #include "examples/pretrained/hub.h"
 #include "examples/pretrained/json_file.h"
+#include "examples/pretrained/saved_model.h"
 #include "examples/pretrained/tokenizer_files.h"
 #include "examples/pretrained/weight_files.h"
 
@@ -40,9 +41,6 @@ LlamaConfig read_config(const JsonFile& file) {
   if (type != "llama" && type != "mistral" && type != "qwen2") {
     file.reject("/model_type", "but this example supports only llama, mistral and qwen2");
   }
-  if (file.has("/quantization_config")) {
-    file.reject("/quantization_config", "but this example needs the original weights, which --bits quantizes");
-  }
   file.require_if_present("/hidden_act", R"("silu")");
   const auto count_or = [&](const std::string& at, int64_t fallback) {
     return file.has(at) ? file.get_count(at) : fallback;
@@ -76,6 +74,15 @@ LlamaConfig read_config(const JsonFile& file) {
   return config;
 }
 
+std::optional<QuantizeOptions> read_quantization(const JsonFile& file) {
+  const std::string at = "/quantization_config";
+  if (!file.has(at)) return std::nullopt;
+  if (file.get<std::string>(at + "/quant_method", "") != "reel") {
+    file.reject(at, "but this example needs the original weights, which --bits quantizes");
+  }
+  return QuantizeOptions{.bits = file.get_count(at + "/bits"), .group_size = file.get_count(at + "/group_size")};
+}
+
 void add_end_tokens(const JsonFile& file, std::vector<int64_t>& tokens) {
   const std::string at = "/eos_token_id";
   if (!file.has(at)) return;
@@ -99,6 +106,7 @@ LlamaFolder::LlamaFolder(const std::string& name_or_folder)
       tokenizer(read_tokenizer(path)) {
   const JsonFile file(path / "config.json");
   config = read_config(file);
+  quantization = read_quantization(file);
   if (tokenizer.size() > config.vocabulary) {
     file.reject("/vocab_size", fmt::format("but the tokeniser has {} tokens", tokenizer.size()));
   }
@@ -106,20 +114,40 @@ LlamaFolder::LlamaFolder(const std::string& name_or_folder)
     start_token = start;
   }
   add_end_tokens(file, end_tokens);
-  if (const fs::path more = path / "generation_config.json"; fs::exists(more))
+  if (const fs::path more = path / "generation_config.json"; fs::exists(more)) {
     add_end_tokens(JsonFile(more), end_tokens);
+  }
 }
 
 Llama LlamaFolder::load_model(const WeightFormat& format) const {
+  if (quantization && format.quantization) {
+    throw Error(
+        fmt::format("'{}' is quantized to {} bits already; leave out --bits", path.string(), quantization->bits));
+  }
   WeightFiles files(path);
   // Older files hold the rotary frequencies, and some hold a tied head a second time.
   files.ignore([&](const std::string& name) {
     return name.ends_with(".rotary_emb.inv_freq") || (config.tied_head && name == "lm_head.weight");
   });
   Llama model = without_weights(config);
-  model.to(format.dtype.value_or(format.quantization ? DType::f32 : files.dtype()));
+  model.to(format.dtype.value_or(quantization || format.quantization ? DType::f32 : files.dtype()));
+  if (quantization) nn::quantize(model, *quantization);
   files.load_into(model, format.quantization);
   return model;
+}
+
+void LlamaFolder::save_converted(const WeightFormat& format, const fs::path& output) const {
+  if (fs::equivalent(path, output)) {
+    throw Error(fmt::format("'{}' holds the original weights; choose another --output", output.string()));
+  }
+  const Llama model = load_model(format);
+  JsonFile file(path / "config.json");
+  if (format.quantization) {
+    file.set<std::string>("/quantization_config/quant_method", "reel");
+    file.set("/quantization_config/bits", format.quantization->bits);
+    file.set("/quantization_config/group_size", format.quantization->group_size);
+  }
+  save_language_model(model.state_dict(), model.dtype(), file, path, output);
 }
 
 }  // namespace reel::examples

@@ -27,11 +27,15 @@ class LlamaFolder {
   /// A model of `config` with the folder's weights.
   Llama load_model(const WeightFormat& format = {}) const;
 
+  /// Saves the model in another format, in the existing folder `output`. Only this class reads a quantized one.
+  void save_converted(const WeightFormat& format, const std::filesystem::path& output) const;
+
   std::filesystem::path path;
   Tokenizer tokenizer;
   LlamaConfig config;
-  std::optional<int64_t> start_token;  ///< The token that a document starts with.
-  std::vector<int64_t> end_tokens;     ///< The tokens that end a document or a reply.
+  std::optional<QuantizeOptions> quantization;  ///< Of the files.
+  std::optional<int64_t> start_token;           ///< The token that a document starts with.
+  std::vector<int64_t> end_tokens;              ///< The tokens that end a document or a reply.
 };
 
 }  // namespace reel::examples

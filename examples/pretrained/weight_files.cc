@@ -52,9 +52,14 @@ void WeightFiles::require_fit(const NamedVariables& variables) const {
     const auto found = left.extract(name);
     if (!found) {
       faults.push_back(name + " is missing");
-    } else if (const Entry& entry = found.mapped(); entry.shape != variable.shape() || !is_floating(entry.dtype)) {
-      faults.push_back(fmt::format("{} is {}[{}], but must be floating-point and [{}]", name, entry.dtype,
-                                   fmt::join(entry.shape, ", "), fmt::join(variable.shape(), ", ")));
+      continue;
+    }
+    const Entry& entry = found.mapped();
+    const bool converts = is_floating(variable.dtype());
+    if (entry.shape != variable.shape() || (converts ? !is_floating(entry.dtype) : entry.dtype != variable.dtype())) {
+      faults.push_back(fmt::format(
+          "{} is {}[{}], but must be {} and [{}]", name, entry.dtype, fmt::join(entry.shape, ", "),
+          converts ? "floating-point" : fmt::format("{}", variable.dtype()), fmt::join(variable.shape(), ", ")));
     }
   }
   for (const auto& [name, entry] : left) faults.push_back(name + " is not part of the model");

@@ -104,6 +104,44 @@ TEST_CASE("a model in 16 or 8 bits writes the same text, and loses under 1% in p
   CHECK(std::abs(machine.perplexity(format) / expected("llama.perplexity").item<double>() - 1) < 0.01);
 }
 
+TEST_CASE("a converted folder gives the same logits and replies as converting at each start") {
+  LlamaMachine machine(GENERATE("llama", "biased", "mistral"));
+  const Arguments format = GENERATE(Arguments{"--dtype", "f32"}, Arguments{"--dtype", "f16"}, Arguments{"--bits", "8"},
+                                    Arguments{"--bits", "4", "--group-size", "16"});
+  const Tensor logits = machine.last_logits(format);
+  machine.input = expected_text("lines");
+  const Arguments chat{"chat", "--model", "model", "--tokens", "8"};
+  const ProgramResult replies = machine.run(chat + format);
+  expect(replies, 0);
+
+  expect(machine.run(Arguments{"convert", "--model", "model", "--output", "new"} + format), 0, {"Saved the model"});
+  fs::remove_all(machine.path() / "model");
+  fs::rename(machine.path() / "new", machine.path() / "model");
+  expect_equal(machine.last_logits({}), logits);
+  CHECK(machine.run(chat).output == replies.output);
+}
+
+TEST_CASE("converting never replaces the original, and a quantized folder must fit its config") {
+  const LlamaMachine machine;
+  const Arguments convert{"convert", "--model", "model", "--bits", "4", "--output"};
+  expect(machine.run({"convert", "--model", "model", "--output", "new"}), 1, {"--bits or --dtype"});
+  expect(machine.run(convert + Arguments{"./model", "--overwrite"}), 1, {"holds the original weights"});
+  expect(machine.run(convert + Arguments{"new"}), 0);
+  expect(machine.run(convert + Arguments{"new"}), 1, {"already holds", "--overwrite"});
+  expect(machine.run({"generate", "--model", "new", "--bits", "8"}), 1, {"quantized to 4 bits already"});
+  machine.edit("new/config.json", R"("bits": 4)", R"("bits": 8)");
+  expect(machine.run({"generate", "--model", "new"}), 1, {"do not fit its config.json", "but must be u32"});
+}
+
+TEST_CASE("an empty prompt starts a document, and of a long one the model sees the end") {
+  const LlamaMachine machine(GENERATE("llama", "qwen"));
+  const Arguments generate{"generate", "--model", "model", "--save-logits", "logits.npy"};
+  expect(machine.run(generate), 0);
+  CHECK(io::load_npy(machine.path() / "logits.npy").shape()[0] == 1);
+  expect(machine.run(generate + Arguments{"--prompt-file", "story.txt"}), 0, {"the model sees the last 128"});
+  CHECK(io::load_npy(machine.path() / "logits.npy").shape()[0] == 128);
+}
+
 TEST_CASE("any of the end tokens ends the text") {
   const LlamaMachine machine;
   const std::string text = expected_text("llama.greedy");
@@ -139,8 +177,8 @@ TEST_CASE("adapters change the logits, and train, as in PyTorch") {
   optim::AdamW optimizer(model.parameters(), {.learning_rate = 0.01, .weight_decay = 0});
   optimizer.set_schedule(optim::linear_decay(4));
   optimizer.add_gradient_transform(optim::clip_grad_norm(1.0));
-  const Tensor targets =
-      reshape(from_vector(folder.tokenizer.encode(expected_text("story"))) [Slice(0, 96)], { 4, 1, 24 });
+  const Tensor story = from_vector(folder.tokenizer.encode(expected_text("story")));
+  const Tensor targets = reshape(story[Slice(0, 96)], {4, 1, 24});
   for (int64_t step = 0; step < 4; ++step) {
     const Tensor inputs = concat({zeros({1, 1}, DType::i64), targets[{step, Slice(), Slice(0, 23)}]}, 1);
     expect_close(optimizer.minimize([&] { return model.loss(inputs, targets[step]); }),
@@ -163,6 +201,16 @@ TEST_CASE("fine-tuning starts from the model's own loss, and its adapters lower 
 
 TEST_CASE("fine-tuning a quantized model resumes to the same bits") {
   expect_exact_resumption(LlamaMachine(), finetune({"--steps", "20", "--bits", "8", "--overwrite"}));
+}
+
+TEST_CASE("two ranks train adapters as one does") {
+  LlamaMachine machine;
+  const Arguments command = finetune({"--bits", "8", "--steps", "4", "--print-every", "1", "--overwrite"});
+  const std::vector<double> alone = figures(machine.run(command), "loss ");
+  machine.ranks = 2;
+  const std::vector<double> together = figures(machine.run(command), "loss ");
+  REQUIRE(alone.size() == 4);
+  expect_close(from_vector(together), from_vector(alone), rounding);
 }
 
 TEST_CASE("a download takes all the shards, and the optional files that the model has") {
@@ -207,6 +255,8 @@ TEST_CASE("what the example cannot run gets a message that names it") {
   expect_refusal(adapters, R"("r": 2)", R"("r": 3)", {"adapter_model.safetensors' is not for this model"});
   expect(machine.generate({"--dtype", "int8"}), 1, {"--dtype is 'int8'"});
   expect(machine.generate({"--bits", "3"}), 1, {"8 or 4"});
+  machine.write("story.txt", "The keeper");
+  expect(machine.run(finetune({})), 1, {"story.txt' has", "a sequence needs 25"});
   fs::remove(machine.path() / "model/model-00001-of-00002.safetensors");
   expect(machine.generate(), 1, {"model-00001-of-00002.safetensors"});
 }
