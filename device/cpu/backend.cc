@@ -25,7 +25,7 @@ extern const KernelTable adamw_kernels, attention_kernels, copy_kernels, fused_l
     depthwise_kernels, direct_convolution_kernels, rnn_kernels, onednn_half_matmul_kernels,
     onednn_half_convolution_kernels, onednn_matmul_kernels, onednn_convolution_kernels, onednn_pooling_kernels,
     onednn_rnn_kernels, any_matmul_kernels, patch_convolution_kernels, integer_matmul_kernels, max_pool_kernels,
-    pooled_norm_kernels;
+    pooled_norm_kernels, planar_convolution_kernels;
 
 namespace {
 
@@ -40,7 +40,8 @@ constexpr const KernelTable* kernel_tables[] = {
     &norm_kernels, &random_kernels, &reduction_kernels, &scan_kernels, &softmax_kernels, &sorting_kernels,
     &pooled_norm_kernels,
     // Reel's own kernels, which decline where oneDNN is the better choice.
-    &simd_matmul_kernels, &winograd_kernels, &depthwise_kernels, &direct_convolution_kernels, &rnn_kernels,
+    &simd_matmul_kernels, &planar_convolution_kernels, &winograd_kernels, &depthwise_kernels,
+    &direct_convolution_kernels, &rnn_kernels,
     &onednn_matmul_kernels, &onednn_convolution_kernels, &onednn_pooling_kernels, &onednn_rnn_kernels,
     // For the dtypes and the cases that oneDNN does not take.
     &any_matmul_kernels, &patch_convolution_kernels, &integer_matmul_kernels, &max_pool_kernels,

@@ -63,10 +63,11 @@ Kernel prepare_elementwise(KernelRequest& request) {
   const DType operand = request.inputs.back().dtype;
   if (is_half(operand) && can_fuse(request.op, operand, request.outputs[0].dtype))
     return prepare_as_fused_loop(request);
+  const bool runs_as_u8 = operand == DType::i8 && find_formula(request.op, DType::u8).ignores_sign;
   for (Specs* specs : {&request.inputs, &request.outputs}) {
-    for (TensorSpec& spec : *specs) convert_to(spec, formula_dtype(spec.dtype));
+    for (TensorSpec& spec : *specs) convert_to(spec, runs_as_u8 ? spec.dtype : formula_dtype(spec.dtype));
   }
-  const Formula formula = find_formula(request.op, request.inputs.back().dtype);
+  const Formula formula = find_formula(request.op, runs_as_u8 ? DType::u8 : formula_dtype(operand));
   if (!formula.loop) return {};
 
   TensorSpec& output = request.outputs[0];

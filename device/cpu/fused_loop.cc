@@ -41,6 +41,7 @@ struct Step {
   std::array<size_t, 3> operands;  // Unused entries repeat the last operand.
   ElementBlock block;              // Has the size of the nest's rows and columns.
   bool flat;                       // Every operand's rows follow each other, so the tile is one long row.
+  bool uniform = false;            // Every operand repeats one element, so only one is computed.
 
   // Exactly one of these three is set.
   FormulaLoop formula = nullptr;
@@ -56,7 +57,7 @@ struct Step {
 ElementBlock block_of(const Step& step, int64_t rows, int64_t columns) {
   ElementBlock block = step.block;
   block.rows = step.flat ? 1 : rows;
-  block.columns = step.flat ? rows * columns : columns;
+  block.columns = step.uniform ? 1 : step.flat ? rows * columns : columns;
   return block;
 }
 
@@ -128,7 +129,7 @@ class FusedKernel {
     }
 
     int64_t cost = 0;
-    for (const auto& instruction : loop.instructions) cost += add_step(instruction, dtypes);
+    for (const auto& instruction : loop.instructions) cost += add_step(loop, instruction, dtypes);
     parts_ = std::clamp<int64_t>(nest_.size() * cost / (2 * element_grain), 1, usable_threads());
     assign_tiles();
     choose_fetched_inputs();
@@ -201,22 +202,30 @@ class FusedKernel {
   // A value that is in no buffer has a tile of its own, with contiguous rows.
   MatrixStrides strides_of(size_t value) const {
     const auto found = std::ranges::find(streams_, value, &Stream::value);
-    if (found == streams_.end()) return {nest_.columns().size, 1};
+    if (found == streams_.end()) {
+      return steps_[value - input_count_].uniform ? MatrixStrides{0, 0} : MatrixStrides{nest_.columns().size, 1};
+    }
     const size_t tensor = found - streams_.begin();
     return {nest_.rows().strides[tensor], nest_.columns().strides[tensor]};
   }
 
   // Returns the step's cost for one element, where a copy costs 1.
-  int64_t add_step(const FusedLoop::Instruction& instruction, const std::vector<DType>& dtypes) {
+  int64_t add_step(const FusedLoop& loop, const FusedLoop::Instruction& instruction, const std::vector<DType>& dtypes) {
     Step& step = steps_.emplace_back(Step{.result = input_count_ + steps_.size(), .flat = true});
     step.operands.fill(instruction.operands.back());
     std::ranges::copy(instruction.operands, step.operands.begin());
     step.operand_dtype = dtypes[step.operands.back()];
     step.dtype = dtypes[step.result];
     step.block.output_row_stride = nest_.columns().size;
+    // An output, and what a sum reads, must have every element.
+    step.uniform = std::ranges::count(streams_, step.result, &Stream::value) == 0 &&
+                   std::ranges::none_of(loop.instructions, [&](const FusedLoop::Instruction& reader) {
+                     return reader.op == &prim::sum && reader.operands[0] == step.result;
+                   });
     for (size_t i = 0; i < instruction.operands.size(); ++i) {
       const auto [row, column] = strides_of(step.operands[i]);
       step.block.inputs[i] = {row, column == 0};
+      step.uniform = step.uniform && row == 0 && column == 0;
       step.flat = step.flat && row == column * nest_.columns().size;
     }
     if (instruction.op == &prim::sum) {
@@ -253,7 +262,7 @@ class FusedKernel {
   void choose_fetched_inputs() {
     size_t bytes = 0;
     for (size_t i = 0; i < input_count_; ++i) {
-      if (nest_.columns().strides[i] != 1) continue;
+      if (nest_.columns().strides[i] != 1 || streams_[i].item_bytes == 2) continue;  // Conversions prefetch.
       fetched_.push_back(streams_[i]);
       bytes += nest_.size() * streams_[i].item_bytes;
     }

@@ -7,12 +7,16 @@
 
 #include "reel/device/cpu/kernels.h"
 #include "reel/device/cpu/parallel.h"
+#include "reel/device/cpu/simd/copy_loops.h"
 #include "reel/device/cpu/simd/element_types.h"
 #include "reel/device/cpu/simd/norm_loops.h"
 #include "reel/ops/internal/primitives.h"
 
 namespace reel::cpu {
 namespace {
+
+// Rounded up to whole cache lines, so that no two threads write the same one.
+constexpr int64_t padded(int64_t count) { return (count + 15) / 16 * 16; }
 
 // The base of both kernels. It views their tensors as row-major matrices, and divides the rows between threads.
 template <class T>
@@ -27,34 +31,53 @@ class Norm {
     }
     rows = x.size() / columns;
     parts = std::clamp<int64_t>(x.size() / (element_grain / 2), 1, std::min<int64_t>(rows, usable_threads()));
+    if (!is_half(x.dtype)) return;
+    widen = convert_loop(x.dtype, DType::f32);
+    narrow = convert_loop(DType::f32, x.dtype);
+    height = std::clamp<int64_t>(element_grain / columns, 1, rows);
   }
 
-  // Calls `work(part, first row, rows)`.
-  void for_each_part(const Buffers& buffers, const auto& work) const {
+  // A kernel's scratch memory ends with room for each part's converted rows.
+  Kernel kernel(auto run, size_t own_bytes) const {
+    return {.run = run,
+            .scratch_bytes = own_bytes + parts * 2 * padded(height * columns) * sizeof(T),
+            .implementation = "Highway"};
+  }
+
+  // Calls `work(part, first row, rows)`: once for each part, or for f16 and bf16 on a few converted rows at a time.
+  void for_each_part(const Buffers& buffers, size_t own_bytes, bool writes, const auto& work) const {
     parallel_for(parts, 1, [&](int64_t begin, int64_t end) {
       for (int64_t part = begin; part < end; ++part) {
-        const int64_t first = rows * part / parts;
-        work(part, first, rows_of(buffers, first, rows * (part + 1) / parts - first));
+        T* wide = static_cast<T*>(advance(buffers.scratch, 1, own_bytes)) + part * 2 * padded(height * columns);
+        for (int64_t row = rows * part / parts, last = rows * (part + 1) / parts, count = 0; row < last; row += count) {
+          count = widen ? std::min(height, last - row) : last - row;
+          const int64_t at = row * columns, size = count * columns;
+          T* result = widen ? wide : buffers.output<T>(0) + at;
+          work(part, row,
+               NormRows<T>{read(buffers.inputs[backward ? 1 : 0], at, size, wide),
+                           backward ? read(buffers.inputs[0], at, size, wide + padded(height * columns)) : nullptr,
+                           result, count, columns});
+          if (widen && writes) narrow(result, buffers.output<uint16_t>(0) + at, size);
+        }
       }
     });
   }
 
-  NormRows<T> rows_of(const Buffers& buffers, int64_t first, int64_t count) const {
-    const int64_t at = first * columns;
-    return {buffers.input<T>(backward ? 1 : 0) + at, backward ? buffers.input<T>(0) + at : nullptr,
-            buffers.output<T>(0) + at, count, columns};
+  // Some elements of x or of the gradient. They are converted into `wide` if they have to be.
+  const T* read(const void* tensor, int64_t at, int64_t size, T* wide) const {
+    if (!widen) return static_cast<const T*>(tensor) + at;
+    widen(static_cast<const uint16_t*>(tensor) + at, wide, size);
+    return wide;
   }
 
   const T* weight(const Buffers& buffers) const { return buffers.input<T>(backward ? 2 : 1); }
 
   bool backward;
   double eps;
-  int64_t columns, rows, parts;
+  int64_t columns, rows, parts, height = 0;
+  ConvertLoop widen = nullptr, narrow = nullptr;
   NormLoops<T> loops = norm_loops<T>();
 };
-
-// Rounded up to whole cache lines, so that no two threads write the same one.
-constexpr int64_t padded(int64_t count) { return (count + 15) / 16 * 16; }
 
 // With `by_columns`, each channel is a column. Otherwise each channel is every `channels`-th row.
 template <class T>
@@ -69,10 +92,10 @@ class BatchNorm {
   void operator()(const Buffers& buffers) const {
     given_statistics_ ? take_lines(buffers) : find_lines(buffers);
     const NormLine<T*> lines = lines_in(buffers);
-    norm_.for_each_part(buffers, [&](int64_t /*part*/, int64_t first, const NormRows<T>& rows) {
+    norm_.for_each_part(buffers, scratch_bytes(), true, [&](int64_t /*part*/, int64_t first, const NormRows<T>& rows) {
       if (by_columns_)
         return norm_.loops.apply_to_columns(rows, {lines.centre, lines.slope, lines.offset, lines.factor});
-      for_each_row(buffers, first, rows.rows, [&](int64_t c, const NormRows<T>& row) {
+      for_each_row(first, rows, [&](int64_t c, const NormRows<T>& row) {
         norm_.loops.apply_to_row(row, {lines.centre[c], lines.slope[c], lines.offset[c], lines.factor[c]});
       });
     });
@@ -102,9 +125,11 @@ class BatchNorm {
   }
 
   // Calls `work(channel, row)`.
-  void for_each_row(const Buffers& buffers, int64_t first, int64_t count, const auto& work) const {
-    for (int64_t row = first, c = first % channels_; row < first + count; ++row, c = c + 1 < channels_ ? c + 1 : 0) {
-      work(c, norm_.rows_of(buffers, row, 1));
+  void for_each_row(int64_t first, const NormRows<T>& rows, const auto& work) const {
+    const auto& [x, grad, result, count, columns, in_f32] = rows;
+    for (int64_t at = 0, c = first % channels_; at < count * columns;
+         at += columns, c = c + 1 < channels_ ? c + 1 : 0) {
+      work(c, NormRows<T>{x + at, grad ? grad + at : nullptr, result + at, 1, columns, in_f32});
     }
   }
 
@@ -116,13 +141,12 @@ class BatchNorm {
   }
 
   void sum_parts(const Buffers& buffers, const T* pivots, bool in_f32) const {
-    norm_.for_each_part(buffers, [&](int64_t part, int64_t first, NormRows<T> rows) {
+    std::fill_n(sums_in(buffers, 0).distances, 4 * stride() * norm_.parts, 0.0);
+    norm_.for_each_part(buffers, scratch_bytes(), false, [&](int64_t part, int64_t first, NormRows<T> rows) {
       rows.sums_in_f32 = in_f32;
       const Moments<double*> sums = sums_in(buffers, part);
-      std::fill_n(sums.distances, 4 * stride(), 0.0);
       if (by_columns_) return norm_.loops.column_moments(rows, pivots, sums);
-      for_each_row(buffers, first, rows.rows, [&](int64_t c, NormRows<T> row) {
-        row.sums_in_f32 = in_f32;
+      for_each_row(first, rows, [&](int64_t c, const NormRows<T>& row) {
         const Moments<double> found = norm_.loops.row_moments(row, pivots[c]);
         sums.distances[c] += found.distances;
         sums.squares[c] += found.squares;
@@ -140,8 +164,9 @@ class BatchNorm {
     T* pivots = lines_in(buffers).centre;
     bool in_f32 = norm_.backward;
     for (int64_t c = 0; c < channels_; ++c) {
-      pivots[c] = pivot_from(norm_.backward ? buffers.input<T>(3)[c]
-                                            : buffers.input<T>(0)[by_columns_ ? c : c * norm_.columns]);
+      pivots[c] = pivot_from(norm_.backward
+                                 ? buffers.input<T>(3)[c]
+                                 : *norm_.read(buffers.inputs[0], by_columns_ ? c : c * norm_.columns, 1, pivots + c));
       in_f32 = in_f32 && squares_fit(buffers.input<T>(4)[c], norm_.eps);
     }
     sum_parts(buffers, pivots, in_f32);
@@ -176,11 +201,12 @@ class BatchNorm {
 template <class T>
 Kernel layer_norm_backward(const Norm<T>& norm) {
   const int64_t stride = padded(norm.columns);
-  auto run = [norm, stride](const Buffers& buffers) {
+  const size_t bytes = 2 * stride * norm.parts * sizeof(double);
+  auto run = [norm, stride, bytes](const Buffers& buffers) {
     auto* totals = static_cast<double*>(buffers.scratch);
-    norm.for_each_part(buffers, [&](int64_t part, int64_t first, const NormRows<T>& rows) {
+    std::fill_n(totals, bytes / sizeof(double), 0.0);
+    norm.for_each_part(buffers, bytes, true, [&](int64_t part, int64_t first, const NormRows<T>& rows) {
       double* sums = totals + 2 * stride * part;
-      std::fill_n(sums, 2 * stride, 0.0);
       norm.loops.layer_norm_backward(rows, norm.eps, norm.weight(buffers), buffers.input<T>(3) + first,
                                      buffers.input<T>(4) + first, sums, sums + stride);
     });
@@ -194,7 +220,7 @@ Kernel layer_norm_backward(const Norm<T>& norm) {
       }
     });
   };
-  return {.run = run, .scratch_bytes = 2 * stride * norm.parts * sizeof(double), .implementation = "Highway"};
+  return norm.kernel(run, bytes);
 }
 
 // A norm reads each element for the last time just before it writes the result's. Writing there saves fetching memory.
@@ -211,9 +237,9 @@ Kernel batch_norm_in(KernelRequest& request) {
   const int64_t channels = x.shape[1], pixels = x.size() / x.shape[0] / channels;
   const bool by_columns = pixels == 1 || (channels > 1 && x.strides[1] == 1);
   by_columns ? lay_out_channels_last(x) : x.lay_out_row_major();
-  const BatchNorm<T> kernel(Norm<T>(request, backward, by_columns ? channels : pixels), channels, by_columns,
-                            &request.op == &prim::batch_norm_inference);
-  return in_place({.run = kernel, .scratch_bytes = kernel.scratch_bytes(), .implementation = "Highway"}, request);
+  const Norm<T> norm(request, backward, by_columns ? channels : pixels);
+  const BatchNorm<T> kernel(norm, channels, by_columns, &request.op == &prim::batch_norm_inference);
+  return in_place(norm.kernel(kernel, kernel.scratch_bytes()), request);
 }
 
 template <class T>
@@ -224,12 +250,12 @@ Kernel layer_norm_in(KernelRequest& request) {
   const Norm<T> norm(request, backward, x.shape[1]);
   if (backward) return in_place(layer_norm_backward(norm), request);
   auto run = [norm](const Buffers& buffers) {
-    norm.for_each_part(buffers, [&](int64_t /*part*/, int64_t first, const NormRows<T>& rows) {
+    norm.for_each_part(buffers, 0, true, [&](int64_t /*part*/, int64_t first, const NormRows<T>& rows) {
       norm.loops.layer_norm(rows, norm.eps, norm.weight(buffers), buffers.input<T>(2), buffers.output<T>(1) + first,
                             buffers.output<T>(2) + first);
     });
   };
-  return {.run = run, .implementation = "Highway"};
+  return norm.kernel(run, 0);
 }
 
 Kernel prepare_batch_norm(KernelRequest& request) {
@@ -243,6 +269,11 @@ Kernel prepare_layer_norm(KernelRequest& request) {
 }  // namespace
 
 extern constinit const KernelTable norm_kernels = {
+    {&prim::batch_norm, prepare_batch_norm, Takes::halves},
+    {&prim::batch_norm_backward, prepare_batch_norm, Takes::halves},
+    {&prim::batch_norm_inference, prepare_batch_norm, Takes::halves},
+    {&prim::layer_norm, prepare_layer_norm, Takes::halves},
+    {&prim::layer_norm_backward, prepare_layer_norm, Takes::halves},
     {&prim::batch_norm, prepare_batch_norm, Takes::floats},
     {&prim::batch_norm_backward, prepare_batch_norm, Takes::floats},
     {&prim::batch_norm_inference, prepare_batch_norm, Takes::floats},

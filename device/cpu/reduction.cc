@@ -80,6 +80,7 @@ Kernel prepare_reduction(KernelRequest& request) {
   const auto attrs = request.attrs.as<ReduceAttrs>();
   TensorSpec& input = request.inputs[0];
   TensorSpec& output = request.outputs[0];
+  convert_to(output, compute_dtype(output.dtype));
   if (input.size() == 0) return &request.op == &prim::prod ? ones_kernel(output) : zeros_kernel(output);
   input.lay_out(input.axis_order());
   lay_out_result(output, input, attrs);
@@ -230,10 +231,10 @@ extern constinit const KernelTable reduction_kernels = {
     {&prim::min, prepare_repeated_reduction, Takes::unchanged},
     {&prim::argmax, prepare_repeated_reduction, Takes::unchanged},
     {&prim::argmin, prepare_repeated_reduction, Takes::unchanged},
-    {&prim::sum, prepare_reduction},
-    {&prim::prod, prepare_reduction},
-    {&prim::max, prepare_reduction},
-    {&prim::min, prepare_reduction},
+    {&prim::sum, prepare_reduction, Takes::unchanged},
+    {&prim::prod, prepare_reduction, Takes::unchanged},
+    {&prim::max, prepare_reduction, Takes::unchanged},
+    {&prim::min, prepare_reduction, Takes::unchanged},
     {&prim::argmax, prepare_arg_reduction},
     {&prim::argmin, prepare_arg_reduction},
 };

@@ -5,6 +5,7 @@
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/comparison.h"
 #include "reel/ops/internal/elementwise.h"
+#include "reel/ops/internal/one_pass.h"
 #include "reel/ops/internal/precision.h"
 #include "reel/ops/internal/primitives.h"
 #include "reel/ops/real_functions.h"
@@ -59,6 +60,31 @@ Tensor by_input(Vjp& v) {
   return backward(Backward, v.take_grad(), v.input(0));
 }
 
+// These take `x` and a number. The inner `where` of elu keeps an overflow of the unused branch out of the gradient.
+constexpr Op leaky_relu_op =
+    one_pass_op(binary_op("leaky_relu", keep::inputs,
+                          wide([](Vjp& v) { return where(v.input(0) > 0, v.grad(), v.grad() * v.input(1)); })),
+                [](const Call& call) -> Tensors {
+                  const Tensor x = in_compute_dtype(call[0]);
+                  return {where(x > 0, x, x * call[1]).astype(call[0].dtype())};
+                });
+
+constexpr Op elu_op = one_pass_op(
+    binary_op("elu", keep::inputs, wide([](Vjp& v) {
+                const Tensor positive = v.input(0) > 0;
+                return where(positive, v.grad(), v.grad() * v.input(1) * exp(where(positive, 0, v.input(0))));
+              })),
+    [](const Call& call) -> Tensors {
+      const Tensor x = in_compute_dtype(call[0]), positive = x > 0;
+      return {where(positive, x, call[1] * expm1(where(positive, 0, x))).astype(call[0].dtype())};
+    });
+
+Tensor with_parameter(const Op& op, const Tensor& given, Operand number) {
+  const Tensor x = given.astype(floating(given.dtype()));
+  number.convert(compute_dtype(x.dtype()), x);
+  return in_one_pass(op, {&x, &number.tensor()});
+}
+
 }  // namespace
 
 constinit const Op prim::relu =
@@ -107,12 +133,8 @@ Tensor log_sigmoid(Operand x) {
   return -softplus(-std::move(x));
 }
 
-Tensor leaky_relu(const Tensor& x, double negative_slope) { return where(x > 0, x, x * negative_slope); }
+Tensor leaky_relu(const Tensor& x, double negative_slope) { return with_parameter(leaky_relu_op, x, negative_slope); }
 
-Tensor elu(const Tensor& x, double alpha) {
-  const Tensor positive = x > 0;
-  // The inner `where` keeps an overflow of the unused branch out of the gradient.
-  return where(positive, x, alpha * expm1(where(positive, 0, x)));
-}
+Tensor elu(const Tensor& x, double alpha) { return with_parameter(elu_op, x, alpha); }
 
 }  // namespace reel

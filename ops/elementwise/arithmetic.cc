@@ -3,12 +3,14 @@
 #include <cmath>
 
 #include "reel/core/fail.h"
+#include "reel/core/interceptor.h"
 #include "reel/ops/comparison.h"
 #include "reel/ops/creation.h"
 #include "reel/ops/dtype_info.h"
 #include "reel/ops/internal/checks.h"
 #include "reel/ops/internal/elementwise.h"
 #include "reel/ops/internal/numbers.h"
+#include "reel/ops/internal/one_pass.h"
 #include "reel/ops/internal/primitives.h"
 #include "reel/ops/real_functions.h"
 
@@ -34,6 +36,10 @@ constexpr Rule pow_exponent_rule = wide([](Vjp& v) {
   const Tensor &x = v.input(0), &y = v.input(1);
   return v.grad() * (v.output() * log(where(logical_and(x == 0, y >= 0), 1, x)));
 });
+
+// It has the values of `clip`, but not its derivatives at the bounds.
+constexpr Op clip_values = one_pass_op(
+    {.name = "clip"}, [](const Call& call) -> Tensors { return {minimum(call[2], maximum(call[1], call[0]))}; });
 
 void update(std::string_view caller, const Op& op, const Variable& variable, Operand& change) {
   if (change.kind() > kind_of(variable.dtype())) {
@@ -144,6 +150,13 @@ Tensor clip(Operand x, Operand low, Operand high) {
     return where(logical_or(beyond, bound != bound), bound, otherwise);
   };
   x.convert(x.dtype(), (low.number() ? high : low).tensor());
+  const auto fits = [&](const Operand& bound) {
+    return bound.number() || (bound.dtype() == x.dtype() && broadcasts_to(bound.tensor().shape(), x.tensor().shape()));
+  };
+  if (suits_one_pass(x.tensor()) && is_floating(x.dtype()) && fits(low) && fits(high) && !Interceptor::any_active()) {
+    for (Operand* bound : {&low, &high}) bound->convert(x.dtype(), x.tensor());
+    return in_one_pass(clip_values, {&x.tensor(), &low.tensor(), &high.tensor()}, donation(x, 0));
+  }
   const Tensor raised = select_bound(x.tensor() < low, low, x.tensor());
   return select_bound(raised > high, high, raised);
 }

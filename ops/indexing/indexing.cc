@@ -13,6 +13,7 @@
 #include "reel/ops/cumulative.h"
 #include "reel/ops/gather.h"
 #include "reel/ops/indexing/selection.h"
+#include "reel/ops/indexing/strided_write.h"
 #include "reel/ops/internal/checks.h"
 #include "reel/ops/internal/elementwise.h"
 #include "reel/ops/internal/index_tensors.h"
@@ -38,8 +39,18 @@ Tensor value_for(const TensorSpec& x, const Operand& value) {
   return fitted("at", value.tensor(), x.dtype);
 }
 
+// `target` has the selection's extents.
+Tensor written(const Op& op, const Tensor& target, const Selection& selection, const Tensor& value, Positions donated) {
+  const Tensor part =
+      selection.arranged(&op == &prim::scatter ? value : selection.read(target) + selection.broadcast(value));
+  return write_strided(target, selection.ranges(), part, donated);
+}
+
 Tensor scattered(const Op& op, const Tensor& x, const Selection& selection, const Tensor& value) {
   if (&op == &prim::scatter && selection.is_everything()) return reshape(selection.arranged(value), x.shape());
+  if (&op != &prim::scatter_max && selection.suits_strided_write()) {
+    return reshape(written(op, reshape(x, selection.extents()), selection, value, {}), x.shape());
+  }
   // A concatenation needs no indices, and a graph can fuse it with the ops around it.
   if (&op != &prim::scatter_max && selection.is_large_box()) {
     return selection.surrounded(x, &op == &prim::scatter ? value : selection.read(x) + selection.broadcast(value));
@@ -71,22 +82,34 @@ Tensor updated(const Op& op, const Tensor& x, std::span<const Index> indices, co
   return scattered(op, x, selection, value);
 }
 
-// The Variable holds a placeholder during the scatter. The scatter may then have the only handle to the buffer, and
+// The Variable holds a placeholder during `change(target)`, which may then have the only handle to the buffer, and
 // write in place.
-void scatter_in_place(const Op& op, const Variable& variable, const Selection::Scatter& scatter) {
+void change_in_place(const Variable& variable, const Shape& shape, const auto& change) {
   const VariableLock lock({&variable, 1});
-  const TensorSpec merged = TensorSpec::row_major("at", scatter.shape, variable.dtype(), variable.device());
+  const TensorSpec merged = TensorSpec::row_major("at", shape, variable.dtype(), variable.device());
   require_values("at", lock.value(0));
   Tensor target = make_view(lock.value(0), merged, 0);
   const auto give_back = [&] { lock.replace(0, make_view(target, variable.spec(), 0)); };
   lock.replace(0, make_placeholder(variable.spec()));
   try {
-    target = dispatch_one(op, {&target, &scatter.indices, &scatter.updates}, scatter.attrs, Positions::only(0));
+    target = change(target);
   } catch (...) {
     give_back();  // A scatter checks every index before it writes over its input.
     throw;
   }
   give_back();
+}
+
+void scatter_in_place(const Op& op, const Variable& variable, const Selection& selection, const Tensor& value) {
+  if (&op != &prim::scatter_max && selection.suits_strided_write()) {
+    return change_in_place(variable, selection.extents(), [&](const Tensor& target) {
+      return written(op, target, selection, value, Positions::only(0));
+    });
+  }
+  const Selection::Scatter scatter = selection.scatter(value);
+  change_in_place(variable, scatter.shape, [&](const Tensor& target) {
+    return dispatch_one(op, {&target, &scatter.indices, &scatter.updates}, scatter.attrs, Positions::only(0));
+  });
 }
 
 void update(const Op& op, const Variable& variable, std::span<const Index> indices, const Operand& operand) {
@@ -97,7 +120,7 @@ void update(const Op& op, const Variable& variable, std::span<const Index> indic
   const Tensor mask = selection.uncounted_mask(value);
   const bool by_mask = mask.defined() && (is_placeholder(mask) || mask.size() == variable.size());
   if (!by_mask) selection.resolve();
-  if (!by_mask && !Interceptor::any_active()) return scatter_in_place(op, variable, selection.scatter(value));
+  if (!by_mask && !Interceptor::any_active()) return scatter_in_place(op, variable, selection, value);
   const VariableLock lock({&variable, 1});
   variable.assign(by_mask ? masked(op, variable, selection, value) : scattered(op, variable, selection, value));
 }

@@ -4,6 +4,7 @@
 
 #include "reel/core/dispatch.h"
 #include "reel/core/fail.h"
+#include "reel/core/interceptor.h"
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/comparison.h"
 #include "reel/ops/creation.h"
@@ -151,8 +152,23 @@ bool Selection::is_large_box() const {
   return selected > 0 && selected >= x_.size() / 4;
 }
 
+bool Selection::suits_strided_write() const {
+  if (array_count_ > 0 || x_.device != Device::cpu() || Interceptor::any_keeps_ops()) return false;
+  int64_t selected = 1;
+  for (const Pick& pick : picks_) selected *= pick.range.count;
+  // A scatter moves whole rows at once only if it has one axis, which is not the last.
+  const Run run = run_of([](const Pick& pick) { return !pick.is_whole(); });
+  return selected >= 64 && (run.first < run.last || run.last + 1 == std::ssize(picks_));
+}
+
+InlineVector<SliceAttrs, 6> Selection::ranges() const {
+  InlineVector<SliceAttrs, 6> result;
+  for (const Pick& pick : picks_) result.push_back(pick.range);
+  return result;
+}
+
 Tensor Selection::surrounded(const Tensor& x, const Tensor& value) const {
-  std::vector<Tensor> narrowed{reshape(x, sizes(&SliceAttrs::extent))};  // On the axes before each.
+  std::vector<Tensor> narrowed{reshape(x, extents())};  // On the axes before each.
   for (int64_t axis = 0; axis + 1 < std::ssize(picks_); ++axis) {
     const SliceAttrs& range = picks_[axis].range;
     narrowed.push_back(slice(narrowed.back(), axis, Slice(range.start, range.start + range.count)));
@@ -170,7 +186,7 @@ Tensor Selection::surrounded(const Tensor& x, const Tensor& value) const {
 
 Tensor Selection::read(const Tensor& x) const {
   const Run gathered = run_of([](const Pick& pick) { return pick.array.defined(); });
-  Tensor part = reshape(x, sizes(&SliceAttrs::extent));
+  Tensor part = reshape(x, extents());
   for (int64_t axis = 0; axis < std::ssize(picks_); ++axis) {
     if (gathered.has(axis) || picks_[axis].is_whole()) continue;
     SliceAttrs range = picks_[axis].range;

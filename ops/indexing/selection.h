@@ -37,6 +37,14 @@ class Selection {
   /// Whether the indices are integers and slices with a step of 1, which select at least a quarter of the elements.
   bool is_large_box() const;
 
+  /// Whether the indices are integers and slices that a strided copy serves better than a scatter does, and whether
+  /// write_strided may run now.
+  bool suits_strided_write() const;
+
+  /// The shape with one axis for each index, and the range of each.
+  Shape extents() const { return sizes(&SliceAttrs::extent); }
+  InlineVector<SliceAttrs, 6> ranges() const;
+
   Tensor read(const Tensor& x) const;
 
   /// For a box: joins `value` to the parts of `x` around the box.

@@ -1,14 +1,12 @@
 #include "reel/ops/internal/elementwise.h"
 
-#include <array>
-
 #include "reel/core/fail.h"
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/dtype_info.h"
 #include "reel/ops/internal/checks.h"
 #include "reel/ops/internal/index_tensors.h"
 #include "reel/ops/internal/numbers.h"
-#include "reel/ops/internal/precision.h"
+#include "reel/ops/internal/one_pass.h"
 #include "reel/ops/internal/primitives.h"
 
 namespace reel {
@@ -21,42 +19,22 @@ int priority(const Operand& operand) {
   return operand.tensor().ndim() == 0 && operand.dtype() != DType::u64 ? 1 : 2;
 }
 
-// Shows a derivative rule an f16 or bf16 call in f32. Each tensor is converted when the rule first reads it. The call
-// has at most two inputs.
-class WideCall final : public Vjp {
- public:
-  explicit WideCall(Vjp& narrow) : narrow_(narrow), grad_(in_compute_dtype(narrow.take_grad())) {}
+// An arithmetic op on an f16 or bf16 tensor and an f32 number. It has the op's own derivatives.
+template <const Op& Base>
+const Op& with_number() {
+  static const Op op = one_pass_op(Base, [](const Call& call) -> Tensors {
+    Operand a = call[0], b = call[1];
+    return {apply(Base, DType::f32, a, b).astype(is_half(call[0].dtype()) ? call[0].dtype() : call[1].dtype())};
+  });
+  return op;
+}
 
-  const Tensor& grad(size_t /*output*/) const override { return grad_; }
-  Tensor take_grad() override { return std::move(grad_); }
-
-  const Tensor& input(size_t i) const override {
-    if (!inputs_.at(i).defined()) inputs_[i] = in_compute_dtype(narrow_.input(i));
-    return inputs_[i];
-  }
-
-  const Tensor& output(size_t i) const override {
-    if (output_.defined()) return output_;
-    if (!Positions::first(input_count()).without(op().keep.inputs).empty()) {
-      return output_ = in_compute_dtype(narrow_.output(i));
-    }
-    for (size_t k = 0; k < input_count(); ++k) input(k);
-    return output_ = dispatch_all(op(), std::span(inputs_).first(input_count()), attrs())[0];
-  }
-
-  bool wants(size_t i) const override { return narrow_.wants(i); }
-  const TensorSpec& spec(size_t i) const override { return narrow_.spec(i); }
-  const Op& op() const override { return narrow_.op(); }
-  size_t input_count() const override { return narrow_.input_count(); }
-  size_t output_count() const override { return 1; }
-  const Attrs& attrs() const override { return narrow_.attrs(); }
-
- private:
-  const Vjp& narrow_;
-  Tensor grad_;
-  mutable std::array<Tensor, 2> inputs_;
-  mutable Tensor output_;
-};
+const Op* with_number(const Op& op) {
+  if (&op == &prim::add) return &with_number<prim::add>();
+  if (&op == &prim::subtract) return &with_number<prim::subtract>();
+  if (&op == &prim::multiply) return &with_number<prim::multiply>();
+  return &op == &prim::divide ? &with_number<prim::divide>() : nullptr;
+}
 
 }  // namespace
 
@@ -122,6 +100,15 @@ Tensor apply(const Op& op, DType dtype, Operand& a, Operand& b) {
   return dispatch_one(op, {&a.tensor(), &b.tensor()}, {}, donation(a, 0) | donation(b, 1));
 }
 
+Tensor compute_in_f32(const Op& op, DType dtype, Operand& a, Operand& b) {
+  Operand &number = a.number() ? a : b, &other = a.number() ? b : a;
+  const Op* fused =
+      number.number() && other.dtype() == dtype && suits_one_pass(other.tensor()) ? with_number(op) : nullptr;
+  if (!fused) return apply(op, DType::f32, a, b).astype(dtype);
+  number = scalar_tensor(*number.number(), DType::f32, other.tensor().device());
+  return in_one_pass(*fused, {&a.tensor(), &b.tensor()}, donation(a, 0) | donation(b, 1));
+}
+
 Tensor compute_unwrapped(const Op& op, Operand& a, Operand& b) {
   const DType dtype = result_dtype(op.name, a, b);
   fit_integers(op.name, a, dtype);
@@ -171,11 +158,6 @@ Specs infer_bool(const Call& call) {
   Specs specs = infer_same_dtype(call);
   specs[0].dtype = DType::boolean;
   return specs;
-}
-
-Tensor run_in_f32(Rule rule, Vjp& v) {
-  WideCall call(v);
-  return rule(call);
 }
 
 }  // namespace reel

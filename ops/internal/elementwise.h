@@ -55,10 +55,13 @@ inline Positions donation(const Operand& operand, size_t position) {
 Tensor apply(const Op& op, DType dtype, Operand& x);
 Tensor apply(const Op& op, DType dtype, Operand& a, Operand& b);
 
+/// The slow path of `compute`.
+Tensor compute_in_f32(const Op& op, DType dtype, Operand& a, Operand& b);
+
 /// Like `apply`, but if only one operand is f16 or bf16, the op runs in f32. A number or a 0-d tensor then keeps its
 /// precision, so that `x * 1e-8` does not multiply by 0.
 [[gnu::always_inline]] inline Tensor compute(const Op& op, DType dtype, Operand& a, Operand& b) {
-  if (is_half(dtype) && (a.dtype() != dtype || b.dtype() != dtype)) return apply(op, DType::f32, a, b).astype(dtype);
+  if (is_half(dtype) && (a.dtype() != dtype || b.dtype() != dtype)) return compute_in_f32(op, dtype, a, b);
   return apply(op, dtype, a, b);
 }
 
@@ -119,16 +122,15 @@ constexpr Op binary_real_op(std::string_view name, Keep keep = {}, Rule first = 
   return with_rule(infer_real, binary_op(name, keep, first, second));
 }
 
-/// Runs `rule` with all the call's tensors converted to f32. If the op keeps all its inputs, the output is recomputed
-/// from them, so that the rule does not see the output's rounding.
-Tensor run_in_f32(Rule rule, Vjp& v);
+/// See `wide`.
+Tensor run_wide(Rule rule, Vjp& v);
 
-/// Makes a rule run in f32 for f16 and bf16. Use it for a rule of several steps, whose intermediate values could
-/// overflow f16 or lose digits. The rule then returns f32, and autograd rounds that once. `rule` is a lambda that
-/// captures nothing.
+/// For a rule of several steps, of an op with at most two inputs. On large tensors it runs in one pass. For f16 and
+/// bf16 it runs in f32, so that no step overflows or loses digits; if the op keeps all its inputs, the output is then
+/// computed again from them. `rule` is a lambda that captures nothing.
 template <class Lambda>
 constexpr Rule wide(Lambda /*rule*/) {
-  return [](Vjp& v) { return is_half(v.grad().dtype()) ? run_in_f32(Lambda(), v) : Lambda()(v); };
+  return [](Vjp& v) { return run_wide(Lambda(), v); };
 }
 
 }  // namespace reel

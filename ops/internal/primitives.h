@@ -24,7 +24,7 @@
 //   FMA          mul_add(a, b, c) is a * b + c, and neg_mul_add(a, b, c) is c - a * b. Only the CPU fuses them
 //   from <cmath> abs sqrt exp expm1 log log1p log2 log10 sin cos tan asin acos atan atan2 hypot sinh cosh tanh asinh
 //                acosh atanh erf erfc lgamma floor ceil trunc copysign nextafter, and round, which rounds ties to even
-//   others       sigmoid erfinv digamma polygamma, and fast_erf, which may lose a digit near the denormals
+//   others       sigmoid erfinv digamma polygamma, and fast_erf, whose error is small only beside 1
 //
 // The vocabulary is defined in device/cpu/simd/{real,special}_functions-inl.h and device/cuda/source/formulas.cuh.
 #define REEL_FORMULA_CONSTANTS                                                                         \

@@ -269,8 +269,8 @@ Tensor group_norm(const Tensor& x, int64_t groups, const NormOptions& options) {
   const Tensor input = autocast::widened(x);
   Tensor y = in_compute_dtype(input);
   if (x.size() > 0) {
-    const Tensor rows = reshape(y, {x.shape()[0] * groups, -1});
-    y = reshape(layer_norm(rows, {rows.shape()[1]}, {.eps = options.eps}), x.shape());
+    // Each group of each example is a channel.
+    y = reshape(batch_norm(reshape(y, {1, x.shape()[0] * groups, -1}), {.eps = options.eps}).output, x.shape());
   }
   if (options.weight.defined()) y = std::move(y) * per_channel("weight", options.weight);
   if (options.bias.defined()) y = std::move(y) + per_channel("bias", options.bias);

@@ -56,6 +56,36 @@ TEST_CASE("the factors and the solutions of large matrices are right") {
   expect_residual(u * s, vh, tall);
 }
 
+TEST_CASE("triangular systems are solved in every layout, with a subnormal pivot too") {
+  random::seed(7);
+  const DType dtype = GENERATE(DType::f64, DType::f32);
+  const int64_t n = GENERATE(3, 47, 66), columns = GENERATE(5, 70);
+  const Tensor a = definite({2, n, n}, dtype), b = random::normal({2, n, columns}, dtype);
+  for_each_instruction_set([&] {
+    for (const Tensor& sides : {b, flipped(contiguous(flipped(b)))}) {
+      expect_residual(tril(a), linalg::solve_triangular(a, sides), b);
+      expect_residual(triu(a[0], 1) + eye(n, dtype),
+                      linalg::solve_triangular(a[0], sides, {.upper = true, .unit_diagonal = true}), b);
+    }
+    const double tiny = finfo(dtype).smallest_normal / 16;
+    expect_equal(linalg::solve_triangular(eye(n, dtype) * tiny, full_like(b, 2 * tiny)), full_like(b, 2));
+  });
+}
+
+TEST_CASE("the gradient of a large determinant is its cofactors, if it is singular too") {
+  random::seed(8);
+  const DType dtype = GENERATE(DType::f64, DType::f32);
+  const int64_t n = GENERATE(20, 200);
+  const Tensor a = take(definite({n, n}, dtype), random::permutation(n), 0);
+  const auto cofactors = grad([](const Tensor& x) { return linalg::det(x); });
+  expect_residual(flipped(cofactors(a)), a, linalg::det(a) * eye(n, dtype));
+
+  // The cofactors of a row do not depend on that row.
+  const Tensor expected = cofactors(a)[3];
+  expect_close(cofactors(at(a, 3).set(0))[3], expected,
+               Tolerance{0, 1000 * finfo(dtype).eps * max(abs(expected)).item<double>()});
+}
+
 TEST_CASE("the factors of a large matrix do not depend on the number of threads") {
   const Tensor a = definite({450, 450}, DType::f64);
   const auto factors = [&](int threads) {

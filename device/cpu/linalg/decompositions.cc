@@ -39,18 +39,6 @@ Matrix upper_adjugate(const Matrix& u) {
 
 }  // namespace
 
-void solve_triangular(Input a, bool upper, bool unit_diagonal, Output b) {
-  const auto matrix = map(a);
-  auto x = map(b);
-  if (upper) {
-    unit_diagonal ? matrix.triangularView<Eigen::UnitUpper>().solveInPlace(x)
-                  : matrix.triangularView<Eigen::Upper>().solveInPlace(x);
-  } else {
-    unit_diagonal ? matrix.triangularView<Eigen::UnitLower>().solveInPlace(x)
-                  : matrix.triangularView<Eigen::Lower>().solveInPlace(x);
-  }
-}
-
 bool cholesky(Output a) {
   Eigen::Ref<Matrix> factor = map(a);
   factor.triangularView<Eigen::StrictlyUpper>().setZero();
@@ -68,8 +56,7 @@ double lu(Output a, int64_t* order) {
 void cofactors(Input factors, const int64_t* order, double parity, Output result) {
   const int64_t n = factors.rows;
   Matrix rows = upper_adjugate(map(factors)).transpose();
-  const Matrix flipped = map(factors).transpose();
-  solve_triangular({flipped.data(), n, n}, true, true, {rows.data(), n, n});
+  map(factors).transpose().triangularView<Eigen::UnitUpper>().solveInPlace(rows);
   for (int64_t row = 0; row < n; ++row) map(result).row(order[row]) = parity * rows.row(row);
 }
 

@@ -16,9 +16,6 @@ struct Dense {
 using Input = Dense<const double>;
 using Output = Dense<double>;
 
-/// Overwrites `b` with the solution.
-void solve_triangular(Input a, bool upper, bool unit_diagonal, Output b);
-
 /// Overwrites the lower triangle with the factor, and the rest with zeros.
 bool cholesky(Output a);
 

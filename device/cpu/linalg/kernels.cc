@@ -30,7 +30,7 @@ constexpr bool is_wide = std::is_same_v<T, double>;
 // Returns `f(T{})` for the type in which the first input's matrices are computed.
 Kernel with_precision(const KernelRequest& request, const auto& f) {
   const TensorSpec& a = request.inputs[0];
-  return with_float_type(std::min(a.shape[-2], a.shape[-1]) >= 128 ? a.dtype : DType::f64, f);
+  return with_float_type(std::min(a.shape[-2], a.shape[-1]) >= 48 ? a.dtype : DType::f64, f);
 }
 
 // Requests the type T, with matrices in column-major order.
@@ -76,8 +76,8 @@ void substitute(const auto* a, int64_t n, bool by_rows, TriangularAttrs attrs, d
 
 // The matrices have the type A, and the right-hand sides have the type T. `solve(a, x)` overwrites one system's.
 template <class A, class T>
-Kernel for_each_system(KernelRequest& request, int64_t columns, const char* name, const auto& solve) {
-  for (TensorSpec* spec : {&request.inputs[1], &request.outputs[0]}) lay_out_dense<T>(*spec);
+Kernel for_each_system(KernelRequest& request, int64_t columns, bool by_rows, const auto& solve) {
+  for (TensorSpec* spec : {&request.inputs[1], &request.outputs[0]}) lay_out_dense<T>(*spec, !by_rows);
   auto run = [=, attrs = request.attrs.as<TriangularAttrs>(), a = request.inputs[0],
               b = request.inputs[1]](const Buffers& buffers) {
     const int64_t n = a.shape[-1];
@@ -89,7 +89,7 @@ Kernel for_each_system(KernelRequest& request, int64_t columns, const char* name
       return true;
     });
   };
-  return {.run = std::move(run), .implementation = name};
+  return {.run = std::move(run), .implementation = "substitution"};
 }
 
 Kernel prepare_solve_triangular(KernelRequest& request) {
@@ -103,19 +103,17 @@ Kernel prepare_solve_triangular(KernelRequest& request) {
     const bool by_rows = a.strides[-1] == 1;
     by_rows ? a.lay_out_row_major() : linalg::lay_out_by_columns(a);
     return with_float_type(a.dtype, [&]<class A>(A) {
-      return for_each_system<A, double>(request, columns, "substitution", [=](const A* matrix, dense::Output x) {
+      return for_each_system<A, double>(request, columns, false, [=](const A* matrix, dense::Output x) {
         for (int64_t j = 0; j < x.columns; ++j) substitute(matrix, n, by_rows, attrs, x.data + j * n);
       });
     });
   }
+  const TensorSpec& b = request.inputs[1];
+  const bool by_rows = b.strides[-2] != 1 && b.shape[-1] >= 32;
   return with_precision(request, [&]<class T>(T) {
     lay_out_dense<T>(a);
-    return for_each_system<T, T>(request, columns, "LAPACK or Eigen", [=](const T* matrix, Dense<T> x) {
-      if constexpr (is_wide<T>) {
-        if (n < 48 && x.columns < 1024)
-          return dense::solve_triangular({matrix, n, n}, attrs.upper, attrs.unit_diagonal, x);
-      }
-      Blocked<T>::solve_triangular(matrix, n, attrs.upper, attrs.unit_diagonal, x.data, x.columns);
+    return for_each_system<T, T>(request, by_rows ? b.shape[-1] : columns, by_rows, [=](const T* matrix, Dense<T> x) {
+      Blocked<T>::solve_triangular(matrix, n, attrs.upper, attrs.unit_diagonal, x.data, x.columns, by_rows);
     });
   });
 }
@@ -258,12 +256,16 @@ Kernel prepare_cholesky_backward(KernelRequest& request) {
 }
 
 Kernel prepare_cofactors(KernelRequest& request) {
-  return for_each_matrix<double>(request, Finite::all, Caller::none, [](const Item<double>& item) {
+  return decomposing(request, Finite::all, Caller::none, []<class T>(const Item<T>& item) {
     const int64_t n = item.a.rows;
-    std::vector<double> factors(n * n);
+    std::vector<T> factors(n * n);
     std::vector<int64_t> order(n);
     const double parity = factorize(item.a, factors.data(), order.data());
-    dense::cofactors({factors.data(), n, n}, order.data(), parity, item.result(0));
+    const Determinant determinant(factors.data(), n, parity, {.logarithm = false});
+    if (n >= 16 && Blocked<T>::cofactors(factors.data(), n, order.data(), determinant.value, item.at(0))) return true;
+    std::vector<double> wide(factors.begin(), factors.end()), result(n * n);
+    dense::cofactors({wide.data(), n, n}, order.data(), parity, {result.data(), n, n});
+    std::ranges::transform(result, item.at(0), [](double x) { return static_cast<T>(x); });
     return true;
   });
 }
@@ -311,7 +313,11 @@ Kernel prepare_lstsq(KernelRequest& request) {
     const auto is_spoilt = [&](int64_t j) { return !is_finite<double>({given + j * m, m, 1}, Finite::all); };
     std::vector<double> b(given, given + m * x.columns);
     for (int64_t j = 0; j < x.columns; ++j) std::fill_n(&b[j * m], is_spoilt(j) ? m : 0, 0);
-    if (!lapack::lstsq(item.a.data, m, x.rows, b.data(), x.columns, rtol, x.data)) return false;
+    if (m >= x.rows && Blocked<double>::least_squares(item.a.data, m, x.rows, b.data(), x.columns, rtol)) {
+      for (int64_t j = 0; j < x.columns; ++j) std::copy_n(&b[j * m], x.rows, x.data + j * x.rows);
+    } else if (!lapack::lstsq(item.a.data, m, x.rows, b.data(), x.columns, rtol, x.data)) {
+      return false;
+    }
     for (int64_t j = 0; j < x.columns; ++j) std::fill_n(x.data + j * x.rows, is_spoilt(j) ? x.rows : 0, NAN);
     return true;
   });

@@ -10,8 +10,6 @@
 namespace reel::cpu::lapack {
 namespace {
 
-using cblas::by_columns;
-
 // Divide and conquer needs up to 4 n² elements of workspace, and counts them in an int. Wider matrices use the slower
 // QR iteration, as do matrices on which divide and conquer does not converge.
 constexpr int64_t widest_to_divide = 20000;

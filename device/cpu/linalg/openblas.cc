@@ -126,7 +126,6 @@ Routines<T> find_all(void* library, char precision) {
   lapack(routines.gesvd, "gesvd");
   lapack(routines.gesdd, "gesdd");
   lapack(routines.gelsd, "gelsd");
-  find(library, routines.trsm, message("scipy_cblas_{}trsm", precision));
   return routines;
 }
 

@@ -7,7 +7,7 @@
 
 namespace reel::cpu {
 
-/// The routines that Reel calls, with the signatures of LAPACKE's `_work` functions and of CBLAS.
+/// The routines that Reel calls, with the signatures of LAPACKE's `_work` functions.
 template <class T>
 struct Routines {
   int (*potrf)(int layout, char uplo, int n, T* a, int lda);
@@ -24,8 +24,6 @@ struct Routines {
                int lwork, int* iwork);
   int (*gelsd)(int layout, int m, int n, int columns, T* a, int lda, T* b, int ldb, T* s, T rtol, int* rank, T* work,
                int lwork, int* iwork);
-  void (*trsm)(int layout, int side, int uplo, int transpose, int diagonal, int m, int n, T alpha, const T* a, int lda,
-               T* b, int ldb);
 };
 
 /// A thread's permission to call the routines. A thread holds one at a time, and `fork` waits until none is held.
@@ -43,10 +41,7 @@ class OpenBlas {
 /// Returns a side of a matrix as LAPACK takes it, or throws.
 int narrow(int64_t size);
 
-/// From cblas.h.
-namespace cblas {
-inline constexpr int by_columns = 102, plain = 111, transposed = 112, upper = 121, lower = 122, non_unit = 131,
-                     unit = 132, left = 141, right = 142;
-}  // namespace cblas
+/// LAPACKE's code for column-major matrices.
+inline constexpr int by_columns = 102;
 
 }  // namespace reel::cpu

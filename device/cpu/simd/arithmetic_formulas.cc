@@ -42,13 +42,13 @@ Formula on_values(DType dtype, F /*formula*/) {
 // A formula that ignores signedness.
 template <class F>
 Formula on_bits(DType dtype, F /*formula*/) {
-  return {with_operand_type(dtype, []<class T>(T) { return loop_of<SameBits<T>, F>(); })};
+  return {with_operand_type(dtype, []<class T>(T) { return loop_of<SameBits<T>, F>(); }), false, {}, true};
 }
 
 // A formula that ignores signedness, and takes no floats.
 template <class F>
 Formula on_integer_bits(DType dtype, F /*formula*/) {
-  return {with_operand_type(dtype, []<std::integral T>(T) { return loop_of<SameBits<T>, F>(); })};
+  return {with_operand_type(dtype, []<std::integral T>(T) { return loop_of<SameBits<T>, F>(); }), false, {}, true};
 }
 
 // For ops that have no vector instruction. `F()(a, b, valid)` clears `valid` if its operands are outside the op's
@@ -66,8 +66,8 @@ bool scalar_loop(const ElementBlock& block, const void* const* inputs, void* out
 }
 
 template <class F>
-Formula on_scalars(DType dtype, F /*formula*/, std::string_view domain_error) {
-  return {with_operand_type(dtype, []<class T>(T) { return &scalar_loop<T, F>; }), true, domain_error};
+Formula on_integers(DType dtype, F /*formula*/, std::string_view domain_error) {
+  return {with_operand_type(dtype, []<std::integral T>(T) { return &scalar_loop<T, F>; }), true, domain_error};
 }
 
 template <class T>
@@ -96,6 +96,50 @@ Division<T> divide_down(T a, T b, bool& valid) {
     return {static_cast<T>(a / b - (overshot ? 1 : 0)), static_cast<T>(a % b + (overshot ? b : 0))};
   }
 }
+
+// The quotient or the remainder of floats. While the quotient is small, rounding can only make its floor too large by
+// 1, and one FMA gives the remainder.
+template <bool Quotient>
+struct FloatDivision {
+  template <class V>
+  HWY_INLINE V operator()(V a, V b) const {
+    const hn::DFromV<V> d;
+    const V zero = hn::Zero(d), ratio = a / b, guess = hn::Floor(ratio), rest = hn::NegMulAdd(guess, b, a);
+    if (HWY_NATIVE_FMA && hn::AllTrue(d, hn::Abs(ratio) < splat(a, 0x1p22) && hn::IsFinite(b))) {
+      const V quotient = where(hn::Xor(rest, hn::And(b, hn::SignBit(d))) < zero, guess - splat(a, 1), guess);
+      return Quotient ? hn::CopySign(quotient, ratio) : hn::CopySign(hn::NegMulAdd(quotient, b, a), b);
+    }
+    hn::TFromV<V> lanes[hn::MaxLanes(d)], divisors[hn::MaxLanes(d)];
+    hn::StoreU(a, d, lanes);
+    hn::StoreU(b, d, divisors);
+    for (size_t i = 0; i < hn::Lanes(d); ++i) {
+      bool valid = true;
+      const auto [quotient, remainder] = divide_down(lanes[i], divisors[i], valid);
+      lanes[i] = Quotient ? quotient : remainder;
+    }
+    return hn::LoadU(d, lanes);
+  }
+};
+
+template <bool Quotient>
+Formula division_formula(DType dtype) {
+  if (is_floating(dtype)) return on_floats(dtype, FloatDivision<Quotient>(), true);
+  const auto divide = [](auto a, auto b, bool& valid) {
+    const auto [quotient, remainder] = divide_down(a, b, valid);
+    return Quotient ? quotient : remainder;
+  };
+  return on_integers(dtype, divide, "integer division by zero");
+}
+
+// Squares and cubes are products.
+struct FloatPower {
+  template <class V>
+  HWY_INLINE V operator()(V x, V y) const {
+    const auto is_cube = y == splat(y, 3);
+    return patched(x * x * where(is_cube, x, splat(x, 1)), hn::Not(hn::Or(is_cube, y == splat(y, 2))),
+                   [=]() HWY_ATTR { return pow(x, y); });
+  }
+};
 
 // Computes by repeated squaring, and wraps on overflow.
 struct WholePower {
@@ -154,9 +198,8 @@ Formula right_shift_formula(DType dtype) {
 }
 
 Formula power_formula(DType dtype) {
-  if (is_floating(dtype)) return on_floats(dtype, [](auto x, auto y) HWY_ATTR { return pow(x, y); }, true);
-  return {with_operand_type(dtype, []<std::integral T>(T) { return &scalar_loop<T, WholePower>; }), true,
-          "an integer cannot be raised to a negative power; convert it with astype"};
+  if (is_floating(dtype)) return on_floats(dtype, FloatPower(), true);
+  return on_integers(dtype, WholePower(), "an integer cannot be raised to a negative power; convert it with astype");
 }
 
 Formula where_formula(DType dtype) {
@@ -195,18 +238,10 @@ Formula find_arithmetic_formula(const Op& wanted, DType dtype) {
       return hn::IfThenElse(x > splat(x, 0), one, hn::IfThenElse(x < splat(x, 0), negated(one), x));
     });
   }
-  if (op == &prim::floor_divide) {
-    return on_scalars(
-        dtype, [](auto a, auto b, bool& valid) { return divide_down(a, b, valid).quotient; },
-        "integer division by zero");
-  }
-  if (op == &prim::remainder) {
-    return on_scalars(
-        dtype, [](auto a, auto b, bool& valid) { return divide_down(a, b, valid).remainder; },
-        "integer division by zero");
-  }
+  if (op == &prim::floor_divide) return division_formula<true>(dtype);
+  if (op == &prim::remainder) return division_formula<false>(dtype);
   if (op == &prim::check_fit) {
-    return on_scalars(
+    return on_integers(
         dtype,
         [](auto given, auto kept, bool& valid) {
           valid = valid && given == kept;

@@ -176,33 +176,40 @@ constexpr ConvertLoop shared_conversion() {
   }
 }
 
+// A kernel converts a short run, computes, and converts back. The conversions fetch the next run, so that memory does
+// not stand idle in between.
+HWY_INLINE void fetch_next_run(const void* address) { __builtin_prefetch(static_cast<const char*>(address) + 2048); }
+
 template <class Half>
 void widen(const void* source, void* destination, int64_t count) {
   for_each_vector(hn::ScalableTag<float>(), 0, count, [=](auto lanes) HWY_ATTR {
-    const Lanes<hn::Rebind<uint16_t, hn::ScalableTag<float>>, decltype(lanes)::whole> bits{lanes.start, lanes.count};
-    const auto halves =
-        hn::BitCast(hn::Rebind<Half, hn::ScalableTag<float>>(), bits.load(static_cast<const uint16_t*>(source)));
-    lanes.store(hn::PromoteTo(hn::ScalableTag<float>(), halves), static_cast<float*>(destination));
+    fetch_next_run(static_cast<const Half*>(source) + lanes.start);
+    lanes.store(lanes.load(static_cast<const Half*>(source)), static_cast<float*>(destination));
   });
 }
 
 template <class Half>
 void narrow(const void* source, void* destination, int64_t count) {
   const hn::ScalableTag<float> d;
-  for_each_vector(d, 0, count, [=](auto lanes) HWY_ATTR {
-    const auto halves = hn::DemoteTo(hn::Rebind<Half, decltype(d)>(), lanes.load(static_cast<const float*>(source)));
-    lanes.store(hn::BitCast(hn::Rebind<uint16_t, decltype(d)>(), halves), static_cast<uint16_t*>(destination));
-  });
-}
-
-// Without F16C, Highway's vector conversions of f16 lose infinities and NaN. Its scalar conversions keep them.
-constexpr bool has_f16c = HWY_TARGET != HWY_SSE2;
-
-template <class From, class To>
-void convert_singly(const void* source, void* destination, int64_t count) {
-  for (int64_t i = 0; i < count; ++i) {
-    static_cast<To*>(destination)[i] = hwy::ConvertScalarTo<To>(static_cast<const From*>(source)[i]);
+  const auto* from = static_cast<const float*>(source);
+  auto* to = static_cast<uint16_t*>(destination);
+  int64_t done = 0;
+  if constexpr (std::is_same_v<Half, hwy::bfloat16_t>) {
+    const hn::ScalableTag<uint16_t> bits;
+    for (const auto step = static_cast<int64_t>(hn::Lanes(bits)); done + step <= count; done += step) {
+      fetch_next_run(to + done);
+      const auto both = hn::OrderedDemote2To(hn::ScalableTag<Half>(), hn::LoadU(d, from + done),
+                                             hn::LoadU(d, from + done + step / 2));
+      hn::StoreU(hn::BitCast(bits, both), bits, to + done);
+    }
+  } else if constexpr (!has_f16c) {
+    for (; done < count; ++done) to[done] = hwy::BitCastScalar<uint16_t>(hwy::F16FromF32(from[done]));
   }
+  for_each_vector(d, done, count, [=](auto lanes) HWY_ATTR {
+    fetch_next_run(to + lanes.start);
+    const auto halves = hn::DemoteTo(hn::Rebind<Half, decltype(d)>(), lanes.load(from));
+    lanes.store(hn::BitCast(hn::Rebind<uint16_t, decltype(d)>(), halves), to);
+  });
 }
 
 }  // namespace
@@ -212,8 +219,6 @@ MoveLoop find_move_loop(DType dtype) {
 }
 
 ConvertLoop find_convert_loop(DType from, DType to) {
-  if (from == DType::f16 && !has_f16c) return convert_singly<hwy::float16_t, float>;
-  if (to == DType::f16 && !has_f16c) return convert_singly<float, hwy::float16_t>;
   if (is_half(from)) return from == DType::f16 ? widen<hwy::float16_t> : widen<hwy::bfloat16_t>;
   if (is_half(to)) return to == DType::f16 ? narrow<hwy::float16_t> : narrow<hwy::bfloat16_t>;
   return with_element_type(from, [to]<class From>(From) {

@@ -29,6 +29,7 @@ struct Formula {
   FormulaLoop loop = nullptr;  ///< Null if the op has no formula for the dtype.
   bool costly = false;         ///< The loop takes several times as long as a copy.
   std::string_view domain_error = {};
+  bool ignores_sign = false;  ///< The loop serves signed and unsigned integers alike.
 };
 
 /// The dtype that elementwise ops on `dtype` are computed in. Integers narrower than i32, other than u8, are too rare

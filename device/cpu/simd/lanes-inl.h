@@ -19,6 +19,23 @@ namespace reel::cpu::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
+/// Without F16C, Highway's vector conversions of f16 lose infinities and NaN. Its scalar conversions keep them.
+constexpr bool has_f16c = HWY_TARGET != HWY_SSE2;
+
+/// The f32 values of the bits of f16 or bf16 numbers.
+template <class Half, class D>
+HWY_INLINE hn::Vec<D> widened(D d, hn::Vec<hn::Rebind<uint16_t, D>> bits) {
+  if constexpr (has_f16c || !std::is_same_v<Half, hwy::float16_t>) {
+    return hn::PromoteTo(d, hn::BitCast(hn::Rebind<Half, D>(), bits));
+  } else {
+    float values[hn::MaxLanes(D())];
+    for (size_t i = 0; i < hn::Lanes(d); ++i) {
+      values[i] = hwy::F32FromF16(hwy::BitCastScalar<Half>(hn::ExtractLane(bits, i)));
+    }
+    return hn::LoadU(d, values);
+  }
+}
+
 /// One vector's worth of positions in an array. `Whole` says that all its lanes are inside the array.
 template <class D, bool Whole>
 struct Lanes {
@@ -28,7 +45,11 @@ struct Lanes {
   /// Loads the lanes from an array of T, or of a narrower type. Lanes past the array's end get `fill`.
   template <class Element>
   HWY_INLINE hn::Vec<D> load(const Element* array, T fill = 0) const {
-    if constexpr (!std::is_same_v<Element, T>) {
+    if constexpr (hwy::IsSpecialFloat<Element>()) {
+      const auto bits = Lanes<hn::Rebind<uint16_t, D>, Whole>{start, count}.load(
+          reinterpret_cast<const uint16_t*>(array), hwy::BitCastScalar<uint16_t>(hwy::ConvertScalarTo<Element>(fill)));
+      return widened<Element>(D(), bits);
+    } else if constexpr (!std::is_same_v<Element, T>) {
       using Narrow = hn::Rebind<Element, D>;
       return hn::PromoteTo(D(), Lanes<Narrow, Whole>{start, count}.load(array, static_cast<Element>(fill)));
     } else if constexpr (Whole) {

@@ -1,7 +1,8 @@
 // The elementary functions of f32 and f64 vectors. With special_functions-inl.h, they are the CPU's vocabulary for the
 // formulas in ops/internal/primitives.h. Each is right over its whole range, with infinities and NaN.
 //
-// Highway's functions inline, so they are used wherever a cheap fix makes them right. The rest come from SLEEF.
+// The commonest are polynomials that inline, whose coefficients come from tools/reference/polynomial_fits.py. The rest,
+// and rare arguments, go to SLEEF or Highway.
 
 // Highway includes this file once for each instruction set.
 #if defined(REEL_REAL_FUNCTIONS_INL_H) == defined(HWY_TARGET_TOGGLE)
@@ -15,6 +16,7 @@
 
 #include <hwy/contrib/math/math-inl.h>
 
+#include <limits>
 #include <numbers>
 
 // These macros declare SLEEF's functions as overloads on Highway's vectors. sleef.h cannot be used, since it declares
@@ -50,7 +52,6 @@ namespace reel::cpu::HWY_NAMESPACE {
 using F32 = hn::Vec<hn::ScalableTag<float>>;
 using F64 = hn::Vec<hn::ScalableTag<double>>;
 
-REEL_SLEEF_UNARY(log, u10)
 REEL_SLEEF_UNARY(log2, u10)
 REEL_SLEEF_UNARY(log10, u10)
 REEL_SLEEF_UNARY(log1p, u10)
@@ -67,8 +68,10 @@ REEL_SLEEF_BINARY(hypot, u05)
 REEL_SLEEF_BINARY(pow, u10)
 REEL_SLEEF_BINARY(nextafter, )
 
-// These overflow too soon: where exp(x) does, or where the square of x does. They are fixed below.
 namespace sleef {
+REEL_SLEEF_UNARY(log, u10)
+
+// These overflow too soon: where exp(x) does, or where the square of x does. They are fixed below.
 REEL_SLEEF_UNARY(sinh, u10)
 REEL_SLEEF_UNARY(cosh, u10)
 REEL_SLEEF_UNARY(asinh, u10)
@@ -102,48 +105,116 @@ HWY_INLINE V patched(V values, hn::Mask<hn::DFromV<V>> wrong, F remedy) {
   return hn::AllFalse(hn::DFromV<V>(), wrong) ? values : hn::IfThenElse(wrong, remedy(), values);
 }
 
-/// exp for f32 from -87.3 to 88, and for NaN. It computes 2^n exp(r), where n is x / log(2) rounded to an integer.
 template <class V>
-HWY_INLINE V moderate_exp(V x) {
-  const hn::DFromV<V> d;
-  const V shifter = splat(x, 0x1.8p23 + 127);  // Adding it rounds, and leaves the exponent of 2^n in the lowest bits.
-  const V shifted = hn::MulAdd(x, splat(x, std::numbers::log2e), shifter), n = shifted - shifter;
-  constexpr double ln2_high = 0x1.62ep-1;  // Short enough for its product with n to be exact.
-  const V r = hn::NegMulAdd(n, splat(x, std::numbers::ln2 - ln2_high), hn::NegMulAdd(n, splat(x, ln2_high), x));
+constexpr bool is_f32 = sizeof(hn::TFromV<V>) == 4;
+template <class V>
+constexpr int fraction_bits = is_f32<V> ? 23 : 52;
 
-  // The minimax polynomial, whose relative error is 3e-9.
-  const V r2 = r * r;
-  const V low = hn::MulAdd(r, splat(x, 0.16666520), splat(x, 0.49999994));
-  const V high = hn::MulAdd(r2, splat(x, 0.0013814467), hn::MulAdd(r, splat(x, 0.008368781), splat(x, 0.041668393)));
-  const V power = hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<decltype(d)>(), shifted)));
-  return (hn::MulAdd(r2, hn::MulAdd(r2, high, low), r) + splat(x, 1)) * power;
+/// log(2) in two parts. The first is short enough for its product with an exponent to be exact.
+template <class V>
+constexpr double ln2_high = is_f32<V> ? 0x1.62ep-1 : 0x1.62e42feep-1;
+template <class V>
+constexpr double ln2_low = is_f32<V> ? std::numbers::ln2 - ln2_high<V> : 0x1.a39ef35793c76p-33;
+
+/// The coefficients start with the highest. The odd and the even powers are summed apart, which halves the delay.
+template <class V, size_t N>
+HWY_INLINE V polynomial(V x, const double (&coefficients)[N]) {
+  const V square = x * x;
+  V chains[] = {splat(x, coefficients[0]), splat(x, coefficients[1])};
+  HWY_UNROLL(40)
+  for (size_t i = 2; i < N - 1; ++i) chains[i % 2] = hn::MulAdd(chains[i % 2], square, splat(x, coefficients[i]));
+  return hn::MulAdd(hn::MulAdd(chains[1 - N % 2], x, chains[N % 2]), x, splat(x, coefficients[N - 1]));
 }
+
+/// exp(x + correction) as `power * (1 + rest)`, where the power is one of 2. `x` is NaN, or from -87.3 to 88 in f32 and
+/// from -708 to 709 in f64.
+template <class V>
+struct Exponential {
+  HWY_INLINE explicit Exponential(V x, auto... correction) {
+    // Adding it rounds, and leaves the power's exponent in the lowest bits.
+    const V shifter = splat(x, is_f32<V> ? 0x1.8p23 + 127 : 0x1.8p52 + 1023);
+    const V shifted = hn::MulAdd(x, splat(x, std::numbers::log2e), shifter), n = shifted - shifter;
+    const auto bits = hn::BitCast(hn::RebindToUnsigned<hn::DFromV<V>>(), shifted);
+    power = hn::BitCast(hn::DFromV<V>(), hn::ShiftLeft<fraction_bits<V>>(bits));
+
+    const V low = splat(x, ln2_low<V>);
+    V r = hn::NegMulAdd(n, splat(x, ln2_high<V>), x);
+    if constexpr (sizeof...(correction) == 0) {
+      r = hn::NegMulAdd(n, low, r);
+    } else {
+      r += hn::NegMulAdd(n, low, correction...);
+    }
+
+    const V r2 = r * r;
+    if constexpr (is_f32<V>) {
+      const V first = hn::MulAdd(r, splat(x, 0.16666520), splat(x, 0.49999994));
+      const V second = hn::MulAdd(r, splat(x, 0.008368781), splat(x, 0.041668393));
+      rest = hn::MulAdd(r2, hn::MulAdd(r2, hn::MulAdd(r2, splat(x, 0.0013814467), second), first), r);
+    } else {
+      rest = hn::MulAdd(
+          r2,
+          polynomial(r, {2.0914707069612355e-09, 2.510524515390137e-08, 2.7557273594799413e-07, 2.755725533255441e-06,
+                         2.480158732558584e-05, 0.00019841269874873975, 0.0013888888888883737, 0.00833333333332612,
+                         0.04166666666666667, 0.1666666666666667, 0.5}),
+          r);
+    }
+  }
+
+  HWY_INLINE V value() const { return (rest + splat(rest, 1)) * power; }
+
+  V power, rest;
+};
 
 template <class V>
 HWY_INLINE V exp(V x) {
-  constexpr bool is_f32 = sizeof(hn::TFromV<V>) == 4;
-  // The limit is just past the point of overflow, and still inside the domain of Highway's Exp.
-  const auto anywhere = [&]() HWY_ATTR { return hn::Exp(hn::DFromV<V>(), hn::Min(x, splat(x, is_f32 ? 90 : 711))); };
-  if constexpr (is_f32) {
-    return patched(moderate_exp(x), hn::Abs(x) > splat(x, 87), anywhere);
-  } else {
-    return hn::IfThenElse(hn::IsNaN(x), x, anywhere());
-  }
+  return patched(Exponential(x).value(), hn::Abs(x) > splat(x, is_f32<V> ? 87 : 708), [&]() HWY_ATTR {
+    // The limit is just past the point of overflow, and still inside the domain of Highway's Exp.
+    return hn::Exp(hn::DFromV<V>(), hn::Min(x, splat(x, is_f32<V> ? 90 : 711)));
+  });
 }
 
-/// exp for the terms of a softmax, where `x` is at most 0 and one term is 1. In f32, results below 1e-38 become 0.
+/// exp for the terms of a softmax, where `x` is at most 0 and one term is 1. Results that are not normal become 0.
 template <class V>
 HWY_INLINE V exp_of_distance(V x) {
-  if constexpr (sizeof(hn::TFromV<V>) == 4) {
-    return hn::IfThenZeroElse(x < splat(x, -87.3), moderate_exp(x));
-  } else {
-    return exp(x);
-  }
+  return hn::IfThenZeroElse(x < splat(x, is_f32<V> ? -87.3 : -708), Exponential(x).value());
+}
+
+/// It splits `x` into 2^e (1 + f), with f from -1/3 to 1/3.
+template <class V>
+HWY_INLINE V log(V x) {
+  if constexpr (!HWY_NATIVE_FMA) return sleef::log(x);
+  const hn::DFromV<V> d;
+  const auto bits = [](V v) HWY_ATTR { return hn::BitCast(hn::RebindToUnsigned<decltype(d)>(), v); };
+  const V one = splat(x, 1), unit = splat(x, is_f32<V> ? 0x1p23 : 0x1p52);
+  const auto biased = hn::ShiftRight<fraction_bits<V>>(bits(x) + (bits(one) - bits(splat(x, 2.0 / 3))));
+  const V e = hn::BitCast(d, biased | bits(unit)) - (unit + splat(x, is_f32<V> ? 127 : 1023));
+  const V f = hn::BitCast(d, bits(x) + bits(one) - hn::ShiftLeft<fraction_bits<V>>(biased)) - one;
+  const V curve =
+      is_f32<V> ? polynomial(f, {0.11612164612011674, -0.1272628908295227, 0.10853287900440187, -0.12221359181002925,
+                                 0.14296178997151418, -0.16677973663216314, 0.1999985316596486, -0.2499984136445255,
+                                 0.3333333366026371, -0.5000000035319969})
+                : polynomial(f, {-0.07939220738959506, 0.08299114164317917,  -0.04062135417874393,
+                                 0.0428595647779872,   -0.05693364746433828, 0.060259207799232356,
+                                 -0.06237833409568958, 0.0665399278222035,   -0.07143528467736171,
+                                 0.0769300696892426,   -0.08333310255758067, 0.09090885053379494,
+                                 -0.10000000474985592, 0.11111111605841685,  -0.1249999999464158,
+                                 0.14285714280133216,  -0.16666666666694324, 0.20000000000028806,
+                                 -0.24999999999999958, 0.33333333333333287,  -0.5});
+  // The sum `lead` keeps its rounding error, which joins the small terms.
+  const V whole = e * splat(x, ln2_high<V>), lead = whole + f;
+  const V value = lead + hn::MulAdd(curve * f, f, hn::MulAdd(e, splat(x, ln2_low<V>), (whole - lead) + f));
+  using Limits = std::numeric_limits<hn::TFromV<V>>;
+  return patched(value, hn::Not(x >= splat(x, Limits::min()) && x <= splat(x, Limits::max())),
+                 [=]() HWY_ATTR { return sleef::log(x); });
 }
 
 template <class V>
 HWY_INLINE V tanh(V x) {
-  return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(hn::DFromV<V>(), x));
+  // tanh rounds to 1 from 20 on. On x86, Min gives its second operand at a NaN.
+  const V size = hn::Min(splat(x, 20), hn::Abs(x));
+  const Exponential e(size + size);
+  const V grown = hn::MulAdd(e.power, e.rest, e.power - splat(x, 1));
+  return hn::CopySign(grown / (grown + splat(x, 2)), x);
 }
 
 template <class V>
@@ -155,7 +226,7 @@ HWY_INLINE V sigmoid(V x) {
 /// Fixes the `values` of sinh or cosh far from 0, where their magnitude is exp(|x|) / 2.
 template <class V>
 HWY_INLINE V with_exponential_tails(V values, V x) {
-  return patched(values, hn::Abs(x) > splat(x, sizeof(hn::TFromV<V>) == 4 ? 88 : 709), [=]() HWY_ATTR {
+  return patched(values, hn::Abs(x) > splat(x, is_f32<V> ? 88 : 709), [=]() HWY_ATTR {
     const V root = expm1(hn::Abs(x) * splat(x, 0.5));  // Equal to exp here, and more accurate than Highway's.
     return hn::CopySign(root * splat(x, 0.5) * root, values);
   });

@@ -18,7 +18,8 @@ namespace {
 
 template <Reducer R, class Element>
 struct Reduction {
-  using T = std::conditional_t<R == Reducer::sum && std::is_integral_v<Element>, int64_t, Element>;
+  using Number = std::conditional_t<hwy::IsSpecialFloat<Element>(), float, Element>;
+  using T = std::conditional_t<R == Reducer::sum && std::is_integral_v<Element>, int64_t, Number>;
   using D = hn::ScalableTag<T>;
   using V = hn::Vec<D>;
   using Limits = std::numeric_limits<T>;
@@ -120,15 +121,17 @@ struct Reduction {
 }  // namespace
 
 ReduceLoop find_reduce_loop(Reducer reducer, DType dtype) {
-  return with_element_type(dtype, [reducer]<class T>(T) {
+  const auto loop_for = [reducer]<class T>(T) {
     // Sums and products wrap, so those of u64 have the same bits as those of i64.
     using Term = std::conditional_t<std::is_same_v<T, uint64_t>, int64_t, T>;
     if (reducer == Reducer::sum) return &Reduction<Reducer::sum, Term>::run;
-    if constexpr (std::is_floating_point_v<T> || sizeof(T) == 8) {
+    if constexpr (!std::is_integral_v<T> || sizeof(T) == 8) {
       if (reducer == Reducer::prod) return &Reduction<Reducer::prod, Term>::run;
     }
     return reducer == Reducer::max ? &Reduction<Reducer::max, T>::run : &Reduction<Reducer::min, T>::run;
-  });
+  };
+  if (is_half(dtype)) return dtype == DType::f16 ? loop_for(hwy::float16_t{}) : loop_for(hwy::bfloat16_t{});
+  return with_element_type(dtype, loop_for);
 }
 
 }  // namespace reel::cpu::HWY_NAMESPACE

@@ -26,7 +26,7 @@ struct ReducePass {
 };
 
 /// Runs the tasks from `begin` to `end`. A sum of integers or bools has 64 bits, and wraps. Any other result has the
-/// input's dtype. A product takes only floats and 64-bit integers.
+/// input's compute_dtype. A product takes only floats and 64-bit integers.
 using ReduceLoop = void (*)(const ReducePass& pass, const void* input, void* output, int64_t begin, int64_t end);
 ReduceLoop reduce_loop(Reducer reducer, DType dtype);
 

@@ -16,22 +16,86 @@
 HWY_BEFORE_NAMESPACE();
 namespace reel::cpu::HWY_NAMESPACE {
 
-REEL_SLEEF_UNARY(erfc, u15)
-
 namespace sleef {
 REEL_SLEEF_UNARY(erf, u10)
+REEL_SLEEF_UNARY(erfc, u15)
 REEL_SLEEF_UNARY(lgamma, u10)
 }  // namespace sleef
 
+/// erf(x) / x - 1, for |x| up to 1 in f32, and up to 1/2 in f64.
 template <class V>
-HWY_INLINE V fast_erf(V x) {
-  return sleef::erf(x);
+HWY_INLINE V central_erf(V x) {
+  return is_f32<V> ? polynomial(x * x,
+                                {7.875875062685488e-05, -0.000801686428716587, 0.005189087423433974,
+                                 -0.026854212010626412, 0.11283594715160218, -0.37612626666720334, 0.12837916584835093})
+                   : polynomial(x * x, {1.4725865480556744e-06, -1.4845849259707869e-05, 0.00012053335124353741,
+                                        -0.0008548297753674966, 0.00522397737302147, -0.026866170632887928,
+                                        0.11283791670925353, -0.37612638903183476, 0.12837916709551256});
 }
 
-/// Without FMA, SLEEF's erf loses a digit near the denormals, where erf is a straight line.
+/// erfc from 1/2 up to `far`, as exp(-x^2) (1 + p) / (1 + 2x) with a small p. Each step keeps its rounding error.
+template <class V>
+struct OuterErfc {
+  static constexpr double far = is_f32<V> ? 9.1 : 26.4;
+
+  static HWY_INLINE V at(V x) {
+    const V one = splat(x, 1), centre = splat(x, is_f32<V> ? 2 : 4), t = (x - centre) / (x + centre);
+    const V p = is_f32<V> ? polynomial(t, {-0.000288288759485908, -0.001262544949137729, 0.0011995028171587357,
+                                           0.008657543353865265, -0.008020531337374199, -0.05421101171981827,
+                                           0.16405027289227267, -0.16603083505477906, -0.09276380629868823,
+                                           0.27697838498050786})
+                          : polynomial(t, {-8.12682518549169e-09,  7.481111359164667e-08,   5.596340707228946e-08,
+                                           -7.834757587330939e-07, 3.1222263775047147e-07,  5.6808708688042e-06,
+                                           -1.123274086905109e-05, -2.4386849714758262e-05, 0.00015062554671424635,
+                                           -0.0001992600711327851, -0.0007577741658874625,  0.005031970559788221,
+                                           -0.01619773393606085,   0.03716751547689686,     -0.06633036582193227,
+                                           0.09373283500183423,    -0.10103906603591138,    0.06809705425460036,
+                                           0.015379652102613604,   -0.13962111684056178,    0.23299511862555253});
+    const V divisor = one + (x + x), inverse = one / divisor, quotient = hn::MulAdd(p, inverse, inverse);
+    const V residue = hn::NegMulAdd(quotient, (x + x) - (divisor - one), hn::NegMulAdd(quotient, divisor, one) + p);
+    const V square = x * x, correction = residue * inverse;
+    const Exponential e(-square, hn::NegMulAdd(x, x, square));
+    return (quotient + hn::MulAdd(quotient, e.rest, hn::MulAdd(correction, e.rest, correction))) * e.power;
+  }
+};
+
+template <class V>
+HWY_INLINE V erfc(V x) {
+  if constexpr (!HWY_NATIVE_FMA) return sleef::erfc(x);
+  const V far = splat(x, OuterErfc<V>::far), outer = OuterErfc<V>::at(hn::Min(far, hn::Abs(x)));
+  const V one = splat(x, 1), lead = one - x, central = lead + hn::NegMulAdd(x, central_erf(x), (one - lead) - x);
+  const V value = where(hn::Abs(x) < splat(x, 0.5), central, where(x < splat(x, 0), splat(x, 2) - outer, outer));
+  return patched(value, x > far, [=]() HWY_ATTR { return sleef::erfc(x); });
+}
+
+template <class V>
+HWY_INLINE V erf(V x);
+
+/// In f32, erfc(x) is the exponential of a polynomial.
+template <class V>
+HWY_INLINE V fast_erf(V x) {
+  if constexpr (is_f32<V>) {
+    const V size = hn::Min(splat(x, 4), hn::Abs(x));
+    const Exponential e(size * polynomial(size, {-3.144005275279151e-05, 0.0003088013015227469, -0.001032398876795412,
+                                                 -0.0005369377629292262, 0.01958396394809518, -0.10291961484750183,
+                                                 -0.6365977331662668, -1.128380251516931}));
+    return hn::CopySign(hn::NegMulAdd(e.power, e.rest, splat(x, 1) - e.power), x);
+  } else {
+    return erf(x);
+  }
+}
+
 template <class V>
 HWY_INLINE V erf(V x) {
-  return hn::IfThenElse(hn::Abs(x) < splat(x, 0x1p-30), x * splat(x, 2 * std::numbers::inv_sqrtpi), sleef::erf(x));
+  const V size = hn::Abs(x), central = hn::MulAdd(x, central_erf(x), x);
+  if constexpr (!HWY_NATIVE_FMA) {
+    return where(size < splat(x, 0x1p-30), central, sleef::erf(x));  // SLEEF's loses a digit near the denormals.
+  } else if constexpr (is_f32<V>) {
+    return where(size < splat(x, 1), central, fast_erf(x));
+  } else {
+    const V outer = splat(x, 1) - OuterErfc<V>::at(hn::Min(splat(x, 6), size));
+    return where(size < splat(x, 0.5), central, hn::CopySign(outer, x));
+  }
 }
 
 /// Applies a function of f64 vectors to a vector of either dtype.
@@ -48,7 +112,7 @@ HWY_INLINE F32 in_f64(F32 x, F function) {
 }
 
 // With q = 9 - log(1 - x^2), erfinv(x) / (x sqrt(q)) is close to constant, and one polynomial in 1 / q covers it up to
-// the last f64 below 1. tools/reference/erfinv_fit.py gives the coefficients, the highest first.
+// the last f64 below 1.
 inline HWY_NOINLINE F64 wide_erfinv(F64 x) {
   static constexpr double coefficients[] = {
       1.580900512023841e-07,   1.2564906249820373e-06, -1.323996560091045e-06, -1.3242292260448266e-05,
@@ -69,9 +133,14 @@ inline HWY_NOINLINE F64 wide_erfinv(F64 x) {
   return x * hn::IfThenElse(hn::Abs(x) == one, splat(x, INFINITY), hn::Sqrt(q) * value);
 }
 
-template <class V>
-HWY_INLINE V erfinv(V x) {
-  return in_f64(x, wide_erfinv);
+HWY_INLINE F64 erfinv(F64 x) { return wide_erfinv(x); }
+HWY_INLINE F32 erfinv(F32 x) {
+  const F32 one = splat(x, 1), t = splat(x, -3) - log((one - x) * (one + x));
+  return patched(
+      x * polynomial(t, {7.079419551810074e-10, -5.436658685924604e-09, -2.0165097598704328e-08, 4.476902890453769e-07,
+                         -1.7616681960314948e-06, -1.270402523634912e-05, 0.00019508311252938712,
+                         -0.0008362042576105553, -0.005738144994441828, 0.24163041472218416, 1.6235420064648298}),
+      t > splat(x, 3), [=]() HWY_ATTR { return in_f64(x, wide_erfinv); });
 }
 
 /// SLEEF's lgamma overflows where x log(x) does, which is a little too soon.

@@ -22,17 +22,10 @@ constexpr Tag<float> floats;
 constexpr Tag<uint32_t> words;
 constexpr int64_t width = lanes<float>;
 
-#ifndef AHEAD
-#define AHEAD 1024
-#endif
-HWY_INLINE void fetch_ahead(const void* address) {
-  __builtin_prefetch(static_cast<const char*>(address) + AHEAD, 0, 3);
-}
+HWY_INLINE void fetch_ahead(const void* address) { __builtin_prefetch(static_cast<const char*>(address) + 1024); }
 
 template <class Element>
 struct Plain {
-  using Stored = std::conditional_t<sizeof(Element) == 2, uint16_t, float>;
-
   static int64_t arranged_size(int64_t size) { return parts_of(size, width) * width; }
   static void arrange(const float* vector, int64_t size, float* arranged) {
     std::fill(std::copy_n(vector, size, arranged), arranged + arranged_size(size), 0.0F);
@@ -40,20 +33,9 @@ struct Plain {
 
   template <bool Whole>
   HWY_INLINE static Floats load(const StoredMatrix& m, int64_t row, Lanes<Tag<float>, Whole> at) {
-    const Stored* elements = static_cast<const Stored*>(m.first) + row * m.row_stride;
+    const Element* elements = static_cast<const Element*>(m.first) + row * m.row_stride;
     fetch_ahead(elements + at.start);
-    if constexpr (std::is_same_v<Element, float>) {
-      return at.load(elements);
-    } else if constexpr (std::is_same_v<Element, hwy::float16_t> && HWY_TARGET == HWY_SSE2) {
-      float values[width]{};  // Without F16C, only the scalar conversion keeps infinities and NaN.
-      for (int64_t i = 0; i < (Whole ? width : static_cast<int64_t>(at.count)); ++i) {
-        values[i] = hwy::F32FromF16(hwy::BitCastScalar<Element>(elements[at.start + i]));
-      }
-      return hn::LoadU(floats, values);
-    } else {
-      const auto bits = Lanes<hn::Rebind<Stored, Tag<float>>, Whole>{at.start, at.count}.load(elements);
-      return hn::PromoteTo(floats, hn::BitCast(hn::Rebind<Element, Tag<float>>(), bits));
-    }
+    return at.load(elements);
   }
 
   static int64_t steps(const StoredMatrix& m) { return m.columns; }
@@ -136,6 +118,7 @@ struct Codes {
     for (int j = 0; j < Rows; ++j) {
       const uint32_t* ranges_at = m.ranges + rows[j] * m.groups + group;
       fetch_ahead(words_of(m, rows[j]) + at.start);
+      __builtin_prefetch(ranges_at + 64);
       const Words lower = Lanes<Tag<uint32_t>, Whole>{at.start, at.count}.load(words_of(m, rows[j]));
       const Words upper = hn::ShiftRight<16>(lower);
       Floats parts[Vectors];

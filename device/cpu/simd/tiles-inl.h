@@ -175,22 +175,22 @@ template <class T>
 using Dots = std::array<std::array<T, dot_columns>, dot_rows>;
 
 // Each lane adds up its own chain of terms. Columns past the last one repeat the last column.
-template <class T, int Rows>
+template <class T, int Rows, int Columns = dot_columns>
 HWY_FLATTEN Dots<T> sized_dots(const Product<T>& p) {
-  const T *a[Rows], *b[dot_columns];
-  for_each_place<Rows, dot_columns>([&](int i, int j) HWY_ATTR {
+  const T *a[Rows], *b[Columns];
+  for_each_place<Rows, Columns>([&](int i, int j) HWY_ATTR {
     a[i] = p.a.at(i);
     b[j] = p.b.at(0, std::min<int64_t>(j, p.columns - 1));
   });
   Dots<T> dots{};
   for (int64_t k = 0; k < p.depth; k += longest_chain * lanes<T>) {
-    Vector<T> sums[Rows][dot_columns];
-    for_each_place<Rows, dot_columns>([&](int i, int j) HWY_ATTR { sums[i][j] = hn::Zero(d<T>); });
+    Vector<T> sums[Rows][Columns];
+    for_each_place<Rows, Columns>([&](int i, int j) HWY_ATTR { sums[i][j] = hn::Zero(d<T>); });
     for_each_vector(d<T>, k, std::min(k + longest_chain * lanes<T>, p.depth), [&](auto part) HWY_ATTR {
-      for_each_place<Rows, dot_columns>(
+      for_each_place<Rows, Columns>(
           [&](int i, int j) HWY_ATTR { sums[i][j] = hn::MulAdd(part.load(a[i]), part.load(b[j]), sums[i][j]); });
     });
-    for_each_place<Rows, dot_columns>([&](int i, int j) HWY_ATTR { dots[i][j] += hn::ReduceSum(d<T>, sums[i][j]); });
+    for_each_place<Rows, Columns>([&](int i, int j) HWY_ATTR { dots[i][j] += hn::ReduceSum(d<T>, sums[i][j]); });
   }
   return dots;
 }
@@ -199,7 +199,7 @@ HWY_FLATTEN Dots<T> sized_dots(const Product<T>& p) {
 template <class T>
 Dots<T> dot_products(const Product<T>& p) {
   static constexpr std::array table{&sized_dots<T, 1>, &sized_dots<T, 2>, &sized_dots<T, 3>, &sized_dots<T, 4>};
-  return table[p.rows - 1](p);
+  return p.rows == 1 && p.columns == 1 ? sized_dots<T, 1, 1>(p) : table[p.rows - 1](p);
 }
 
 }  // namespace reel::cpu::HWY_NAMESPACE
