@@ -96,7 +96,7 @@ template <class T>
 
   // Indices jump about within a line of the axis, where the hardware prefetcher cannot follow. So each group of indices
   // prefetches its share of the next line, and also later indices with their paired elements.
-  constexpr int64_t group = 16, ahead = 256, cache_line = 64 / sizeof(T);
+  constexpr int64_t group = 16, ahead = 256, cache_line = 64 / sizeof(T), shared_indices = 2048;
   const int64_t groups = columns / group, next_line = nest.rows().strides[0];
   const int64_t share = groups > 0 && axis.is_covered_by(columns) ? (axis.size() + groups - 1) / groups : 0;
   const auto within_row = [&](const Offsets start) {
@@ -113,6 +113,17 @@ template <class T>
   };
 
   const bool whole_rows = step == Offsets{1, 0, 1}, within_rows = step == Offsets{0, 1, 1};
+  if (within_rows && nest.rows().strides[1] == 0 && rows >= 4 && columns <= shared_indices) {
+    // All rows have the same indices, which are resolved once.
+    int64_t offsets[shared_indices], valid = 0;
+    for (int64_t i = 0; i < columns; ++i)
+      resolve(indices[at[1] + i], [&](int64_t offset) { offsets[valid++] = offset; });
+    for (int64_t row = 0; row < rows && valid == columns; ++row, at[0] += next_line, at[2] += nest.rows().strides[2]) {
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < columns; ++i) transfer(at[0] + offsets[i], at[2] + i, 1);
+    }
+    return;
+  }
   for (int64_t row = 0; row < rows; ++row) {
     if (whole_rows) {
       resolve(indices[at[1]], [&](int64_t offset) { transfer(at[0] + offset, at[2], columns); });

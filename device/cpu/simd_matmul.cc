@@ -164,6 +164,16 @@ Kernel prepare_any_matmul(KernelRequest& request) {
   return with_float_type(request.outputs[0].dtype, [&]<class T>(T) { return prepare_in<T>(request); });
 }
 
+// With a depth of 1, the operands broadcast to the result's shape.
+Kernel prepare_outer_product(KernelRequest& request) {
+  if (request.inputs[0].shape[-1] != 1 || request.outputs[0].size() < element_grain) return {};
+  KernelRequest product{prim::multiply, request.attrs, request.inputs, request.outputs};
+  Kernel kernel = prepare_elementwise(product);
+  request.inputs = product.inputs;
+  request.outputs = product.outputs;
+  return product.outputs[0].is_contiguous() ? kernel : Kernel{};
+}
+
 Kernel prepare_if_better(KernelRequest& request) {
   const MatmulLoop<float> loop = matmul_loop<float>();
   const TensorSpec& c = request.outputs[0];
@@ -184,6 +194,7 @@ template Kernel product_kernel(const Product<float>& product);
 template Kernel product_kernel(const Product<double>& product);
 
 extern constinit const KernelTable simd_matmul_kernels = {
+    {&prim::matmul, prepare_outer_product, Takes::floats},
     {&prim::matmul, prepare_if_better, Takes::f32},
     {&fused::matmul_add, prepare_if_better, Takes::f32},
 };

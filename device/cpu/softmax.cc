@@ -46,9 +46,10 @@ Kernel over_narrow_rows(const KernelRequest& request, int64_t rows, int64_t widt
           convert(std::exchange(given[i], advance(scratch, 1, place)), advance(scratch, 1, place), count * size);
       }
       const auto& [size, item_bytes, convert, place] = columns.back();
-      void* results = advance(scratch, 1, place);
+      void* destination = advance(buffers.outputs[0], first * size, item_bytes);
+      void* results = convert ? advance(scratch, 1, place) : destination;
       loop({given.data(), &results, nullptr}, width, 0, count);
-      convert(results, advance(buffers.outputs[0], first * size, item_bytes), count * size);
+      if (convert) convert(results, destination, count * size);
     };
     parallel_for(parts, 1, [&](int64_t begin, int64_t end) {
       for (int64_t row = rows * begin / parts, last = rows * end / parts; row < last; row += height) {
@@ -61,7 +62,7 @@ Kernel over_narrow_rows(const KernelRequest& request, int64_t rows, int64_t widt
 
 Kernel over_rows(const KernelRequest& request, int64_t rows, int64_t width) {
   const DType dtype = request.outputs[0].dtype;
-  if (is_half(dtype)) return over_narrow_rows(request, rows, width);
+  if (is_half(dtype) || is_half(request.inputs[0].dtype)) return over_narrow_rows(request, rows, width);
   auto run = [width, rows, loop = softmax_loop(request.op, dtype)](const Buffers& buffers) {
     parallel_for(rows, grain_for(4 * width), [&](int64_t begin, int64_t end) { loop(buffers, width, begin, end); });
   };

@@ -145,7 +145,9 @@ Kernel prepare_matmul(KernelRequest& request) {
   if (c.size() != rows * columns || weights.size() < 4096 || (!by_rows && weights.strides[outer] != 1)) return {};
   // Transposing `x` would cost more than this kernel saves.
   if (vectors > few_vectors && x.strides[-1] != 1) return {};
-  if (c.dtype == DType::f32 && (!by_rows || vectors > StoredLoops::most_vectors || depth < 128)) return {};
+  if (c.dtype == DType::f32 &&
+      (!by_rows || vectors > StoredLoops::most_vectors || depth < 128 || rows * columns < 4 * vectors))
+    return {};
 
   for (TensorSpec* spec : {&x, &c}) {
     spec->dtype = DType::f32;

@@ -1,6 +1,7 @@
 #include "reel/ops/internal/elementwise.h"
 
 #include "reel/core/fail.h"
+#include "reel/core/interceptor.h"
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/dtype_info.h"
 #include "reel/ops/internal/checks.h"
@@ -101,11 +102,13 @@ Tensor apply(const Op& op, DType dtype, Operand& a, Operand& b) {
 }
 
 Tensor compute_in_f32(const Op& op, DType dtype, Operand& a, Operand& b) {
-  Operand &number = a.number() ? a : b, &other = a.number() ? b : a;
-  const Op* fused =
-      number.number() && other.dtype() == dtype && suits_one_pass(other.tensor()) ? with_number(op) : nullptr;
+  Operand &narrow = a.dtype() == dtype ? a : b, &number = a.dtype() == dtype ? b : a;
+  // The op's derivatives serve only for a C++ number. That for a divisor would also read a rounded quotient.
+  const bool keeps_derivatives = number.number() && (&op != &prim::divide || b.number());
+  const bool fits = !narrow.number() && narrow.dtype() == dtype && (keeps_derivatives || !Interceptor::any_active());
+  const Op* fused = fits && suits_one_pass(narrow.tensor()) ? with_number(op) : nullptr;
   if (!fused) return apply(op, DType::f32, a, b).astype(dtype);
-  number = scalar_tensor(*number.number(), DType::f32, other.tensor().device());
+  number.convert(DType::f32, narrow.tensor());
   return in_one_pass(*fused, {&a.tensor(), &b.tensor()}, donation(a, 0) | donation(b, 1));
 }
 

@@ -21,9 +21,10 @@ class Recorder final : public Interceptor {
  public:
   Recorder(const Op& op, const Specs& specs, const Attrs& attrs) {
     for (const TensorSpec& spec : specs) inputs_.push_back(make_placeholder(spec));
+    const std::vector<Tensor> given = inputs_;
     const Autocast exact(std::nullopt);
     attach();
-    result_ = with_call(op, inputs_, attrs, op.decompose)[0];
+    result_ = with_call(op, given, attrs, op.decompose)[0];
     detach();
   }
 

@@ -70,15 +70,15 @@ Tensor run_in_one_pass(Rule rule, Vjp& v) {
   const Op& op = v.op();
   std::array<Tensor, places> tensors;
   tensors.fill(allocate({}));
-  bool rounds = true;
+  int sums = -1;  // Over a broadcast, or of two inputs' tangents.
   for (size_t i = 0; i < v.input_count(); ++i) {
     if (op.keep.inputs.has(i)) tensors[first_input + i] = v.input(i);
-    rounds = rounds && (!v.wants(i) || v.spec(i).shape == v.grad().shape());
+    if (v.wants(i)) sums += v.spec(i).shape == v.grad().shape() ? 1 : 2;
   }
   if (op.keep.outputs && !recomputes_output(op, v.grad().dtype())) tensors[output_place] = v.output();
   tensors[0] = v.take_grad();
   return std::move(dispatch(rule_op, {tensors.data(), &tensors[1], &tensors[2], &tensors[3]},
-                            RuleAttrs{rule, &op, rounds}, Positions::only(0))[0]);
+                            RuleAttrs{rule, &op, sums == 0}, Positions::only(0))[0]);
 }
 
 }  // namespace

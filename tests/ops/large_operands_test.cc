@@ -20,7 +20,7 @@ Tensors gradients_and_value(const Function& f, const Tensors& in) {
   GradientTape tape;
   tape.watch(in);
   const Tensor y = f(in);
-  Tensors all = tape.gradient(sum(y * (arange(y.shape()[-1]) % 3 + 1).astype(y.dtype())), in);
+  Tensors all = tape.gradient(sum(y * reshape(arange(y.size()) % 3 + 1, y.shape()).astype(y.dtype())), in);
   all.push_back(y);
   return all;
 }

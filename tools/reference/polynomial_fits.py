@@ -50,9 +50,9 @@ def central_erf(square: mpf) -> mpf:
 
 
 def scaled_erfc(centre: float, t: mpf) -> mpf:
-    """erfc(x) exp(x^2) (1 + 2x) - 1, where t = (x - centre) / (x + centre)."""
+    """erfc(x) exp(x^2) (1 + 2x) - 5/4, where t = (x - centre) / (x + centre)."""
     x = centre * (1 + t) / (1 - t)
-    return mpmath.erfc(x) * mpmath.exp(x * x) * (1 + 2 * x) - 1
+    return mpmath.erfc(x) * mpmath.exp(x * x) * (1 + 2 * x) - 1.25
 
 
 def main() -> None:
@@ -63,8 +63,8 @@ def main() -> None:
     show("erf, f32", central_erf, 0, 1, 7)
     show("erf, f64", central_erf, 0, 0.25, 9)
     show_weighted("fast_erf", lambda x: mpmath.log(mpmath.erfc(x)) / x, lambda x: x * mpmath.erfc(x), 4, 8)
-    show("erfc, f32", partial(scaled_erfc, 2), -0.6, 0.64, 10)
-    show("erfc, f64", partial(scaled_erfc, 4), -7 / 9, 0.737, 21)
+    show("erfc, f32", partial(scaled_erfc, 2), -0.6, 0.64, 11)
+    show("erfc, f64", partial(scaled_erfc, 4), -7 / 9, 0.737, 23)
     show("erfinv, f32", central_erfinv, -3, 3, 11)
     last = 1 - mpf(2) ** -53
     show("erfinv, f64", scaled_erfinv, 22.5 / (9 - mpmath.log(1 - last**2)) - 1.5, 1, 36)

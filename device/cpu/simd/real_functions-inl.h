@@ -126,8 +126,8 @@ HWY_INLINE V polynomial(V x, const double (&coefficients)[N]) {
   return hn::MulAdd(hn::MulAdd(chains[1 - N % 2], x, chains[N % 2]), x, splat(x, coefficients[N - 1]));
 }
 
-/// exp(x + correction) as `power * (1 + rest)`, where the power is one of 2. `x` is NaN, or from -87.3 to 88 in f32 and
-/// from -708 to 709 in f64.
+/// exp(x), or exp(x + correction) for a tiny correction, as `power * (1 + rest)`, where the power is one of 2. `x` is
+/// NaN, or from -87.3 to 88 in f32 and from -708 to 709 in f64.
 template <class V>
 struct Exponential {
   HWY_INLINE explicit Exponential(V x, auto... correction) {
@@ -138,25 +138,22 @@ struct Exponential {
     power = hn::BitCast(hn::DFromV<V>(), hn::ShiftLeft<fraction_bits<V>>(bits));
 
     const V low = splat(x, ln2_low<V>);
-    V r = hn::NegMulAdd(n, splat(x, ln2_high<V>), x);
-    if constexpr (sizeof...(correction) == 0) {
-      r = hn::NegMulAdd(n, low, r);
-    } else {
-      r += hn::NegMulAdd(n, low, correction...);
-    }
-
-    const V r2 = r * r;
+    const V rough = hn::NegMulAdd(n, splat(x, ln2_high<V>), x), r = hn::NegMulAdd(n, low, rough), r2 = r * r;
+    V curve;
     if constexpr (is_f32<V>) {
       const V first = hn::MulAdd(r, splat(x, 0.16666520), splat(x, 0.49999994));
       const V second = hn::MulAdd(r, splat(x, 0.008368781), splat(x, 0.041668393));
-      rest = hn::MulAdd(r2, hn::MulAdd(r2, hn::MulAdd(r2, splat(x, 0.0013814467), second), first), r);
+      curve = hn::MulAdd(r2, hn::MulAdd(r2, splat(x, 0.0013814467), second), first);
     } else {
-      rest = hn::MulAdd(
-          r2,
-          polynomial(r, {2.0914707069612355e-09, 2.510524515390137e-08, 2.7557273594799413e-07, 2.755725533255441e-06,
-                         2.480158732558584e-05, 0.00019841269874873975, 0.0013888888888883737, 0.00833333333332612,
-                         0.04166666666666667, 0.1666666666666667, 0.5}),
-          r);
+      curve = polynomial(r, {2.0914707069612355e-09, 2.510524515390137e-08, 2.7557273594799413e-07,
+                             2.755725533255441e-06, 2.480158732558584e-05, 0.00019841269874873975,
+                             0.0013888888888883737, 0.00833333333332612, 0.04166666666666667, 0.1666666666666667, 0.5});
+    }
+    if constexpr (sizeof...(correction) == 0) {
+      rest = hn::MulAdd(r2, curve, r);
+    } else {
+      const V lost = (hn::NegMulAdd(n, low, rough - r) + ... + correction);
+      rest = r + hn::MulAdd(r2, curve, hn::MulAdd(lost, hn::MulAdd(r2, curve, r), lost));
     }
   }
 

@@ -33,26 +33,29 @@ HWY_INLINE V central_erf(V x) {
                                         0.11283791670925353, -0.37612638903183476, 0.12837916709551256});
 }
 
-/// erfc from 1/2 up to `far`, as exp(-x^2) (1 + p) / (1 + 2x) with a small p. Each step keeps its rounding error.
+/// erfc from 1/2 up to `far`, as exp(-x^2) (5/4 + p) / (1 + 2x) with a small p. Each step keeps its rounding error.
 template <class V>
 struct OuterErfc {
   static constexpr double far = is_f32<V> ? 9.1 : 26.4;
 
   static HWY_INLINE V at(V x) {
-    const V one = splat(x, 1), centre = splat(x, is_f32<V> ? 2 : 4), t = (x - centre) / (x + centre);
-    const V p = is_f32<V> ? polynomial(t, {-0.000288288759485908, -0.001262544949137729, 0.0011995028171587357,
-                                           0.008657543353865265, -0.008020531337374199, -0.05421101171981827,
-                                           0.16405027289227267, -0.16603083505477906, -0.09276380629868823,
-                                           0.27697838498050786})
-                          : polynomial(t, {-8.12682518549169e-09,  7.481111359164667e-08,   5.596340707228946e-08,
-                                           -7.834757587330939e-07, 3.1222263775047147e-07,  5.6808708688042e-06,
-                                           -1.123274086905109e-05, -2.4386849714758262e-05, 0.00015062554671424635,
-                                           -0.0001992600711327851, -0.0007577741658874625,  0.005031970559788221,
-                                           -0.01619773393606085,   0.03716751547689686,     -0.06633036582193227,
-                                           0.09373283500183423,    -0.10103906603591138,    0.06809705425460036,
-                                           0.015379652102613604,   -0.13962111684056178,    0.23299511862555253});
-    const V divisor = one + (x + x), inverse = one / divisor, quotient = hn::MulAdd(p, inverse, inverse);
-    const V residue = hn::NegMulAdd(quotient, (x + x) - (divisor - one), hn::NegMulAdd(quotient, divisor, one) + p);
+    const V one = splat(x, 1), centre = splat(x, is_f32<V> ? 2 : 4), share = one / (x + centre);
+    const V rough = (x - centre) * share;
+    const V t = hn::MulAdd(share, hn::NegMulAdd(rough, x, hn::NegMulAdd(rough + one, centre, x)), rough);
+    const V p =
+        is_f32<V>
+            ? polynomial(t, {0.00022075329219469194, -0.00032203576596866125, -0.0014727891083888796,
+                             0.0012243894546132186, 0.008727938015683973, -0.008026479777924924, -0.054220676703852305,
+                             0.1640507778326681, -0.16603036833576648, -0.09276381709640394, 0.0269783813551314})
+            : polynomial(
+                  t, {1.7622474857085863e-09,  -9.802382331652185e-09, -1.7806362201582318e-08, 1.0367599353225845e-07,
+                      7.466361864677503e-08,   -8.200094195689014e-07, 2.936476101344524e-07,   5.706828932028905e-06,
+                      -1.1221891280512115e-05, -2.439819373559034e-05, 0.00015062161732201472,  -0.00019925693047993966,
+                      -0.0007577732743670983,  0.005031970012933074,   -0.01619773405986272,    0.03716751553433654,
+                      -0.06633036581204461,    0.09373283499850579,    -0.10103906603631178,    0.06809705425468913,
+                      0.015379652102619868,    -0.1396211168405625,    -0.01700488137444749});
+    const V lead = splat(x, 1.25), divisor = one + (x + x), inverse = one / divisor, quotient = (lead + p) * inverse;
+    const V residue = hn::NegMulAdd(quotient, (x + x) - (divisor - one), hn::NegMulAdd(quotient, divisor, lead) + p);
     const V square = x * x, correction = residue * inverse;
     const Exponential e(-square, hn::NegMulAdd(x, x, square));
     return (quotient + hn::MulAdd(quotient, e.rest, hn::MulAdd(correction, e.rest, correction))) * e.power;
