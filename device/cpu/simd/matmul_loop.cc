@@ -4,6 +4,8 @@
 
 #include "reel/device/cpu/simd/matmul_loop.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <cstring>
@@ -22,9 +24,14 @@ namespace {
 
 // The elements in a block of `b`, and its depth. Processors with AVX-512 have larger caches.
 template <class T>
-constexpr int64_t block_size = (HWY_TARGET == HWY_AVX3 ? 384 : 256) * 1024 / sizeof(T);
+int64_t block_size() {
+  static const bool has_large_cache = sysconf(_SC_LEVEL2_CACHE_SIZE) > 1 << 20;
+  return (HWY_TARGET != HWY_AVX3 ? 256 : has_large_cache ? 640 : 384) * 1024 / sizeof(T);
+}
 template <class T>
-constexpr int64_t largest_block = block_size<T> * 7 / 6;
+int64_t largest_block() {
+  return block_size<T>() * 7 / 6;
+}
 template <class T>
 constexpr int64_t usual_depth = (HWY_TARGET == HWY_AVX3 ? 3072 : 1536) / sizeof(T);
 template <class T>
@@ -114,12 +121,12 @@ Method method_for(const Product<T>& p) {
   // Deeper blocks pass over `c` less often, but are narrower. That pays only while `a` stays in the cache too, or while
   // a packed `a` serves all the columns.
   const int64_t panels = parts_of(p.columns, panel<T>);
-  const int64_t deepest = packs_a ? std::clamp(largest_block<T> / (panels * panel<T>), chain, band_depth<T>)
-                                  : std::clamp(largest_block<T> / p.rows, usual_depth<T>, most_depth<T>);
+  const int64_t deepest = packs_a ? std::clamp(largest_block<T>() / (panels * panel<T>), chain, band_depth<T>)
+                                  : std::clamp(largest_block<T>() / p.rows, usual_depth<T>, most_depth<T>);
   const int64_t depth = chain * even_part(parts_of(p.depth, chain), deepest / chain);
   // `a` is packed again for each block of columns, which makes a somewhat larger block worth its cost.
-  const int64_t most_panels = (packs_a ? largest_block<T> : block_size<T>) / depth / panel<T>;
-  const bool fetches_a = p.a.strides.column == 1 && p.rows * depth > block_size<T>;
+  const int64_t most_panels = (packs_a ? largest_block<T>() : block_size<T>()) / depth / panel<T>;
+  const bool fetches_a = p.a.strides.column == 1 && p.rows * depth > block_size<T>();
   return {chain, depth, panel<T> * even_part(panels, most_panels), packs_a, packs_b, fetches_a};
 }
 
@@ -301,7 +308,7 @@ template <class T>
 void multiply_packed(const Product<T>& p) {
   const int64_t chain = even_part(p.depth, p.chain);
   const int64_t depth = chain * even_part(parts_of(p.depth, chain), most_depth<T> / chain);
-  const int64_t panels = std::max<int64_t>((p.rows <= band ? 256 * line<T> : block_size<T>) / (depth * panel<T>), 1);
+  const int64_t panels = std::max<int64_t>((p.rows <= band ? 256 * line<T> : block_size<T>()) / (depth * panel<T>), 1);
   multiply_blocks(p, {.chain = chain, .depth = depth, .columns = panels * panel<T>, .b_panel = p.depth * panel<T>},
                   static_cast<T*>(nullptr));
 }
@@ -309,7 +316,7 @@ void multiply_packed(const Product<T>& p) {
 template <class T>
 int64_t scratch_size(const Product<T>& p) {
   const bool may_pack_a = p.a.strides.column != 1;
-  const int64_t most = p.rows <= strip ? panel<T> * longest_chain : may_pack_a ? largest_block<T> : block_size<T>;
+  const int64_t most = p.rows <= strip ? panel<T> * longest_chain : may_pack_a ? largest_block<T>() : block_size<T>();
   return (may_pack_a ? band * std::min(p.depth, band_depth<T>) : 0) +
          std::min(most, parts_of(p.columns, panel<T>) * panel<T> * std::min(p.depth, most_depth<T>));
 }
@@ -318,8 +325,8 @@ int64_t scratch_size(const Product<T>& p) {
 
 template <class T>
 MatmulLoop<T> loop_for() {
-  return {multiply<T>, pack_panels<T>, multiply_packed<T>,     multiply_tile<T>,       strip,
-          panel<T>,    block_size<T>,  HWY_TARGET == HWY_AVX2, HWY_TARGET != HWY_SSE2, scratch_size<T>};
+  return {multiply<T>, pack_panels<T>,  multiply_packed<T>,     multiply_tile<T>,       strip,
+          panel<T>,    block_size<T>(), HWY_TARGET == HWY_AVX2, HWY_TARGET != HWY_SSE2, scratch_size<T>};
 }
 
 std::tuple<MatmulLoop<float>, MatmulLoop<double>> find_matmul_loops() {
