@@ -106,10 +106,11 @@ TransformerStack<Layer>::TransformerStack(const Layer& layer, int64_t num_layers
 }
 
 template <class Layer>
-std::vector<KeyValueCache> TransformerStack<Layer>::make_caches(int64_t batch, int64_t capacity) const {
+std::vector<KeyValueCache> TransformerStack<Layer>::make_caches(int64_t batch, int64_t capacity,
+                                                                bool separate_lengths) const {
   std::vector<KeyValueCache> caches;
   caches.reserve(layers.size());
-  for (const Layer& layer : layers) caches.push_back(layer.make_cache(batch, capacity));
+  for (const Layer& layer : layers) caches.push_back(layer.make_cache(batch, capacity, separate_lengths));
   return caches;
 }
 

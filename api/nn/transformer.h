@@ -30,7 +30,9 @@ struct TransformerLayerOptions {
 class TransformerLayer : public detail::BuiltInLayer {
  public:
   /// An empty cache for `self_attn`.
-  KeyValueCache make_cache(int64_t batch, int64_t capacity) const { return self_attn.make_cache(batch, capacity); }
+  KeyValueCache make_cache(int64_t batch, int64_t capacity, bool separate_lengths = false) const {
+    return self_attn.make_cache(batch, capacity, separate_lengths);
+  }
 
   MultiheadAttention self_attn;
   Linear linear1, linear2;
@@ -101,7 +103,7 @@ class TransformerStack : public detail::BuiltInLayer {
   TransformerStack(const Layer& layer, int64_t num_layers, const std::optional<LayerNorm>& last_norm = {});
 
   /// An empty cache for each layer.
-  std::vector<KeyValueCache> make_caches(int64_t batch, int64_t capacity) const;
+  std::vector<KeyValueCache> make_caches(int64_t batch, int64_t capacity, bool separate_lengths = false) const;
 
   Parts parts() const override { return {{"layers", layers}, {"norm", norm}}; }
 

@@ -31,7 +31,8 @@ void expect_posterior(const std::vector<std::string>& command, double largest_er
 
 TEST_CASE("the eight schools have the posterior of quadrature") {
   expect_posterior({"examples/eight_schools"}, 0.2);
-  expect_posterior({"examples/eight_schools", "--draws=25000"}, 0.03);
+  // tau has a heavy tail, in which a single draw can double the error of its sd in a shorter run.
+  expect_posterior({"examples/eight_schools", "--draws=100000"}, 0.03);
   expect_posterior({"examples/eight_schools", "--eager", "--chains=2", "--warmup=300"}, 0.3);
 }
 

@@ -32,6 +32,7 @@ _TOPICS = (
     ("Graph functions", "graphs.md", ["core: mode", "graph"]),
     ("Models and layers", "layers.md", ["api/nn"]),
     ("Attention", "attention.md", ["api/nn: attention key_value_cache transformer", "ops: attention"]),
+    ("Quantized weights", "quantization.md", ["api/nn: quantization", "ops: quantization"]),
     ("Losses", "losses.md", ["api/nn: loss"]),
     ("Optimizers", "optimizers.md", ["api/optim"]),
     ("Mixed precision", "mixed-precision.md", ["api/optim: loss_scaler", "core: autocast"]),
