@@ -58,7 +58,8 @@ struct RotaryOptions {
 };
 
 /// Rotary position embedding, for queries and keys of [..., positions, features]. It turns each pair of features by an
-/// angle that grows with the position. `positions` broadcasts to the shape of `x` without its last axis.
+/// angle that grows with the position. `positions` broadcasts to the shape of `x` without its last axis, except
+/// that a matrix is [batch, positions], and serves all heads.
 Tensor rotary_embedding(const Tensor& x, const Tensor& positions, const RotaryOptions& options = {});
 
 }  // namespace reel

@@ -9,6 +9,7 @@
 #include "reel/core/memory.h"
 #include "reel/nn/layer_path.h"
 #include "reel/nn/quantization.h"
+#include "reel/ops/creation.h"
 #include "reel/ops/matmul.h"
 #include "reel/ops/networks/quantized_layout.h"
 
@@ -33,19 +34,18 @@ struct Conversion {
     return found;
   }
 
-  static void set_dtype(const MatrixLayer& layer, DType dtype) { layer.dtype_ = dtype; }
-
-  static void replace_weight(MatrixLayer& layer, const std::pair<Variable, Variable>& parts, int64_t bits) {
-    layer.bits_ = bits;
-    layer.columns_ = layer.weight.shape()[1];
-    layer.dtype_ = layer.weight.dtype();
-    std::tie(layer.weight, layer.weight_ranges) = parts;
+  static void replace_weight(MatrixLayer& layer, const std::tuple<Variable, Variable, Variable>& parts) {
+    std::tie(layer.weight, layer.weight_ranges, layer.weight_format) = parts;
+    layer.pair_up();
   }
 };
 
 std::optional<QuantizedMatrix> MatrixLayer::quantized_weight() const {
   if (!weight_ranges) return std::nullopt;
-  return QuantizedMatrix{weight, *weight_ranges, bits_, columns_};
+  if (!weight_format || (weight.id() != paired_.first && weight_ranges->id() == paired_.second)) {
+    fail("a quantized weight was replaced without its ranges; tie weights before you quantize them");
+  }
+  return QuantizedMatrix{weight, *weight_ranges, weight_format->shape()[1], weight_format->shape()[2]};
 }
 
 Tensor MatrixLayer::multiply(const Tensor& x, const Tensor& bias) const {
@@ -59,16 +59,17 @@ namespace {
 
 using detail::Conversion;
 
-// The codes and the ranges.
-std::pair<Variable, Variable> quantized(const Variable& weight, const QuantizeOptions& options) {
+// The codes, the ranges and the format.
+std::tuple<Variable, Variable, Variable> quantized(const Variable& weight, const QuantizeOptions& options) {
   constexpr VariableOptions fixed{.trainable = false};
+  const Variable format(zeros({0, options.bits, weight.shape()[1]}, weight.dtype(), weight.device()), fixed);
   if (weight.has_value()) {
     const QuantizedMatrix matrix = reel::quantize(weight, options);
-    return {Variable(matrix.codes), Variable(matrix.ranges, fixed)};
+    return {Variable(matrix.codes), Variable(matrix.ranges, fixed), format};
   }
   const QuantizedLayout layout = QuantizedLayout::of("quantize", weight.shape(), options.bits, options.group_size);
   return {Variable::without_value(layout.codes(), DType::u32, weight.device()),
-          Variable::without_value(layout.ranges(), DType::bf16, weight.device(), fixed)};
+          Variable::without_value(layout.ranges(), DType::bf16, weight.device(), fixed), format};
 }
 
 // The old weights would fill the allocator's cache, and the new ones have other sizes.
@@ -90,7 +91,6 @@ void Module::to(DType dtype) const {
     variable.convert_to(dtype);
     give_back_memory(variable);
   }
-  for (const auto& [path, layer] : layers) Conversion::set_dtype(*layer, dtype);
   Holders::note_departure_of_any();
 }
 
@@ -98,22 +98,24 @@ void quantize(Module& model, const QuantizeOptions& options, const std::function
   if (Interceptor::any_active()) fail("quantize: cannot convert a model while a tape records or a function is traced");
   // All checks come first, so that an error changes nothing.
   Conversion::Layers layers = Conversion::layers_of(model);
-  if (chosen) std::erase_if(layers, [&](const auto& named) { return !chosen(named.first); });
   std::unordered_map<const void*, std::unordered_set<const detail::MatrixLayer*>> users;
+  for (const auto& [path, layer] : layers) users[layer->weight.id()].insert(layer);
+  const std::string example = layers.empty() ? "" : message("; the first path is '{}'", layers[0].first);
+  if (chosen) std::erase_if(layers, [&](const auto& named) { return !chosen(named.first); });
+  if (layers.empty()) fail("quantize: no Linear or Embedding of the model is chosen{}", example);
   for (const auto& [path, layer] : layers) {
-    if (layer->weight_ranges) fail("quantize: the layer '{}' is quantized already", path);
+    if (layer->weight_ranges) fail("quantize: the layer{} is quantized already", path.empty() ? "" : " '" + path + "'");
     QuantizedLayout::of("quantize", layer->weight.shape(), options.bits, options.group_size);
-    users[layer->weight.id()].insert(layer);
   }
   for (const auto& [path, layer] : layers) {
     if (layer->weight_ranges) continue;
     const auto tied = users.extract(layer->weight.id());
-    const std::pair<Variable, Variable> parts = quantized(layer->weight, options);
+    const auto parts = quantized(layer->weight, options);
     // The model is not const, so neither are its members.
     for (const auto* user : tied.mapped()) {
-      Conversion::replace_weight(const_cast<detail::MatrixLayer&>(*user), parts, options.bits);
+      Conversion::replace_weight(const_cast<detail::MatrixLayer&>(*user), parts);
     }
-    give_back_memory(parts.first);
+    give_back_memory(std::get<0>(parts));
   }
   Holders::note_departure_of_any();
 }

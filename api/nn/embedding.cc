@@ -42,7 +42,8 @@ Tensor Embedding::operator()(const Tensor& indices) const try {
   const Tensor labels = as_labels("Embedding", indices, table.shape()[0]);
   Tensor rows = rows_of(table, labels);
   if (stored)
-    rows = dequantize({rows, rows_of(stored->ranges, labels), stored->bits, stored->columns}, restored_dtype());
+    rows = dequantize({rows, rows_of(stored->ranges, labels), stored->bits, stored->columns},
+                      weight_format->value().dtype());
   rows = reshape(rows, followed_by(labels.shape(), {rows.shape().begin() + 1, rows.shape().end()}));
   if (!padding_row_) return rows;
   return where(expand_dims(labels, -1) == *padding_row_, stop_gradient(rows), rows);

@@ -26,7 +26,9 @@ struct Embedding : detail::MatrixLayer {
   /// `x` times the transpose of the weight: the output layer of a model whose weights are tied.
   Tensor as_linear(const Tensor& x) const;
 
-  Parts parts() const override { return {{"weight", weight}, {"weight_ranges", weight_ranges}}; }
+  Parts parts() const override {
+    return {{"weight", weight}, {"weight_ranges", weight_ranges}, {"weight_format", weight_format}};
+  }
 
  private:
   std::optional<int64_t> padding_row_;

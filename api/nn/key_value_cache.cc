@@ -50,6 +50,10 @@ KeyValueCache::KeyValueCache(int64_t batch, int64_t heads, int64_t capacity, int
       values(empty_store({batch, heads, capacity, options.value_features.value_or(features)}, options)),
       length_(zeros(options.separate_lengths ? Shape{batch} : Shape{}, DType::i64, options.device)) {}
 
+Tensor KeyValueCache::next_positions(int64_t count) const {
+  return expand_dims(length(), -1) + arange(count, DType::i64, length_.device());
+}
+
 void KeyValueCache::append(const Tensor& new_keys, const Tensor& new_values) const {
   const int64_t count = require_fit("keys", new_keys, keys);
   if (require_fit("values", new_values, values) != count || new_keys.device() != new_values.device()) {
@@ -61,17 +65,16 @@ void KeyValueCache::append(const Tensor& new_keys, const Tensor& new_values) con
     fail("KeyValueCache: {} positions exceed the capacity of {}; call reset(), or make a larger cache", held + count,
          capacity());
   }
-  const Tensor positions =
-      reshape(start, {start.size(), 1, 1, 1}) + expand_dims(arange(count, DType::i64, start.device()), 1);
+  const Tensor positions = next_positions(count);
   for (const auto& [store, given] : {std::pair{keys, new_keys}, {values, new_values}}) {
     if (start.ndim() == 0) {
-      at(store, {Slice(), Slice(), flatten(positions)}).assign(given);
+      at(store, {Slice(), Slice(), positions}).assign(given);
     } else {
       const auto along = [&](int64_t axis) {
         const int64_t size = store.shape()[axis];
         return reshape(arange(size, DType::i64, start.device()), with_size({1, 1, 1}, axis, size));
       };
-      at(store, {along(0), along(1), squeeze(positions, 3)}).assign(given);
+      at(store, {along(0), along(1), expand_dims(positions, 1)}).assign(given);
     }
   }
   length_.assign(start + count);

@@ -1,6 +1,6 @@
 // A cache of attention's keys and values, for decoding a few positions at a time.
 //
-//   const Tensor positions = cache.length() + arange(n);
+//   const Tensor positions = cache.next_positions(n);
 //   ...
 //   cache.append(keys, values);
 //   const Tensor mixed = cache.attend(queries);
@@ -46,7 +46,7 @@ class KeyValueCache {
                 const KeyValueCacheOptions& options = {});
 
   /// Appends keys and values of [batch, heads, n, features], in place. Exceeding the capacity is an error, and
-  /// overwrites nothing. In a graph or on a GPU, that error reports an index out of range in `scatter`.
+  /// overwrites nothing. In a graph or on a GPU, that error reports an index out of range.
   void append(const Tensor& new_keys, const Tensor& new_values) const;
 
   /// The attention of `query`, [batch, heads, n, features], over the cached keys and values. The query may have a
@@ -55,6 +55,9 @@ class KeyValueCache {
 
   /// The number of cached positions, as an i64 tensor. It is 0-d, or [batch] with separate lengths.
   Tensor length() const { return length_; }
+
+  /// The positions that the next `count` keys will have: [count], or [batch, count] with separate lengths.
+  Tensor next_positions(int64_t count) const;
 
   /// The most positions that the cache can hold.
   int64_t capacity() const { return keys.shape()[2]; }

@@ -21,7 +21,9 @@ struct Linear : detail::MatrixLayer {
   Linear(int64_t in_features, int64_t out_features, const LinearOptions& options = {});
 
   Tensor operator()(const Tensor& x) const;
-  Parts parts() const override { return {{"weight", weight}, {"weight_ranges", weight_ranges}, {"bias", bias}}; }
+  Parts parts() const override {
+    return {{"weight", weight}, {"weight_ranges", weight_ranges}, {"weight_format", weight_format}, {"bias", bias}};
+  }
 
   std::optional<Variable> bias;
 };

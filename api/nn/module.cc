@@ -119,6 +119,7 @@ class detail::Cloning {
         unshare(*submodule, prefix + name + ".");
       }
     }
+    if (auto* layer = dynamic_cast<MatrixLayer*>(&module)) layer->pair_up();
   }
 
   void require_own(const NamedVariables& variables) const {

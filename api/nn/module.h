@@ -176,7 +176,10 @@ struct MatrixLayer : BuiltInLayer {
 
   /// [out_features, in_features], or [num_embeddings, embedding_dim]. In a quantized layer, it holds the codes.
   Variable weight;
-  std::optional<Variable> weight_ranges;  ///< Only in a quantized layer.
+
+  /// Only in a quantized layer. The format has no elements: its shape is [0, bits, columns], and its dtype is the one
+  /// that the codes stand for. So a state dict of another format does not load.
+  std::optional<Variable> weight_ranges, weight_format;
 
  protected:
   explicit MatrixLayer(const Variable& initial) : weight(initial) {}
@@ -184,14 +187,14 @@ struct MatrixLayer : BuiltInLayer {
   /// `linear` with the weight, whether or not that is quantized.
   Tensor multiply(const Tensor& x, const Tensor& bias = {}) const;
 
-  /// The dtype that a quantized weight stands for.
-  DType restored_dtype() const { return dtype_; }
-
  private:
   friend struct Conversion;
+  friend class Cloning;
 
-  int64_t bits_ = 0, columns_ = 0;
-  mutable DType dtype_ = DType::f32;
+  /// Notes that the ranges belong to the weight, so that replacing only the weight can be refused.
+  void pair_up() { paired_ = {weight.id(), weight_ranges ? weight_ranges->id() : nullptr}; }
+
+  std::pair<const void*, const void*> paired_ = {};
 };
 
 }  // namespace detail

@@ -12,11 +12,11 @@
 namespace reel::nn {
 
 /// Quantizes the weight of each Linear and each Embedding in the model. With `chosen`, it does so only for the layers
-/// whose path, such as "blocks.0.mlp.up", it accepts. Tied weights stay tied.
+/// whose path, such as "blocks.0.mlp.up", it accepts. A layer that is tied to one of those is quantized with it.
 ///
-/// A layer's `weight` is replaced by the codes, and it gains `weight_ranges`. Neither is a parameter. Copies of the
-/// model that were made before keep the old weights. To load a quantized model, first quantize one that was constructed
-/// under SkipInitialization, with the same options.
+/// A layer's `weight` is replaced by the codes, and it gains `weight_ranges` and `weight_format`. None is a parameter.
+/// Copies of the model that were made before keep the old weights. To load a quantized model, first quantize one that
+/// was constructed under SkipInitialization, with the same options.
 void quantize(Module& model, const QuantizeOptions& options = {},
               const std::function<bool(const std::string& path)>& chosen = {});
 

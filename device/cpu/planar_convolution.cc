@@ -101,6 +101,14 @@ Kernel prepare_planar(KernelRequest& request) {
                    &paired = finds_weight ? request.inputs[0] : request.outputs[0];
   if (source.shape[1] != groups || paired.shape[1] != groups || (groups > 1 && source.strides[1] == 1)) return {};
   if (window.stride.height * window.stride.width > 1 || paired.shape[3] < 32) return {};
+  // With a very wide dilation, a padded plane would be mostly padding.
+  const auto side = [&](int64_t axis, int64_t kernel, int64_t dilation) {
+    return static_cast<double>(paired.shape[axis] + (kernel - 1) * dilation);
+  };
+  if (side(2, window.kernel.height, window.dilation.height) * side(3, window.kernel.width, window.dilation.width) >
+      4 * static_cast<double>(source.shape[2] * source.shape[3] + paired.shape[2] * paired.shape[3])) {
+    return {};
+  }
   return with_float_type(source.dtype, [&]<class T>(T) {
     const PlanarConvolution<T> convolution(request);
     return Kernel{

@@ -22,7 +22,7 @@ Kernel over_narrow_rows(const KernelRequest& request, int64_t rows, int64_t widt
     ConvertLoop convert;
     size_t place;
   };
-  const int64_t height = std::max<int64_t>(1024 / width, 1);
+  const int64_t height = std::max<int64_t>(1024 / std::max<int64_t>(width, 1), 1);
   const int64_t parts = std::clamp<int64_t>(rows / grain_for(4 * width), 1, usable_threads());
   const size_t inputs = request.inputs.size();
   size_t part_bytes = 0;

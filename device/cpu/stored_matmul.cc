@@ -15,6 +15,7 @@ namespace reel::cpu {
 namespace {
 
 constexpr int64_t few_vectors = 12;
+constexpr int64_t most_dotted = 24;  // For more vectors, transposing the rows into blocks is worth its cost.
 
 // The result is `x` times the weights, or with `by_rows`, times their transpose. Both `x` and the result are row-major
 // f32, with a row for each vector.
@@ -128,7 +129,7 @@ class ByBlocks {
 };
 
 Kernel kernel_for(const Operands& operands) {
-  if (operands.by_rows && operands.vectors <= few_vectors) return by_dots(operands);
+  if (operands.by_rows && operands.vectors <= most_dotted) return by_dots(operands);
   const ByBlocks blocks(operands);
   return {.run = blocks, .scratch_bytes = blocks.scratch_bytes(), .implementation = "Highway, converting by blocks"};
 }

@@ -37,6 +37,7 @@ struct Chain {
   Opening opening = Opening::none;
   size_t node = no_node;  // The position of the chain's first node.
   size_t position = 0;
+  bool has_terms = false;
 };
 
 // For each value of a graph, the chain that it ends. That may be the value alone.
@@ -76,7 +77,7 @@ class Chains {
     if (node.op == &prim::reshape || (node.op == &prim::scatter_add && is_small(node.inputs[2]))) {
       link(node.outputs[0], node.inputs[0], position, 0);
     } else if (node.op == &prim::slice_backward && is_small(node.inputs[0])) {
-      chains_[node.outputs[0]] = {node.outputs[0], Chain::Opening::slice, position};
+      chains_[node.outputs[0]] = {node.outputs[0], Chain::Opening::slice, position, 0, true};
     } else if (node.op == &cond_op) {
       follow_cond(position);
     } else if (is_loop(node)) {
@@ -88,6 +89,10 @@ class Chains {
   void link(Value end, Value previous, size_t node, size_t operand) {
     std::optional<Chain> chain = continued(previous);
     if (!chain) return;
+    // If many terms went one by one to a large f16 or bf16 total, each would be rounded away.
+    const bool adds = graph_.nodes[node].op != &prim::reshape;
+    if (is_half(graph_.values[end].dtype) && adds && (chain->has_terms || is_loop(graph_.nodes[node]))) return;
+    chain->has_terms = chain->has_terms || adds;
     if (chain->node == no_node) chain->node = node, chain->position = operand;
     chains_[end] = *chain;
   }
@@ -112,7 +117,7 @@ class Chains {
       if (operand && operand == if_false.input_behind(i)) {
         link(cond.outputs[i], cond.inputs[*operand + 1], position, *operand + 1);
       } else if (if_true.has_opening(i) || if_false.has_opening(i)) {
-        chains_[cond.outputs[i]] = {cond.outputs[i], Chain::Opening::branch, position, i};
+        chains_[cond.outputs[i]] = {cond.outputs[i], Chain::Opening::branch, position, i, true};
       }
     }
   }
@@ -123,8 +128,7 @@ class Chains {
     const Chains body = of_whole(subgraphs_of(loop.attrs).back());
     for (size_t i = 0; i < n.carries; ++i) {
       if (loop.op == &scan_op && uses_[loop.outputs[n.first_history() + i]] > 0) continue;
-      // If a loop's many terms went one by one to a large f16 or bf16 total, each would be rounded away.
-      if (body.input_behind(n.ys + i) != n.xs + i || is_half(graph_.values[loop.inputs[n.xs + i]].dtype)) continue;
+      if (body.input_behind(n.ys + i) != n.xs + i) continue;
       link(loop.outputs[n.ys + i], loop.inputs[n.xs + i], position, n.xs + i);
     }
   }

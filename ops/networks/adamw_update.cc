@@ -12,6 +12,10 @@ namespace reel {
 namespace {
 
 Specs infer(const Call& call) {
+  if (call[1].dtype() != compute_dtype(call[0].dtype()) || call[2].dtype() != call[1].dtype()) {
+    fail("{}: a parameter is {}, but its moments are {}; after converting a model, make a new optimizer", call.op.name,
+         call[0].spec(), call[1].spec());
+  }
   Specs specs;
   for (size_t i = 0; i < 3; ++i) specs.push_back(call.result(call[i].shape(), call[i].dtype()));
   return specs;

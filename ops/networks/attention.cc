@@ -46,8 +46,8 @@ Shape check_operands(const TensorSpec& query, const TensorSpec& key, const Tenso
     if (leading) leading = broadcast_shapes(*leading, own);
   }
   if (!leading || query.shape[-1] != key.shape[-1] || key.shape[-2] != value.shape[-2]) {
-    fail("{}: the query {}, the key {} and the value {} must be [..., L, E], [..., S, E] and [..., S, V]", caller,
-         query, key, value);
+    fail("{}: the query {}, the key {} and the value {} must be [..., L, E], [..., S, E] and [..., S, V]{}", caller,
+         query, key, value, leading ? "" : ", with leading axes that broadcast, or key heads that divide the query's");
   }
   const Shape scores = followed_by(*leading, {query.shape[-2], key.shape[-2]});
   if (mask.defined() && (is_integer(mask.dtype()) || !broadcasts_to(mask.shape(), scores))) {
@@ -70,13 +70,16 @@ ExtendedAttentionAttrs checked_attrs(const AttentionOptions& options, int64_t fe
 }
 
 // A length for each sequence of the batch, into which all the leading axes but the last are merged.
-Tensor checked_lengths(const Tensor& lengths, const Shape& leading, int64_t keys) {
+Tensor lengths_of_batch(const Tensor& lengths, const Shape& leading, int64_t keys) {
   const int64_t count = leading[0];
   if (!is_integer(lengths.dtype()) || !broadcasts_to(lengths.shape(), {count})) {
     fail("{}: the key_lengths are {}, but must be 1 or {} integers", caller, lengths.spec(), count);
   }
-  const Tensor wide = as_indices(caller, lengths);
-  if (const auto bad = is_on_host(wide) ? find_outside(wide, 0, keys + 1) : std::nullopt) {
+  Tensor wide = flatten(as_indices(caller, lengths));
+  if (!is_on_host(wide)) {
+    const Tensor valid = arange(keys + 1, DType::i64, wide.device());
+    wide = dispatch_one(prim::gather, {&valid, &wide}, GatherAttrs{0, /*labels=*/true});
+  } else if (const auto bad = find_outside(wide, 0, keys + 1)) {
     fail("{}: a length is {}, but there are {} keys", caller, *bad, keys);
   }
   const Shape batch = with_size(leading, -1, 1);
@@ -147,7 +150,7 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   for (size_t i = 0; i < 3; ++i) {
     inputs[i] = with_four_axes(inputs[i], with_size(leading, -1, leading[-1] / (i == 0 ? 1 : group)));
   }
-  if (attrs.has_lengths) inputs.push_back(checked_lengths(options.key_lengths, leading, key.shape()[-2]));
+  if (attrs.has_lengths) inputs.push_back(lengths_of_batch(options.key_lengths, leading, key.shape()[-2]));
   if (attrs.dropout > 0)
     inputs.push_back(reserve_numbers(with_size(inputs[0].shape(), 3, key.shape()[-2]), query.device()));
   const bool is_plain = inputs.size() == 3 && group == 1 && attrs.window == 0;

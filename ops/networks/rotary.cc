@@ -34,11 +34,13 @@ Tensor frequencies_for(const TensorSpec& x, const RotaryOptions& options) {
 
 Tensor rotary_embedding(const Tensor& x, const Tensor& positions, const RotaryOptions& options) {
   require_floating(caller, x.spec());
-  if (x.ndim() == 0 || !broadcasts_to(followed_by(positions.shape(), {1}), with_size(x.shape(), -1, 1))) {
+  Tensor places = positions;
+  while (positions.ndim() == 2 && places.ndim() < x.ndim() - 1) places = expand_dims(places, 1);
+  if (x.ndim() == 0 || !broadcasts_to(followed_by(places.shape(), {1}), with_size(x.shape(), -1, 1))) {
     fail("{}: the positions {} must broadcast to {} without its last axis", caller, positions.spec(), x.spec());
   }
   // In f32, the angle at position 100,000 would have only two decimals.
-  const Tensor angles = expand_dims(positions.astype(DType::f64), -1) * frequencies_for(x.spec(), options);
+  const Tensor angles = expand_dims(places.astype(DType::f64), -1) * frequencies_for(x.spec(), options);
   const Tensor wide = in_compute_dtype(x), c = cos(angles).astype(wide.dtype()), s = sin(angles).astype(wide.dtype());
   const int64_t pairs = angles.shape()[-1];
   const Tensor a = slice(wide, -1, options.interleaved ? Slice(0, 2 * pairs, 2) : Slice(0, pairs));

@@ -384,5 +384,14 @@ TEST_CASE("of the updates at one index of a long axis, only the last has a gradi
   }
 }
 
+TEST_CASE("small terms in bf16 are summed before they meet a large total") {
+  const auto add_terms = trace([](const Tensor& total, const Tensor& i) {
+    Tensor terms = zeros({5000}, DType::bf16);
+    for (int k = 0; k < 40; ++k) terms = at(terms, i).add(0.5);
+    return total + terms;
+  });
+  CHECK(add_terms(full({5000}, 256, DType::bf16), tensor(7))[7].item<double>() == 276);
+}
+
 }  // namespace
 }  // namespace reel::testing

@@ -113,6 +113,19 @@ TEST_CASE("attention refuses a bad window, bad lengths and heads that do not div
   expect_error([&] { rotary_embedding(x, arange(4)); }, {"positions", "broadcast"});
 }
 
+TEST_CASE("a graph refuses bad lengths too") {
+  const Tensor x = zeros({2, 4, 3, 8});
+  const auto traced =
+      trace([&](const Tensor& lengths) { return scaled_dot_product_attention(x, x, x, {.key_lengths = lengths}); });
+  expect_equal(traced(tensor({3, 0})), x);
+  for (const int bad : {4, -1}) expect_error([&] { traced(tensor({bad, 2})); }, {"out of range"});
+}
+
+TEST_CASE("a matrix of rotary positions has a row for each sequence, and not for each head") {
+  const Tensor x = random::normal({3, 3, 2, 8}), positions = tensor({{8, 9}, {2, 3}, {5, 6}});
+  for (int64_t i = 0; i < 3; ++i) expect_close(rotary_embedding(x, positions)[i], rotary_embedding(x[i], positions[i]));
+}
+
 TEST_CASE("a row under a huge finite mask has equal weights, forwards and backwards") {
   const List results = attend({ones({1, 1}), tensor({{1.0}, {2.0}}), tensor({{2.0}, {4.0}})}, {.mask = tensor(-1e30)});
   expect_close(results[0], tensor({{3.0}}));

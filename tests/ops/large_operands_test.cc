@@ -153,6 +153,18 @@ TEST_CASE("a depthwise convolution of contiguous rows is the sum of its shifted 
   });
 }
 
+TEST_CASE("a dilation far wider than the image takes no memory") {
+  const Tensor x = random::normal({1, 1, 64, 64}, DType::f64);
+  for (const int64_t wide : {100000, 1073741792}) {
+    expect_equal(conv2d(x, ones({1, 1, 3, 3}, DType::f64), {.padding = wide, .dilation = wide}), x);
+  }
+}
+
+TEST_CASE("cross-entropy without classes is an error in every dtype") {
+  const DType dtype = GENERATE(DType::f32, DType::bf16);
+  expect_error([&] { nn::cross_entropy(zeros({3, 0}, dtype), zeros({3}, DType::i64)); }, {"0 classes"});
+}
+
 TEST_CASE("a write by slices on several axes is a write by their positions") {
   random::seed(5);
   const std::vector<Index> slices = GENERATE(std::vector<Index>{Slice(1, 5), Slice(2, 19, 3), Slice(1, -1)},

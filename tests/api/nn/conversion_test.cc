@@ -116,6 +116,51 @@ TEST_CASE("quantize takes the chosen layers, and an error changes nothing") {
   CHECK(!model.embedding.quantized_weight());
 }
 
+TEST_CASE("quantize keeps a tie that is chosen by one name, and refuses to choose nothing") {
+  Words model;
+  expect_error([&] { nn::quantize(model, {}, [](const std::string& path) { return path == "mix.weight"; }); },
+               {"no Linear", "'embedding'"});
+  nn::quantize(model, {}, [](const std::string& path) { return path == "head"; });
+  CHECK(model.embedding.quantized_weight());
+  CHECK(model.head.weight.id() == model.embedding.weight.id());
+}
+
+TEST_CASE("codes are never read with another layer's ranges, or in another format") {
+  nn::Linear first(32, 8), second(32, 8), narrow(20, 8), coarse(32, 8);
+  for (nn::Linear* layer : {&first, &second, &narrow}) nn::quantize(*layer, {.bits = 8, .group_size = 32});
+  nn::quantize(coarse, {.bits = 4, .group_size = 64});
+  for (const nn::Linear* layer : {&narrow, &coarse}) {
+    REQUIRE(layer->weight.shape() == first.weight.shape());
+    expect_error([&] { layer->load_state_dict(first.state_dict()); }, {"misshapen", "weight_format"});
+  }
+  for (nn::Linear layer : {second, nn::clone(second)}) {
+    layer.weight = first.weight;
+    expect_error([&] { layer(ones({32})); }, {"without its ranges"});
+    layer.weight_ranges = first.weight_ranges;
+    layer.bias = first.bias;
+    expect_equal(layer(ones({32})), first(ones({32})));
+  }
+}
+
+TEST_CASE("a quantized embedding's dtype is shared by its copies, and followed by a graph") {
+  nn::Embedding table(10, 64);
+  nn::quantize(table);
+  const auto traced = trace([&](const Tensor& ids) { return table(ids); }, {.recheck = false});
+  CHECK(traced(tensor({1})).dtype() == DType::f32);
+  nn::Embedding(table).to(DType::bf16);
+  CHECK(traced(tensor({1})).dtype() == DType::bf16);
+}
+
+TEST_CASE("an optimizer refuses parameters that were converted after it was made") {
+  const nn::Linear model(4, 4);
+  optim::AdamW optimizer(model.parameters());
+  model.to(DType::f64);
+  const Tensor before = model.weight;
+  expect_error([&] { optimizer.minimize([&] { return sum(model(ones({4}, DType::f64))); }); }, {"new optimizer"});
+  expect_equal(model.weight, before);
+  expect_error([] { without_values().state_dict(); }, {"has no value yet"});
+}
+
 TEST_CASE("an adapter trains beneath quantized layers") {
   random::seed(1);
   Words model;
