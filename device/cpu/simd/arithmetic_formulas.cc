@@ -109,15 +109,17 @@ struct FloatDivision {
       const V quotient = where(hn::Xor(rest, hn::And(b, hn::SignBit(d))) < zero, guess - splat(a, 1), guess);
       return Quotient ? hn::CopySign(quotient, ratio) : hn::CopySign(hn::NegMulAdd(quotient, b, a), b);
     }
-    hn::TFromV<V> lanes[hn::MaxLanes(d)], divisors[hn::MaxLanes(d)];
-    hn::StoreU(a, d, lanes);
-    hn::StoreU(b, d, divisors);
-    for (size_t i = 0; i < hn::Lanes(d); ++i) {
+    return by_lanes(a, b);
+  }
+
+  template <class V>
+  static HWY_NOINLINE V by_lanes(V a, V b) {
+    for (size_t i = 0; i < hn::Lanes(hn::DFromV<V>()); ++i) {
       bool valid = true;
-      const auto [quotient, remainder] = divide_down(lanes[i], divisors[i], valid);
-      lanes[i] = Quotient ? quotient : remainder;
+      const auto [quotient, remainder] = divide_down(hn::ExtractLane(a, i), hn::ExtractLane(b, i), valid);
+      a = hn::InsertLane(a, i, Quotient ? quotient : remainder);
     }
-    return hn::LoadU(d, lanes);
+    return a;
   }
 };
 
