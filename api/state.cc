@@ -9,6 +9,7 @@
 #include "reel/ops/creation.h"
 #include "reel/ops/dtype_info.h"
 #include "reel/ops/reduction.h"
+#include "reel/sharding/shards.h"
 
 namespace reel {
 namespace {
@@ -111,7 +112,11 @@ SkippedKeys restore(const NamedVariables& variables, const StateDict& values, co
   std::vector<std::pair<Variable, Tensor>> writes;
   for (const auto& [name, variable] : variables) {
     if (const auto source = sources.extract(variable.id())) {
-      writes.emplace_back(variable, Variable(converted(source.mapped()->second, variable)).value());
+      const Tensor& value = source.mapped()->second;
+      const auto sharded = sharding::find_whole(variable);
+      const bool takes_shard = sharded && sharded->is_released();
+      writes.emplace_back(takes_shard ? sharded->shard : variable,
+                          Variable(converted(takes_shard ? sharded->layout.shard_of(value) : value, variable)).value());
     }
   }
   for (const auto& [variable, value] : writes) variable.assign(value);

@@ -26,6 +26,18 @@ struct Variable::Slot {
         trainable(wants_training && is_floating(spec.dtype)),
         value(is_placeholder(initial) ? make_placeholder(spec) : storable(initial)) {}
 
+  // A borrowed placeholder stands for a value that the ranks of a job hold in shards.
+  void require_own(const char* caller) const {
+    if (!is_placeholder(value) || !value.node().borrowed) [[likely]] {
+      return;
+    }
+    fail(
+        "{}: this Variable of {} is sharded between the ranks. Read it in `minimize` or in "
+        "distributed::with_gathered_parameters, and write it with load_state_dict or distributed::load_checkpoint. "
+        "shard_parameters with Sharding::optimizer makes it whole again",
+        caller, spec);
+  }
+
   // Shares the tensor's buffer if the buffer is row-major and Reel's own. A small part of a large buffer is copied
   // instead, so that the Variable does not keep the large buffer alive.
   Tensor storable(const Tensor& tensor) const {
@@ -77,6 +89,7 @@ bool Variable::is_frozen() const { return slot_->frozen.get() != 0; }
 Tensor Variable::value() const {
   if (Interceptor::any_active()) return Interceptor::Turn()->read(*this);
   const std::scoped_lock lock(slot_->mutex);
+  slot_->require_own("value");
   Tensor value = make_alias(slot_->value);
   set_lineage(value, slot_->lineage);
   return value;
@@ -91,6 +104,7 @@ void Variable::assign(const Tensor& value) const {
   require_values("assign", value);
   Tensor stored = slot_->storable(value);
   const std::scoped_lock lock(slot_->mutex);
+  slot_->require_own("assign");
   slot_->value = std::move(stored);
 }
 
@@ -98,6 +112,7 @@ void Variable::move_to(Device device) const {
   if (device == this->device()) return;
   if (Interceptor::any_active()) fail("move_to: cannot move {} while a tape records or a function is traced", spec());
   const std::scoped_lock lock(slot_->mutex);
+  slot_->require_own("move_to");
   const TensorSpec moved{shape(), spec().strides, dtype(), device};
   slot_->value = has_value() ? placed_on(slot_->value, device) : make_placeholder(moved);
   slot_->spec.device = device;
@@ -112,6 +127,7 @@ void Variable::convert_to(DType dtype) const {
     fail("convert_to: cannot convert {} while a tape records or a function is traced", spec());
   }
   const std::scoped_lock lock(slot_->mutex);
+  slot_->require_own("convert_to");
   const TensorSpec converted{shape(), spec().strides, dtype, device()};
   slot_->value = has_value() ? copy_as(slot_->value, converted) : make_placeholder(converted);
   slot_->spec.dtype = dtype;

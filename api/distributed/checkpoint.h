@@ -1,5 +1,4 @@
-// Saves and loads checkpoints in a job of several ranks. The files are ordinary checkpoints, and hold nothing that
-// depends on the number of ranks.
+// Saves and loads checkpoints in a job of several ranks. A checkpoint resumes on any number of ranks.
 #pragma once
 
 #include "reel/io/checkpoint.h"
@@ -8,11 +7,14 @@
 
 namespace reel::distributed {
 
-/// All ranks call this, but only rank 0 writes the file. If that fails, all ranks throw.
+/// All ranks call this. Rank 0 writes the file. If any Variable is sharded, each rank first writes its own shards in
+/// the folder `PATH.shards`, which all ranks must share. If any write fails, all ranks throw, and an earlier checkpoint
+/// stays whole.
 void save_checkpoint(const std::filesystem::path& path, const std::vector<io::CheckpointPart>& objects);
 
-/// All ranks call this, but only rank 0 reads the file, so the others need no access to it. If that fails, all ranks
-/// throw. Afterwards, all ranks have the random state of rank 0.
+/// All ranks call this. If any Variable is sharded, each rank reads its own elements. Otherwise only rank 0 reads, so
+/// the others need no access to the file. If any rank fails, all throw. Afterwards, all have the random state of rank
+/// 0.
 void load_checkpoint(const std::filesystem::path& path, const std::vector<io::CheckpointPart>& objects);
 
 template <std::convertible_to<io::CheckpointPart>... Objects>

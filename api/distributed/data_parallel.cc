@@ -1,23 +1,28 @@
-// Keeps the ranks' models the same: at the start, through each step, and when a checkpoint is loaded.
+// Keeps the ranks' models the same: at the start, and through each step.
 
 #include "reel/distributed/data_parallel.h"
 
 #include <algorithm>
 #include <map>
+#include <optional>
 
 #include "reel/core/fail.h"
 #include "reel/core/interceptor.h"
-#include "reel/distributed/checkpoint.h"
 #include "reel/distributed/collectives.h"
+#include "reel/distributed/generators.h"
 #include "reel/distributed/primitives.h"
+#include "reel/distributed/shards/exchange.h"
+#include "reel/distributed/shards/gatherer.h"
 #include "reel/distributed/transport/job.h"
 #include "reel/distributed/world.h"
+#include "reel/nn/batch_statistics.h"
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/creation.h"
 #include "reel/ops/random.h"
 #include "reel/ops/reduction.h"
 #include "reel/ops/view.h"
 #include "reel/optim/replicas.h"
+#include "reel/sharding/shards.h"
 
 namespace reel::distributed {
 namespace {
@@ -45,10 +50,12 @@ std::vector<Bucket> buckets_for(const std::vector<TensorSpec>& specs, int64_t bu
   return buckets;
 }
 
+Tensor stack_ranks(const Tensor& x) { return all_gather(expand_dims(x, 0)); }
+
 // The ranks as an optimizer sees them. The model is on the device of `parameter`.
 class Ranks final : public optim::Replicas {
  public:
-  Ranks(const Variable& parameter, int64_t bucket_bytes) : parameter_(parameter), bucket_bytes_(bucket_bytes) {}
+  Ranks(const Variable& parameter, const DataParallelOptions& options) : parameter_(parameter), options_(options) {}
 
   int count() const override { return world_size(); }
 
@@ -61,6 +68,8 @@ class Ranks final : public optim::Replicas {
     const Variable state = random::state(device);
     const Tensor shared = state.value();
     state.assign((reel::sum(shared * pair(1, per_block)) + pair(rank() + 1, 0) * per_rank) * pair(1, 0));
+    std::optional<nn::SharedStatistics> statistics;
+    if (options_.sync_batch_norm) statistics.emplace(stack_ranks);
     try {
       Tensor loss = compute_loss();
       state.assign(shared + pair(0, 1));
@@ -75,7 +84,7 @@ class Ranks final : public optim::Replicas {
                           const std::function<void(const Deliver&)>& produce) const override {
     if (specs.empty()) return {};
     const Device device = parameter_.device();
-    const std::vector<Bucket> buckets = buckets_for(specs, bucket_bytes_);
+    const std::vector<Bucket> buckets = buckets_for(specs, options_.bucket_bytes);
     const auto attrs_of = [&](size_t i) {
       return prim::BucketAttrs{static_cast<int64_t>(i), buckets[i].count, buckets[i].dtype};
     };
@@ -103,19 +112,43 @@ class Ranks final : public optim::Replicas {
     return tensors;
   }
 
+  Tensor stacked(const Tensor& x) const override { return stack_ranks(x); }
+
+  std::unique_ptr<Interceptor> gather_on_demand() const override {
+    return sharding::any_released() ? std::make_unique<Gatherer>() : nullptr;
+  }
+
+  // Ranks that gather parameters have to use them in the same order anyway, so each gradient is sent as it comes. Other
+  // ranks may differ, so they send from the last position to the first.
+  std::vector<Tensor> sum_shards(const std::vector<Variable>& parameters,
+                                 const std::function<void(const Deliver&)>& produce) const override {
+    const bool sends_at_once = std::ranges::all_of(
+        parameters, [](const Variable& whole) { return sharding::find_whole(whole)->is_released(); });
+    std::vector<Tensor> tensors(parameters.size());
+    const auto send = [&](size_t i) { tensors[i] = sum_to_shard(*sharding::find_whole(parameters[i]), tensors[i]); };
+    size_t unsent = parameters.size();
+    produce([&](size_t position, Tensor gradient) {
+      tensors[position] = std::move(gradient);
+      if (sends_at_once) return send(position);
+      while (unsent > 0 && tensors[unsent - 1].defined()) send(--unsent);
+    });
+    return tensors;
+  }
+
+  void update_shards(const std::vector<Variable>& shards, const std::function<void()>& update) const override {
+    std::vector<std::shared_ptr<const sharding::Parameter>> held_whole;
+    for (const Variable& own : shards) {
+      if (auto parameter = sharding::find_shard(own); !parameter->is_released()) held_whole.push_back(parameter);
+    }
+    for (const auto& parameter : held_whole) parameter->shard.assign(parameter->layout.shard_of(parameter->whole));
+    update();
+    for (const auto& parameter : held_whole) parameter->whole.assign(gather_shards(*parameter, parameter->shard));
+  }
+
  private:
   Variable parameter_;
-  int64_t bucket_bytes_;
+  DataParallelOptions options_;
 };
-
-// Adds the random state of the CPU, and that of the GPU which holds any of the Variables.
-void add_generators(NamedVariables& variables) {
-  const auto on_gpu =
-      std::ranges::find_if(variables, [](const auto& entry) { return entry.second.device() != Device::cpu(); });
-  if (on_gpu != variables.end())
-    variables.emplace_back("the GPU's random state", random::state(on_gpu->second.device()));
-  variables.emplace_back("the random state", random::state(Device::cpu()));
-}
 
 }  // namespace
 
@@ -127,9 +160,9 @@ void detail::make_data_parallel(optim::Optimizer& optimizer, const DataParallelO
     variables.emplace_back(message("parameter {}", variables.size()), parameter);
   }
   for (auto& entry : optimizer.state()) variables.push_back(std::move(entry));
-  add_generators(variables);
+  for (auto& entry : generators_for(variables)) variables.push_back(std::move(entry));
   broadcast_state(variables);
-  optim::Replicas::attach(optimizer, std::make_shared<Ranks>(optimizer.parameters()[0], options.bucket_bytes));
+  optim::Replicas::attach(optimizer, std::make_shared<Ranks>(optimizer.parameters()[0], options));
 }
 
 data::Shard shard() {
@@ -143,25 +176,15 @@ data::Shard shard() {
 void broadcast_state(const NamedVariables& variables) {
   if (Interceptor::any_keeps_ops()) fail("broadcast_state: it cannot be used in a traced or mapped function");
   if (world_size() == 1) return;
+  std::vector<Variable> whole;
   for (const auto& [name, variable] : variables) {
-    Job::get().agree(message("the broadcast of '{}', {}, among {} Variables", name, variable.spec(), variables.size()));
+    const std::optional<sharding::Sharded> sharded = sharding::find(variable);
+    const bool is_shard = sharded && sharded->shard;
+    const std::string what = is_shard ? message("a shard of {}", sharded->layout.shape) : format_as(variable.spec());
+    Job::get().agree(message("the broadcast of '{}', {}, among {} Variables", name, what, variables.size()));
+    if (!is_shard) whole.push_back(variable);
   }
-  for (const auto& [name, variable] : variables) variable.assign(broadcast(variable));
-}
-
-void save_checkpoint(const std::filesystem::path& path, const std::vector<io::CheckpointPart>& objects) {
-  on_first_rank([&] { io::save_checkpoint(path, objects); });
-}
-
-void load_checkpoint(const std::filesystem::path& path, const std::vector<io::CheckpointPart>& objects) {
-  on_first_rank([&] { io::load_checkpoint(path, objects); });
-  NamedVariables variables;
-  for (const io::CheckpointPart& object : objects) {
-    for (const auto& [name, variable] : object.variables())
-      variables.emplace_back(object.name() + "." + name, variable);
-  }
-  add_generators(variables);
-  broadcast_state(variables);
+  for (const Variable& variable : whole) variable.assign(broadcast(variable));
 }
 
 }  // namespace reel::distributed

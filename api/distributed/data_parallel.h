@@ -21,6 +21,10 @@ struct DataParallelOptions {
 
   /// Whether a job of one rank also sends its gradients, to itself. Use it to measure the overhead, or to test NCCL.
   bool exchange_alone = false;
+
+  /// Whether the BatchNorm layers in the loss use the statistics of all ranks' examples, as in PyTorch's SyncBatchNorm.
+  /// Each layer then costs a small collective in the forward pass, and another in the backward pass.
+  bool sync_batch_norm = false;
 };
 
 namespace detail {
@@ -32,7 +36,7 @@ void make_data_parallel(optim::Optimizer& optimizer, const DataParallelOptions& 
 /// of the ranks' losses.
 ///
 /// Inside the loss function, each rank draws its own random numbers, as dropout needs. Elsewhere, all ranks draw the
-/// same numbers.
+/// same numbers. For an optimizer that holds only a share of its state, see `shard_parameters`.
 template <std::derived_from<optim::Optimizer> Optimizer>
 Optimizer data_parallel(Optimizer optimizer, const DataParallelOptions& options = {}) {
   detail::make_data_parallel(optimizer, options);
@@ -44,7 +48,7 @@ Optimizer data_parallel(Optimizer optimizer, const DataParallelOptions& options 
 data::Shard shard();
 
 /// Copies rank 0's values, such as a batch norm's running statistics, to all ranks. All ranks call this. If the names
-/// or shapes differ between ranks, it throws, and nothing changes.
+/// or shapes differ between ranks, it throws, and nothing changes. Shards are left as they are.
 void broadcast_state(const NamedVariables& variables);
 void broadcast_state(const Stateful auto& object) { broadcast_state(NamedVariables(object.state())); }
 

@@ -5,5 +5,6 @@
 #include "reel/distributed/checkpoint.h"
 #include "reel/distributed/collectives.h"
 #include "reel/distributed/data_parallel.h"
+#include "reel/distributed/sharding.h"
 #include "reel/distributed/world.h"
 // IWYU pragma: end_exports

@@ -21,6 +21,8 @@ namespace reel::distributed {
 namespace {
 
 using Kind = Collective::Kind;
+using prim::exchange_for;
+using prim::on_transport;
 
 Variable token_of(Device device) {
   static auto& mutex = *new std::mutex;
@@ -53,24 +55,6 @@ Tensors all_examples_at_once(const Batch& b) {
   Tensors results = dispatch(b.call.op, {&b[0], &x}, b.call.attrs);
   results[1] = moveaxis(results[1], OutputAxis, 0);
   return results;
-}
-
-Exchange exchange_for(const KernelRequest& request, const Collective& collective, const std::string& words) {
-  if (collective.count > INT_MAX) fail("{}: a rank's part has more than 2^31 - 1 elements; split it", words);
-  const Device device = request.inputs[0].device;
-  Job::get().with_transport(device, [](Transport&) {});  // Connects a GPU now, since a CUDA graph cannot do so.
-  return {collective, device == Device::cpu() ? words : words + " on a GPU"};
-}
-
-// A kernel that uses the transport, and then passes the token on.
-Kernel on_transport(const KernelRequest& request, std::function<void(Transport&, const Buffers&)> use) {
-  const Device device = request.inputs[0].device;
-  auto run = [device, use = std::move(use),
-              pass_token = prepare_copy(request.inputs[0], request.outputs[0]).run](const Buffers& buffers) {
-    Job::get().with_transport(device, [&](Transport& transport) { use(transport, buffers); });
-    pass_token(buffers);
-  };
-  return {.run = std::move(run), .implementation = device == Device::cpu() ? "MPI" : "NCCL"};
 }
 
 // The dtype that a tensor is converted to for a sum. Transports add only elements of 4 and 8 bytes.
@@ -264,6 +248,23 @@ constinit const Op prim::finish_sum{
     .checks_values = true,
     .prepare = prepare_finish,
 };
+
+Exchange prim::exchange_for(const KernelRequest& request, const Collective& collective, const std::string& words) {
+  if (collective.count > INT_MAX) fail("{}: a rank's part has more than 2^31 - 1 elements; split it", words);
+  const Device device = request.inputs[0].device;
+  Job::get().with_transport(device, [](Transport&) {});  // Connects a GPU now, since a CUDA graph cannot do so.
+  return {collective, device == Device::cpu() ? words : words + " on a GPU"};
+}
+
+Kernel prim::on_transport(const KernelRequest& request, std::function<void(Transport&, const Buffers&)> use) {
+  const Device device = request.inputs[0].device;
+  auto run = [device, use = std::move(use),
+              pass_token = prepare_copy(request.inputs[0], request.outputs[0]).run](const Buffers& buffers) {
+    Job::get().with_transport(device, [&](Transport& transport) { use(transport, buffers); });
+    pass_token(buffers);
+  };
+  return {.run = std::move(run), .implementation = device == Device::cpu() ? "MPI" : "NCCL"};
+}
 
 Tensor prim::in_turn(const Op& op, Device device, std::vector<Tensor> inputs, const Attrs& attrs) {
   const Variable token = token_of(device);

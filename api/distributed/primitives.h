@@ -4,9 +4,13 @@
 #pragma once
 
 #include <array>
+#include <functional>
+#include <string>
 #include <vector>
 
+#include "reel/core/backend.h"
 #include "reel/core/op.h"
+#include "reel/distributed/transport/transport.h"
 
 namespace reel::distributed::prim {
 
@@ -39,5 +43,11 @@ extern const Op start_sum, finish_sum;
 
 /// Runs one of these ops with the token of `device`. Returns the output that follows the token, if there is one.
 Tensor in_turn(const Op& op, Device device, std::vector<Tensor> inputs, const Attrs& attrs = {});
+
+/// For preparing a collective's kernel: the exchange on the request's device, which `words` describe.
+Exchange exchange_for(const KernelRequest& request, const Collective& collective, const std::string& words);
+
+/// A kernel that uses the transport, and then passes the token on.
+Kernel on_transport(const KernelRequest& request, std::function<void(Transport&, const Buffers&)> use);
 
 }  // namespace reel::distributed::prim

@@ -8,16 +8,17 @@
 namespace reel::distributed {
 
 struct Options {
-  /// How many seconds a rank waits for the others to reach a collective. After a timeout, that collective and all later
-  /// ones throw.
+  /// How many seconds a rank waits for the others. If they do not reach a collective in time, that collective and all
+  /// later ones throw. Joining the job and exchanging elements cannot be cancelled, so a timeout there ends the job.
   double timeout = 1800;
 };
 
-/// Joins the job if necessary, and sets the options. The call is optional: the first use of anything in `distributed`
+/// Sets the options, and joins the job if necessary. The call is optional: the first use of anything in `distributed`
 /// also joins. A rank leaves the job when its program ends. With exit status 0, it waits for the other ranks. With any
 /// other status, the whole job ends.
 ///
-/// A program may also initialise MPI itself beforehand. The program must then finalise MPI too.
+/// A program may also initialise MPI itself beforehand. The program must then finalise MPI too. With less than
+/// MPI_THREAD_SERIALIZED, only the thread that initialised MPI may join and call collectives.
 void init(const Options& options = {});
 
 /// This process's number, from 0 to `world_size() - 1`.

@@ -1,6 +1,7 @@
 #include "reel/nn/normalization.h"
 
 #include "reel/core/fail.h"
+#include "reel/nn/batch_statistics.h"
 #include "reel/nn/initial_values.h"
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/creation.h"
@@ -62,6 +63,11 @@ Tensor ChannelNorm::operator()(const Tensor& x) const try {
 Tensor ChannelNorm::normalize(const Tensor& x) const {
   NormOptions norm{.weight = value_if_any(weight), .bias = value_if_any(bias), .eps = options_.eps};
   if (running_mean && !is_training()) return batch_norm(x, *running_mean, *running_var, norm);
+
+  if (const auto shared = per_example_ || x.size() == 0 ? std::nullopt : SharedStatistics::normalize(x, norm)) {
+    if (running_mean) track(shared->mean, shared->unbiased_variance);
+    return shared->output;
+  }
 
   // Instance norm is batch norm on a single example that has the channels of all examples.
   Tensor input = x;

@@ -17,7 +17,7 @@ void Accumulator::take(const Gradients& gradients, const std::vector<Variable>& 
   const auto finish = [&] {
     Gradients means(gradients.size());
     for (size_t i = 0; i < gradients.size(); ++i) {
-      if (!parameters[i].is_frozen()) means[i] = mean(i, gradients[i], reaches[i], count);
+      if (!is_frozen(parameters[i])) means[i] = mean(i, gradients[i], reaches[i], count);
     }
     step(means);
   };

@@ -20,6 +20,7 @@
 #include "reel/ops/slicing.h"
 #include "reel/ops/view.h"
 #include "reel/optim/gradient_lists.h"
+#include "reel/optim/replicas.h"
 
 namespace reel::optim {
 namespace {
@@ -48,7 +49,7 @@ Tensor rescaled_norm(const Gradients& gradients) {
 }
 
 // The norm in f64. The plain sum of squares takes fewer passes than rescaled_norm, and is nearly always accurate.
-Tensor wide_norm(Gradients gradients) {
+Tensor own_norm(Gradients gradients) {
   const auto first = std::ranges::find_if(gradients, &Tensor::defined);
   const Device device = first == gradients.end() ? default_device() : first->device();
   std::erase_if(gradients, [](const Tensor& gradient) { return !gradient.defined() || gradient.size() == 0; });
@@ -63,6 +64,12 @@ Tensor wide_norm(Gradients gradients) {
   return cond(
       logical_and(total > 1e-25, isfinite(total)), [&] { return sqrt(total.astype(DType::f64)); },
       [&] { return rescaled_norm(gradients); });
+}
+
+// The norm in f64, over all ranks if the gradients are shards.
+Tensor wide_norm(const Gradients& gradients) {
+  const Replicas* replicas = ShardedGradients::replicas();
+  return replicas ? rescaled_norm({replicas->stacked(own_norm(gradients))}) : own_norm(gradients);
 }
 
 }  // namespace

@@ -1,6 +1,13 @@
 #include "reel/optim/gradient_lists.h"
 
+#include "reel/sharding/shards.h"
+
 namespace reel::optim {
+
+bool is_frozen(const Variable& parameter) {
+  const auto sharded = sharding::find_shard(parameter);
+  return parameter.is_frozen() || (sharded && sharded->whole.is_frozen());
+}
 
 std::vector<Reach> reaches_of(const Gradients& gradients, const std::vector<Variable>& parameters) {
   std::vector<Reach> reaches = unfrozen(parameters);
@@ -13,7 +20,7 @@ std::vector<Reach> reaches_of(const Gradients& gradients, const std::vector<Vari
 std::vector<Reach> unfrozen(const std::vector<Variable>& parameters) {
   std::vector<Reach> reaches;
   reaches.reserve(parameters.size());
-  for (const Variable& parameter : parameters) reaches.emplace_back(!parameter.is_frozen());
+  for (const Variable& parameter : parameters) reaches.emplace_back(!is_frozen(parameter));
   return reaches;
 }
 

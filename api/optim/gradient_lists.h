@@ -8,6 +8,9 @@
 
 namespace reel::optim {
 
+/// Whether the parameter is frozen, or is a shard of a frozen Variable.
+bool is_frozen(const Variable& parameter);
+
 /// Whether each parameter takes part in a step: it is not frozen, and the loss depends on it. In eager code each answer
 /// is a plain yes or no. In a graph it may be known only at run time.
 std::vector<Reach> reaches_of(const Gradients& gradients, const std::vector<Variable>& parameters);

@@ -14,6 +14,7 @@
 #include "reel/ops/reduction.h"
 #include "reel/ops/slicing.h"
 #include "reel/ops/view.h"
+#include "reel/sharding/shards.h"
 
 namespace reel::optim {
 namespace {
@@ -289,6 +290,8 @@ LBFGS::LBFGS(std::vector<Variable> parameters, const LBFGSOptions& options)
   require_in_range("tolerance_grad", options.tolerance_grad, 0, INFINITY);
   require_in_range("tolerance_change", options.tolerance_change, 0, INFINITY);
   require_in_range("history_size", options.history_size, 1, 1e6);
+
+  if (sharding::find_shard(this->parameters()[0])) fail("LBFGS: it needs whole gradients, so it cannot take shards");
 
   int64_t size = 0;
   DType dtype = DType::f32;

@@ -14,6 +14,7 @@
 #include "reel/ops/random.h"
 #include "reel/ops/reduction.h"
 #include "reel/optim/gradient_lists.h"
+#include "reel/optim/replicas.h"
 
 namespace reel::optim {
 namespace {
@@ -68,9 +69,10 @@ Tensor LossScaler::minimize(Optimizer& optimizer, const std::function<Tensor()>&
     writes = std::move(journal.before);
     return loss;
   };
-  auto found = optimizer.loss_and_gradients(compute_and_note, scale);
+  auto found = optimizer.differentiate(compute_and_note, scale);
 
-  const Tensor finite = unscale(found.gradients, scale);
+  Tensor finite = unscale(found.gradients, scale);
+  if (const Replicas* replicas = optimizer.replicas_of_shards()) finite = all(replicas->stacked(finite));
   cond(finite, [&] { optimizer.apply(found.gradients); }, [&] { undo(writes); });
 
   const inspection::Unchecked unchecked;  // The new scale may overflow, and is then discarded.

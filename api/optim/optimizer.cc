@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <span>
 #include <unordered_set>
 
 #include "reel/autograd/gradient_tape.h"
@@ -21,6 +22,7 @@
 #include "reel/optim/compiled_update.h"
 #include "reel/optim/gradient_lists.h"
 #include "reel/optim/replicas.h"
+#include "reel/sharding/shards.h"
 
 namespace reel::optim {
 namespace {
@@ -41,8 +43,15 @@ Tensor as_counts(const std::vector<Reach>& reaches, DType dtype, Device device) 
   return flags.empty() ? counts : at(counts, from_vector(places, {-1}, device)).set(stack(flags).astype(dtype));
 }
 
+// A parameter takes part in the step if the loss depends on it in any replica. `counts` says in how many it does.
+void attach_reaches(std::span<Tensor> gradients, const std::vector<Reach>& own, const Tensor& counts) {
+  for (size_t i = 0; i < own.size(); ++i) {
+    if (!own[i].is_certain()) gradients[i] = Reach(counts[i] > 0).attach_to(std::move(gradients[i]));
+  }
+}
+
 // Sums the tensors that `produce` delivers over the replicas. They have the given `specs`, and the first
-// `gradient_count` of them are gradients. A parameter takes part in the step if the loss depends on it in any replica.
+// `gradient_count` of them are gradients.
 std::vector<Tensor> sum_gradients(const Replicas& replicas, std::vector<TensorSpec> specs, size_t gradient_count,
                                   const std::function<void(const Replicas::Deliver&)>& produce) {
   if (specs.empty()) return {};
@@ -58,9 +67,7 @@ std::vector<Tensor> sum_gradients(const Replicas& replicas, std::vector<TensorSp
     });
     deliver(0, as_counts(reaches, dtype, device));
   });
-  for (size_t i = 0; i < gradient_count; ++i) {
-    if (!reaches[i].is_certain()) sums[i + 1] = Reach(sums[0][i] > 0).attach_to(std::move(sums[i + 1]));
-  }
+  attach_reaches(std::span(sums).subspan(1), reaches, sums[0]);
   sums.erase(sums.begin());
   return sums;
 }
@@ -72,19 +79,45 @@ std::vector<TensorSpec> specs_of(const auto& values) {
   return specs;
 }
 
-// The gradients of `target`, followed by the loss, each averaged over the replicas.
+// The gradients of `target`, followed by the sum of `loss_share`.
 std::vector<Tensor> mean_gradients(const Replicas& replicas, GradientTape& tape, const Tensor& target,
-                                   const std::vector<Variable>& sources, const Tensor& loss) {
-  const Tensor loss_share = loss.astype(compute_dtype(loss.dtype())).to(sources[0].device()) / replicas.count();
+                                   const std::vector<Variable>& sources, const Tensor& loss_share) {
   std::vector<TensorSpec> specs = specs_of(sources);
   specs.push_back(loss_share.spec());
-  std::vector<Tensor> means =
-      sum_gradients(replicas, std::move(specs), sources.size(), [&](const Replicas::Deliver& deliver) {
-        deliver(sources.size(), loss_share);
-        tape.stream_gradient(target / replicas.count(), sources, deliver);
-      });
-  means.back() = means.back().astype(loss.dtype()).to(loss.device());
+  return sum_gradients(replicas, std::move(specs), sources.size(), [&](const Replicas::Deliver& deliver) {
+    deliver(sources.size(), loss_share);
+    tape.stream_gradient(target / replicas.count(), sources, deliver);
+  });
+}
+
+// The same, but with only this replica's shard of each gradient.
+std::vector<Tensor> mean_shards(const Replicas& replicas, GradientTape& tape, const Tensor& target,
+                                const std::vector<Variable>& sources, const Tensor& loss_share) {
+  std::vector<Reach> reaches(sources.size(), Reach(true));
+  std::vector<Tensor> means = replicas.sum_shards(sources, [&](const Replicas::Deliver& deliver) {
+    tape.stream_gradient(target / replicas.count(), sources, [&](size_t i, Tensor share) {
+      reaches[i] = Reach::of(share);
+      deliver(i, std::move(share));
+    });
+  });
+  const std::vector<Tensor> own{as_counts(reaches, loss_share.dtype(), loss_share.device()), loss_share};
+  const std::vector<Tensor> sums = replicas.sum(specs_of(own), [&](const Replicas::Deliver& deliver) {
+    for (size_t i = own.size(); i-- > 0;) deliver(i, own[i]);
+  });
+  attach_reaches(means, reaches, sums[0]);
+  means.push_back(sums[1]);
   return means;
+}
+
+// The model's Variables, of which an optimizer's parameters may be shards.
+std::vector<Variable> wholes_of(const std::vector<Variable>& parameters) {
+  std::vector<Variable> wholes;
+  wholes.reserve(parameters.size());
+  for (const Variable& parameter : parameters) {
+    const auto sharded = sharding::find_shard(parameter);
+    wholes.push_back(sharded ? sharded->whole : parameter);
+  }
+  return wholes;
 }
 
 }  // namespace
@@ -145,6 +178,14 @@ Optimizer::Optimizer(std::string_view name, const std::vector<Group<double>>& gr
       if (!seen.insert(parameter.id()).second) {
         fail("{}: parameter {} ({}) is listed twice", name, all.size(), parameter.spec());
       }
+      if (const auto sharded = sharding::find_whole(parameter); sharded && sharded->is_released()) {
+        fail("{}: parameter {} ({}) is sharded; pass the shards that shard_parameters has returned", name, all.size(),
+             parameter.spec());
+      }
+      if (!all.empty() && !sharding::find_shard(parameter) != !sharding::find_shard(all[0])) {
+        fail("{}: only one of parameters 0 and {} is a shard; shard all of an optimizer's parameters, or none", name,
+             all.size());
+      }
       all.push_back(parameter);
     }
   }
@@ -172,21 +213,29 @@ Optimizer& Optimizer::operator=(const Optimizer& other) {
 }
 
 Tensor Optimizer::minimize(const std::function<Tensor()>& compute_loss) {
-  auto [loss, gradients] = loss_and_gradients(compute_loss);
+  auto [loss, gradients] = differentiate(compute_loss, {});
   apply(gradients);
   return loss;
 }
 
 Optimizer::LossAndGradients Optimizer::loss_and_gradients(const std::function<Tensor()>& compute_loss,
                                                           const Tensor& factor) const {
+  require_whole("loss_and_gradients");
+  return differentiate(compute_loss, factor);
+}
+
+Optimizer::LossAndGradients Optimizer::differentiate(const std::function<Tensor()>& compute_loss,
+                                                     const Tensor& factor) const {
+  const bool has_shards = replicas_of_shards() != nullptr;
   const std::vector<Reach> wanted = unfrozen(parameters());
-  const std::vector<Variable> sources = only_reached(parameters(), wanted);
+  const std::vector<Variable> sources = only_reached(has_shards ? wholes_of(parameters()) : parameters(), wanted);
   if (sources.empty()) {
     fail("minimize: the loss depends on none of the optimizer's Variables, since all are frozen; unfreeze some");
   }
+  const Replicas* replicas = shared_->read_settings().replicas.get();
+  const std::unique_ptr<Interceptor> gatherer = replicas ? replicas->gather_on_demand() : nullptr;
   GradientTape tape({.watch_variables = false});
   tape.watch(sources);
-  const Replicas* replicas = shared_->read_settings().replicas.get();
   Tensor loss = replicas ? replicas->evaluate(compute_loss) : compute_loss();
   if (loss.size() != 1) {
     fail("minimize: the loss is {}, but must have one element; reduce it with mean or sum", loss.spec());
@@ -199,12 +248,29 @@ Optimizer::LossAndGradients Optimizer::loss_and_gradients(const std::function<Te
   if (factor.defined()) unchecked.emplace();  // A scaled loss is meant to overflow now and then.
   const Tensor target = factor.defined() ? loss * factor : loss;
   if (!replicas) return {std::move(loss), with_unreached(tape.gradient(target, sources), wanted)};
-  std::vector<Tensor> means = mean_gradients(*replicas, tape, target, sources, loss);
-  loss = means.back();
+  const Tensor loss_share = loss.astype(compute_dtype(loss.dtype())).to(sources[0].device()) / replicas->count();
+  std::vector<Tensor> means = (has_shards ? mean_shards : mean_gradients)(*replicas, tape, target, sources, loss_share);
+  loss = means.back().astype(loss.dtype()).to(loss.device());
   return {std::move(loss), with_unreached(std::move(means), wanted)};
 }
 
+const Replicas* Optimizer::replicas_of_shards() const {
+  if (!sharding::find_shard(parameters()[0])) return nullptr;
+  const Replicas* replicas = shared_->read_settings().replicas.get();
+  if (!replicas) fail("{}: its parameters are shards; pass it to distributed::data_parallel first", shared_->name);
+  return replicas;
+}
+
+void Optimizer::require_whole(std::string_view caller) const {
+  if (!sharding::find_shard(parameters()[0])) return;
+  fail(
+      "{}: it needs whole gradients, but the parameters of this {} are shards; call minimize, and change the gradients "
+      "with add_gradient_transform",
+      caller, shared_->name);
+}
+
 void Optimizer::apply_gradients(const Gradients& gradients) {
+  require_whole("apply_gradients");
   const Replicas* replicas = shared_->read_settings().replicas.get();
   if (!replicas) return apply(gradients);
   check("apply_gradients", gradients);
@@ -233,7 +299,7 @@ void Optimizer::check(std::string_view caller, const Gradients& gradients) const
   for (size_t i = 0; i < gradients.size(); ++i) {
     const Variable& parameter = parameters()[i];
     const Tensor& gradient = gradients[i];
-    if (parameter.is_frozen()) continue;
+    if (is_frozen(parameter)) continue;
     if (!gradient.defined()) fail("{}: gradient {} is undefined, but its parameter is not frozen", caller, i);
     const bool has_dtype =
         gradient.dtype() == parameter.dtype() || gradient.dtype() == compute_dtype(parameter.dtype());
@@ -255,14 +321,18 @@ bool Optimizer::accumulates() const {
 void Optimizer::descend(const Gradients& gradients) {
   // This is read before the transforms, whose results do not tell which parameters the loss depends on.
   const std::vector<Reach> reaches = reaches_of(gradients, parameters());
-  const Gradients changed = shared_->read_settings().transforms.empty() ? gradients : transformed(gradients);
   const auto step_with = [&](const Gradients& given, const Tensor& factor) {
     advance(factor, reaches, [&](const Step& step) { update(given, step); });
   };
-  if (update_is_pure()) {
+  const auto transform_and_step = [&] {
+    const Gradients changed = shared_->read_settings().transforms.empty() ? gradients : transformed(gradients);
+    if (!update_is_pure()) return step_with(changed, schedule_factor());
     shared_->stepping.run(std::cref(step_with), changed, reaches, schedule_factor());
+  };
+  if (const Replicas* replicas = replicas_of_shards()) {
+    replicas->update_shards(only_reached(parameters(), unfrozen(parameters())), transform_and_step);
   } else {
-    step_with(changed, schedule_factor());
+    transform_and_step();
   }
   run_hooks();
 }
@@ -270,8 +340,9 @@ void Optimizer::descend(const Gradients& gradients) {
 Gradients Optimizer::transformed(Gradients gradients) const {
   check("minimize", gradients);
   for (size_t i = 0; i < gradients.size(); ++i) {
-    if (parameters()[i].is_frozen()) gradients[i] = Tensor();
+    if (is_frozen(parameters()[i])) gradients[i] = Tensor();
   }
+  const ShardedGradients scope(replicas_of_shards());
   for (const GradientTransform& transform : shared_->read_settings().transforms) {
     gradients = transform(std::move(gradients));
     check("a gradient transform", gradients);
@@ -394,6 +465,7 @@ std::vector<Variable> Optimizer::make_slots(std::string_view name) {
   for (const Variable& parameter : parameters()) {
     slots.push_back(make_state(message("state.{}.{}", slots.size(), name),
                                zeros(parameter.shape(), compute_dtype(parameter.dtype()), shared_->step.device())));
+    sharding::add_state(slots.back(), parameter);
   }
   return slots;
 }

@@ -180,6 +180,10 @@ class Optimizer {
   }
   Optimizer(std::string_view name, const std::vector<Group<double>>& groups);
 
+  // Unlike loss_and_gradients, this also serves an optimizer of shards. It then returns shards of the gradients.
+  LossAndGradients differentiate(const std::function<Tensor()>& compute_loss, const Tensor& factor) const;
+  const Replicas* replicas_of_shards() const;  // Null unless the parameters are shards.
+  void require_whole(std::string_view caller) const;
   void check(std::string_view caller, const Gradients& gradients) const;
   void apply(const Gradients& gradients);  // The gradients are already the same in all replicas.
   void descend(const Gradients& gradients);

@@ -9,8 +9,19 @@
 #include "reel/ops/random.h"
 #include "reel/ops/real_functions.h"
 #include "reel/optim/terms.h"
+#include "reel/sharding/shards.h"
 
 namespace reel::optim {
+namespace {
+
+// All ranks have the same random stream. So each draws the whole parameter's noise, or all shards would get the same.
+Tensor noise_for(const Variable& parameter, DType dtype) {
+  const auto sharded = sharding::find_shard(parameter);
+  const Tensor noise = random::normal(sharded ? sharded->layout.shape : parameter.shape(), dtype, parameter.device());
+  return sharded ? sharded->layout.shard_of(noise) : noise;
+}
+
+}  // namespace
 
 SGLD::SGLD(std::vector<Variable> parameters, const SGLDOptions& options)
     : SGLD(one_group(std::move(parameters), options)) {}
@@ -40,7 +51,7 @@ void SGLD::update(const Gradients& gradients, const Step& step) {
     }
     Tensor change = (0.5 * static_cast<double>(options.data_size)) * size * gradient;
     if (options.temperature > 0) {
-      const Tensor noise = random::normal(gradient.shape(), gradient.dtype(), gradient.device());
+      const Tensor noise = noise_for(parameters()[i], gradient.dtype());
       change = change + where(element(step.counts, i) > options.burn_in, sqrt(options.temperature * size) * noise, 0);
     }
     parameters()[i].assign_subtract(std::move(change));

@@ -8,8 +8,19 @@
 #include "reel/ops/arithmetic.h"
 #include "reel/ops/comparison.h"
 #include "reel/ops/creation.h"
+#include "reel/sharding/shards.h"
 
 namespace reel::optim {
+namespace {
+
+// A model reads a shard only if the parameter has no value of its own.
+void require_in_use(const Variable& weight) {
+  if (const auto sharded = sharding::find_shard(weight); sharded && !sharded->is_released()) {
+    fail("WeightAverage: shards can be averaged only with Sharding::parameters; otherwise pass model.parameters()");
+  }
+}
+
+}  // namespace
 
 WeightAverage::WeightAverage(std::vector<Variable> weights, const WeightAverageOptions& options)
     : options_(options),
@@ -23,7 +34,9 @@ WeightAverage::WeightAverage(std::vector<Variable> weights, const WeightAverageO
     if (!is_floating(weight.dtype())) {
       fail("WeightAverage: weight {} ({}) is not floating-point", averages_.size(), weight.spec());
     }
+    require_in_use(weight);
     averages_.emplace_back(weight.value().astype(compute_dtype(weight.dtype())), VariableOptions{.trainable = false});
+    sharding::add_state(averages_.back(), weight);
   }
 }
 
@@ -63,6 +76,7 @@ int64_t WeightAverage::update_count() const { return count_.value().item<int64_t
 
 void WeightAverage::copy_to_weights() const {
   follow_weights();
+  for (const Variable& weight : weights_) require_in_use(weight);
   // Every conversion comes before the first write, so that a lack of memory changes nothing.
   std::vector<Tensor> values(weights_.size());
   for (size_t i = 0; i < weights_.size(); ++i) values[i] = averages_[i].value().astype(weights_[i].dtype());

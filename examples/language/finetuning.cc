@@ -35,7 +35,9 @@ std::vector<Option> FinetuningOptions::command_line() {
           {"--batch-size", &batch_size, "Sequences in each step, over all ranks"},
           {"--length", &length, "Tokens in each sequence (default: 128, or the whole context)"},
           {"--learning-rate", &learning_rate, "The first rate, which falls in a line to 0"},
-          {"--in-order", &in_order, "Do not shuffle the sequences"}};
+          {"--in-order", &in_order, "Do not shuffle the sequences"},
+          {"--shard-optimizer", &shard_optimizer, "Split the optimizer's state and the gradients between the ranks"},
+          {"--shard-parameters", &shard_parameters, "Split the parameters that are trained too"}};
 }
 
 void train_on_text(const Trainee& model, const std::string& text, const std::vector<int64_t>& tokens,
@@ -48,8 +50,13 @@ void train_on_text(const Trainee& model, const std::string& text, const std::vec
 
   std::vector<Variable> parameters;
   for (const auto& [name, variable] : model.variables) parameters.push_back(variable);
+  using distributed::Sharding;
+  const Sharding sharding = options.shard_parameters ? Sharding::parameters : Sharding::optimizer;
+  const std::vector<Variable> own = options.shard_parameters || options.shard_optimizer
+                                        ? distributed::shard_parameters(parameters, sharding)
+                                        : parameters;
   auto optimizer =
-      distributed::data_parallel(optim::AdamW(parameters, {.learning_rate = options.learning_rate, .weight_decay = 0}));
+      distributed::data_parallel(optim::AdamW(own, {.learning_rate = options.learning_rate, .weight_decay = 0}));
   optimizer.set_schedule(optim::linear_decay(options.steps));
   optimizer.add_gradient_transform(optim::clip_grad_norm(1.0));
   const auto step = traced_unless(eager, [&](const Tensor& inputs, const Tensor& targets) {
@@ -69,6 +76,7 @@ void train_on_text(const Trainee& model, const std::string& text, const std::vec
     const auto [inputs, targets] = batches.next();
     run.end_step(step(inputs, targets), progress);
   }
+  if (options.shard_parameters) distributed::shard_parameters(parameters, Sharding::optimizer);  // Makes them whole.
   distributed::on_first_rank(model.save);
   run.finish();
 }

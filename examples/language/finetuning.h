@@ -21,6 +21,8 @@ struct FinetuningOptions {
   int64_t length = 0;
   double learning_rate = 5e-5;
   bool in_order = false;
+  bool shard_optimizer = false;
+  bool shard_parameters = false;
   TrainingOptions training;
 
   std::vector<Option> command_line();

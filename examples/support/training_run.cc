@@ -56,7 +56,9 @@ void mention_other_checkpoints(const fs::path& own) {
 }
 
 bool is_sound(const io::CheckpointPart& object) {
-  const auto is_finite = [](const auto& entry) { return all(isfinite(entry.second)).template item<bool>(); };
+  const auto is_finite = [](const auto& entry) {
+    return distributed::with_gathered_parameters([&] { return all(isfinite(entry.second)); }).template item<bool>();
+  };
   return object.name() != "model" || std::ranges::all_of(object.variables(), is_finite);
 }
 
@@ -192,6 +194,7 @@ void TrainingRun::finish() {
   if (!options_.checkpoint.empty()) {
     if (saved_step_ != step_) save();
   } else if (saved_step_ > 0 && distributed::rank() == 0 && fs::remove(path_)) {
+    fs::remove_all(path_.string() + ".shards");
     fmt::print("The run is complete, so its checkpoint '{}' is removed.\n", path_.string());
   }
 }

@@ -99,6 +99,25 @@ TEST_CASE("ten steps of fine-tuning give the losses and the model of transformer
   CHECK(machine.checkpoint_count() == 0);
 }
 
+TEST_CASE("sharded fine-tuning gives them too, and its checkpoint resumes without mpirun") {
+  Gpt2Machine machine;
+  machine.ranks = 2;
+  const Arguments command =
+      finetune({"--steps", "10", "--length", "24", "--learning-rate", "0.01", "--dropout", "0", "--in-order"}) +
+      Arguments{"--print-every", "1", "--checkpoint", "run", "--overwrite"} +
+      Arguments{GENERATE("--shard-optimizer", "--shard-parameters")};
+  const ProgramResult result = machine.run(command);
+  expect(result, 0, {"Saved the model in"});
+  expect_close(from_vector(figures(result, "loss ")).astype(DType::f32), expected("losses"), rounding);
+  CHECK(exists(machine.path() / "run.shards"));
+  machine.ranks = 0;
+  expect_close(machine.logits("tuned")[-1], expected("finetuned_logits"), Tolerance{.absolute = 1e-3});
+
+  const std::string weights = machine.read("tuned/model.safetensors");
+  expect(machine.run(command), 0, {"after step 10", "Saved the model in"});
+  CHECK(machine.read("tuned/model.safetensors") == weights);
+}
+
 TEST_CASE("fine-tuning with dropout and shuffling resumes to the same bits") {
   expect_exact_resumption(Gpt2Machine(), finetune({"--steps", "20", "--length", "8", "--overwrite"}));
 }

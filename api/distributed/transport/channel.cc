@@ -17,6 +17,8 @@
 
 #include "reel/core/backend.h"
 #include "reel/core/fail.h"
+#include "reel/distributed/transport/launcher.h"
+#include "reel/distributed/transport/time_limit.h"
 
 // Calls a function of MPI, and throws if it fails.
 #define REEL_MPI(name, ...)                                                                                    \
@@ -104,23 +106,37 @@ bool completes_within(MPI_Request request, double seconds) {
   }
 }
 
+// MPI aborts the process, or corrupts its own state, if it is used in these cases. These queries are safe on any
+// thread.
+void require_usable(std::string_view caller) {
+  int finalized = 0, threading = MPI_THREAD_SINGLE, is_main = 0;
+  REEL_MPI(MPI_Finalized, &finalized);
+  if (finalized) fail("{}: MPI has been finalised; call MPI_Finalize after the last use of distributed", caller);
+  REEL_MPI(MPI_Query_thread, &threading);
+  if (threading >= MPI_THREAD_SERIALIZED) return;
+  REEL_MPI(MPI_Is_thread_main, &is_main);
+  if (!is_main) {
+    fail("{}: only the thread that initialised MPI may call this; ask MPI_Init_thread for MPI_THREAD_SERIALIZED",
+         caller);
+  }
+}
+
 }  // namespace
 
 bool is_mpi_job() {
-  if (std::getenv("OMPI_COMM_WORLD_SIZE") || std::getenv("PMIX_RANK")) return true;
-  if (const char* size = std::getenv("PMI_SIZE"); size && std::string(size) != "1") {
-    fail("distributed: another MPI than Open MPI has started these {} processes; use Open MPI's mpirun", size);
-  }
   int initialized = 0;
   if (dlopen(file, RTLD_NOW | RTLD_NOLOAD)) REEL_MPI(MPI_Initialized, &initialized);
-  return initialized != 0;
+  return initialized != 0 || is_launched_as_rank();
 }
 
 Channel::Channel() {
+  const TimeLimit limit(timeout, "the other ranks to join");
   int initialized = 0, threading = MPI_THREAD_SINGLE;
   REEL_MPI(MPI_Initialized, &initialized);
   owns_mpi_ = initialized == 0;
   if (owns_mpi_) REEL_MPI(MPI_Init_thread, nullptr, nullptr, MPI_THREAD_SERIALIZED, &threading);
+  claim_rank();
+  require_usable("distributed");
   REEL_MPI(MPI_Query_thread, &threading);
   allows_threads_ = threading >= MPI_THREAD_SERIALIZED;
   // A communicator of its own keeps Reel's messages apart from the program's.
@@ -135,9 +151,7 @@ void Channel::agree(std::string_view intent) {
 }
 
 std::optional<std::string> Channel::disagreement(std::string_view intent, double seconds) {
-  int finalized = 0;
-  REEL_MPI(MPI_Finalized, &finalized);
-  if (finalized) fail("{}: MPI has been finalised", intent);
+  require_usable(intent);
   if (!breakdown_.empty()) fail("{}: the ranks have lost each other, since {}", intent, breakdown_);
 
   extremes_ = {hash_of(intent), ~hash_of(intent)};
@@ -164,6 +178,8 @@ void Channel::exchange(const Collective& collective, const void* input, void* ou
   const int count = static_cast<int>(collective.count);
   if (count == 0) return;
   MPI_Datatype type = type_of(collective);
+  // MPI cannot cancel a collective, which might write to the caller's memory after an exception.
+  const TimeLimit limit(timeout, "an exchange to finish");
   switch (collective.kind) {
     case Collective::Kind::all_reduce:
       return REEL_MPI(MPI_Allreduce, input == output ? MPI_IN_PLACE : input, output, count, type, MPI_SUM,
@@ -181,6 +197,7 @@ void Channel::exchange(const Collective& collective, const void* input, void* ou
 void Channel::leave() {
   if (!owns_mpi_) return;
   while (disagreement(has_ended, INFINITY)) continue;
+  const TimeLimit limit(timeout, "MPI to be finalised");
   REEL_MPI(MPI_Finalize);
 }
 

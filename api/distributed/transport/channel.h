@@ -9,13 +9,13 @@
 #include <string_view>
 
 #include "reel/device/collective.h"
+#include "reel/distributed/world.h"
 
 struct ompi_communicator_t;  // NOLINT(readability-identifier-naming)
 
 namespace reel::distributed {
 
-/// Whether a launcher such as `mpirun` started this process, or the program has initialised MPI itself. Throws if the
-/// launcher belongs to another MPI than Open MPI, since every process would then take itself for the only rank.
+/// Whether the program has initialised MPI itself, or else is_launched_as_rank().
 bool is_mpi_job();
 
 /// One thread at a time may use a channel. It is never destroyed, since MPI may still be waiting to write to it.
@@ -34,14 +34,16 @@ class Channel {
   /// differ, all ranks throw. The channel stays usable.
   void agree(std::string_view intent);
 
-  /// Call `agree` first. For an all-reduce or a broadcast, the input and the output may be the same memory.
+  /// Call `agree` first. For an all-reduce or a broadcast, the input and the output may be the same memory. If it
+  /// takes longer than the timeout, the process ends.
   void exchange(const Collective& collective, const void* input, void* output) const;
 
   /// Waits until all ranks have ended, and then finalises MPI. Meanwhile, any rank that reaches a collective is told
   /// that this rank has ended.
   void leave();
 
-  std::atomic<double> timeout = 0;
+  /// The seconds for which a rank waits for the others. It is static, since it also limits the constructor.
+  static inline std::atomic<double> timeout = Options().timeout;
 
  private:
   std::optional<std::string> disagreement(std::string_view intent, double seconds);

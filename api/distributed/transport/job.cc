@@ -7,12 +7,13 @@
 #include <array>
 #include <climits>
 #include <cstdlib>
+#include <exception>
 #include <vector>
 
 #include "reel/core/backend.h"
 #include "reel/core/fail.h"
 #include "reel/device/cpu/cores.h"
-#include "reel/distributed/world.h"
+#include "reel/distributed/transport/time_limit.h"
 
 namespace reel::distributed {
 
@@ -23,21 +24,19 @@ Job& Job::get() {
   return *job;
 }
 
-Job::Job() : channel_(is_mpi_job() ? new Channel : nullptr), host_(channel_) {
+Job::Job() : channel_(is_mpi_job() ? new Channel : nullptr), host_(channel_), process_(getpid()) {
   if (!channel_) return;
-  set_timeout(Options().timeout);
   find_neighbours();
-  // A rank that has failed must not wait for the others. The launcher ends them when it sees the exit status. A child
-  // of `fork` is not a rank, so it must not leave the job either.
-  static const pid_t process = getpid();
+  // A rank that has failed must not wait for the others. The launcher ends them when it sees the exit status.
   const auto at_end = [](int status, void* job) {
-    if (status == 0 && getpid() == process) static_cast<Job*>(job)->leave();
+    if (status == 0) static_cast<Job*>(job)->leave();
   };
   on_exit(at_end, this);
 }
 
-void Job::set_timeout(double seconds) {
-  if (channel_) channel_->timeout = seconds;
+// A child of `fork` is not a rank. It must not use the rank's connections, even to leave the job.
+void Job::require_own_process() const {
+  if (channel_ && getpid() != process_) fail("distributed: a process that a rank has forked cannot use collectives");
 }
 
 void Job::find_neighbours() {
@@ -83,18 +82,43 @@ void Job::connect(Device gpu) {
   cuda::Communicator::Id id{};
   if (rank() == 0) id = cuda::Communicator::make_id();
   host_.run({{Kind::broadcast, DType::u8, sizeof id}, "its first collective on a GPU"}, &id, &id);
+  const TimeLimit limit(Channel::timeout, "the other ranks' GPUs to join");
   gpu_.emplace(cuda::Communicator::join(gpu, id, rank(), size()), channel_);
   gpu_device_ = gpu;
 }
 
-std::string Job::text_of_first_rank(const std::string& intent, std::string text) {
+std::string Job::text_of(int root, const std::string& intent, std::string text) {
   with_transport(Device::cpu(), [&](Transport& transport) {
     int64_t length = std::ssize(text);
-    transport.run({{Kind::broadcast, DType::i64, 1}, intent}, &length, &length);
+    transport.run({{Kind::broadcast, DType::i64, 1, root}, intent}, &length, &length);
     text.resize(length);
-    if (length > 0) transport.run({{Kind::broadcast, DType::u8, length}, intent}, text.data(), text.data());
+    if (length > 0) transport.run({{Kind::broadcast, DType::u8, length, root}, intent}, text.data(), text.data());
   });
   return text;
+}
+
+void Job::together(const std::string& intent, const std::function<void()>& action) {
+  std::exception_ptr failure;
+  std::string complaint;
+  try {
+    action();
+  } catch (const std::exception& error) {
+    failure = std::current_exception();
+    complaint = error.what();
+  } catch (...) {
+    failure = std::current_exception();
+    complaint = "an exception that is not a std::exception";
+  }
+  const uint8_t has_failed = failure ? 1 : 0;
+  std::vector<uint8_t> failures(size());
+  with_transport(Device::cpu(), [&](Transport& transport) {
+    transport.run({{Kind::all_gather, DType::u8, 1}, intent}, &has_failed, failures.data());
+  });
+  const auto first = static_cast<int>(std::ranges::find(failures, 1) - failures.begin());
+  if (first == size()) return;
+  complaint = text_of(first, intent, complaint);
+  if (failure) std::rethrow_exception(failure);
+  fail("on rank {}: {}", first, complaint);
 }
 
 void Job::agree(const std::string& intent) {

@@ -1,6 +1,9 @@
 // This process's part in a job: its rank, and its transports, whose exchanges it keeps in order.
 #pragma once
 
+#include <sys/types.h>
+
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -18,17 +21,20 @@ class Job {
   int rank() const { return channel_ ? channel_->rank() : 0; }
   int size() const { return channel_ ? channel_->size() : 1; }
   int local_rank() const { return local_rank_; }
-  void set_timeout(double seconds);
 
   /// Returns `use(transport)` for the device's transport, after the other devices' pending exchanges have finished. All
   /// ranks must make their first use of a GPU together.
   auto with_transport(Device device, const auto& use) {
+    require_own_process();
     const std::scoped_lock lock(mutex_);
     return use(transport_for(device));
   }
 
-  /// Returns rank 0's `text` on every rank. All ranks call this.
-  std::string text_of_first_rank(const std::string& intent, std::string text);
+  /// Returns the `text` of the rank `root` on every rank. All ranks call this.
+  std::string text_of(int root, const std::string& intent, std::string text);
+
+  /// All ranks call this, and run `action`, which must use no collective. If it throws on any rank, all ranks throw.
+  void together(const std::string& intent, const std::function<void()>& action);
 
   /// Throws unless all ranks call this with the same `intent`.
   void agree(const std::string& intent);
@@ -36,6 +42,7 @@ class Job {
  private:
   Job();
 
+  void require_own_process() const;
   Transport& transport_for(Device device);
   void find_neighbours();
   void connect(Device gpu);
@@ -47,6 +54,7 @@ class Job {
   std::optional<Device> gpu_device_;
   bool gpu_is_ahead_ = false;  // Whether the GPU's stream may still have agreements to make.
   int local_rank_ = 0;
+  pid_t process_;
   std::recursive_mutex mutex_;
 };
 

@@ -15,7 +15,7 @@ void HostTransport::run(const Exchange& exchange, const void* input, void* outpu
     return;
   }
   wait();
-  channel_->agree(intent);
+  if (!intent.empty()) channel_->agree(intent);
   channel_->exchange(collective, input, output);
 }
 
@@ -67,7 +67,7 @@ void GpuTransport::wait() {
 }
 
 cuda::Communicator::Prelude GpuTransport::agreement_on(const std::string& intent) {
-  if (!channel_) return {};
+  if (!channel_ || intent.empty()) return {};
   const auto agree = [](void* argument) {
     const auto& [channel, words] = *static_cast<const Agreement*>(argument);
     try {

@@ -21,7 +21,7 @@ namespace reel::distributed {
 /// A collective and its description. All ranks must have the same description before any element moves.
 struct Exchange {
   Collective collective;
-  std::string intent;
+  std::string intent;  ///< For `run`, it may be empty if the ranks' last agreement covers this collective too.
 };
 
 /// Exchanges take place in the order of the calls. One thread at a time may call.

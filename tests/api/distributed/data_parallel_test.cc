@@ -6,6 +6,7 @@
 #include "reel/core/interceptor.h"
 #include "reel/distributed/distributed.h"
 #include "reel/reel.h"
+#include "tests/api/distributed/training.h"
 #include "tests/api/files.h"
 #include "tests/support/expect.h"
 
@@ -16,37 +17,11 @@ using namespace reel::testing;
 
 constexpr DataParallelOptions small_buckets{.bucket_bytes = 100, .exchange_alone = true};
 
-nn::Sequential make_model(int seed) {
-  random::seed(seed);
-  return nn::Sequential(nn::Linear(4, 8), nn::Tanh(), nn::Linear(8, 8), nn::Tanh(), nn::Linear(8, 3));
-}
-
-Tensor inputs() { return sin(reshape(arange(96.0), {24, 4})); }
-Tensor labels() { return arange(24) % 3; }
-
-// The losses of three epochs.
-Tensor train(const nn::Sequential& model, optim::Optimizer& optimizer, const data::Shard& part, bool traced) {
-  const data::Loader batches({inputs(), labels()}, {.batch_size = 12, .seed = 5, .shard = part});
-  std::function step = [&](const Tensor& x, const Tensor& y) {
-    return optimizer.minimize([&] { return nn::cross_entropy(model(x), y); });
-  };
-  if (traced) step = trace(step);
-  std::vector<Tensor> losses;
-  while (batches.epoch() < 3) {
-    for (auto [x, y] : batches) losses.push_back(step(x, y));
-  }
-  return stack(losses);
-}
-
-// All ranks have the same bits.
-void expect_shared(const Tensor& x) { expect_equal(x, broadcast(x)); }
-
 template <class Make>
 void expect_same_as_alone(const Make& make_optimizer, bool traced, const DataParallelOptions& options) {
   const nn::Sequential reference = make_model(0), model = make_model(rank());
   auto alone = make_optimizer(reference);
   auto together = data_parallel(make_optimizer(model), options);
-  constexpr Tolerance rounding{.absolute = 2e-5};
   expect_close(train(model, together, shard(), traced), train(reference, alone, {}, false), rounding);
   for (size_t i = 0; i < model.parameters().size(); ++i) {
     expect_close(model.parameters()[i], reference.parameters()[i], rounding);
@@ -71,6 +46,46 @@ TEST_CASE("they match with clipping, a schedule, accumulation and a frozen layer
     return optimizer;
   };
   expect_same_as_alone(make, GENERATE(false, true), small_buckets);
+}
+
+TEST_CASE("batch norm over all ranks matches one process", "[brief]") {
+  const auto make = [](int seed) {
+    random::seed(seed);
+    return nn::Sequential(nn::Linear(4, 6), nn::BatchNorm1d(6), nn::Tanh(), nn::Linear(6, 3));
+  };
+  const nn::Sequential reference = make(0), model = make(rank());
+  const std::vector<Variable> parameters =
+      GENERATE(false, true) ? shard_parameters(model.parameters(), Sharding::parameters) : model.parameters();
+  optim::SGD alone(reference.parameters(), {.learning_rate = 0.2});
+  auto together =
+      data_parallel(optim::SGD(parameters, {.learning_rate = 0.2}), {.exchange_alone = true, .sync_batch_norm = true});
+  expect_close(train(model, together, shard(), GENERATE(false, true)), train(reference, alone, {}, false), rounding);
+  expect_same_weights(model, reference);
+}
+
+TEST_CASE("batch norm weighs the ranks by their examples, keeps its digits, and leaves instance norm alone") {
+  // Rank r has r + 1 images, and their mean is far larger than their spread.
+  const int64_t first = rank() * (rank() + 1) / 2, count = world_size() * (world_size() + 1) / 2;
+  const Slice own(first, first + rank() + 1);
+  const Tensor images = 1e4 + sin(reshape(arange(count * 12.0), {count, 2, 3, 2})), slopes = cos(images * 7);
+  const nn::BatchNorm2d reference(2, {.dtype = DType::f64}), norm(2);
+  const nn::InstanceNorm2d instance(2);
+  const Variable exact(images.astype(DType::f64)), x(images);
+  GradientTape tape;
+  const Tensor expected = reference(exact), gradient = tape.gradient(sum(expected * slopes), exact);
+
+  auto optimizer = data_parallel(optim::SGD({x}), {.exchange_alone = true, .sync_batch_norm = true});
+  Tensor output, by_instance;
+  const auto found = optimizer.loss_and_gradients([&] {
+    by_instance = instance(images[own]);
+    output = norm(x.value()[own]);
+    return sum(output * slopes[own]) * world_size();
+  });
+  expect_close(output, expected[own].astype(DType::f32), rounding);
+  expect_close(found.gradients[0], gradient.astype(DType::f32), rounding);
+  expect_close(*norm.running_mean, reference.running_mean->value().astype(DType::f32));
+  expect_close(*norm.running_var, reference.running_var->value().astype(DType::f32));
+  expect_equal(by_instance, instance(images[own]));
 }
 
 TEST_CASE("gradients that the caller supplies are averaged, in any mixture of dtypes") {

@@ -9,6 +9,7 @@
 #include "reel/nn/linear.h"
 #include "reel/ops/creation.h"
 #include "reel/ops/random.h"
+#include "reel/ops/view.h"
 #include "tests/api/io/scratch.h"
 #include "tests/support/expect.h"
 
@@ -156,10 +157,47 @@ TEST_CASE_METHOD(Scratch, "plain weights, and a newer or damaged checkpoint, are
     expect_error([&] { io::load_checkpoint(path, variable); }, {"load_checkpoint", path.native(), reason});
   };
   expect_wrong({{"format", "pt"}}, "use model.load_state_dict(io::load_safetensors(path))");
-  expect_wrong({{"reel.checkpoint", "2"}}, "use a newer release");
+  expect_wrong({{"reel.checkpoint", "3"}}, "use a newer release");
   expect_wrong({{"reel.checkpoint", "1x"}}, "no version");
   expect_wrong({{"reel.checkpoint", "1"}, {"reel.tied.a", "b"}}, "it ties 'a' to 'b'");
   expect_wrong({{"reel.checkpoint", "1"}}, "missing: 'random.cpu'");
   expect_equal(variable, tensor(0));
   expect_survives_full_disk([&] { io::save_checkpoint(path, nn::Linear(30, 30)); });
+}
+
+TEST_CASE_METHOD(Scratch, "one process loads a checkpoint of format 2, unless its parts disagree") {
+  const std::filesystem::path shards = path.string() + ".shards";
+  std::filesystem::create_directory(shards);
+  const auto write_shard = [&](int rank, const StateDict& tensors) {
+    io::save_safetensors(shards / ("0123456789abcdef-" + std::to_string(rank) + ".safetensors"), tensors);
+  };
+  const auto write_index = [&](io::Metadata metadata) {
+    metadata.insert({{"reel.checkpoint", "2"},
+                     {"reel.shards.id", "0123456789abcdef"},
+                     {"reel.shards.ranks", "2"},
+                     {"reel.shape.variable", "3,1"},
+                     {"reel.shape.scalar", ""}});
+    io::save_safetensors(path, {{"random.cpu", tensor({3, 4})}}, metadata);
+  };
+  write_shard(0, {{"variable", tensor({1, 2})}, {"scalar", ones({1})}});
+  write_shard(1, {{"variable", ones({1}, DType::i64)}, {"scalar", ones({0})}});
+  const Variable variable(zeros({3, 1}, DType::i64)), scalar(zeros({}));
+  const auto load = [&] { io::load_checkpoint(path, variable, io::named("scalar", scalar)); };
+  const auto expect_wrong = [&](const io::Metadata& metadata, std::string_view reason) {
+    write_index(metadata);
+    expect_error(load, {"load_checkpoint", reason});
+  };
+  expect_wrong({{"reel.shards.id", "../0123456789abc"}}, "hexadecimal");
+  expect_wrong({{"reel.shards.ranks", "0"}}, "0 ranks");
+  expect_wrong({{"reel.shards.ranks", "1"}}, "its shards have 2 elements");
+  expect_wrong({{"reel.shards.ranks", "1000000000000"}}, "-2.safetensors': it is missing");
+  expect_wrong({{"reel.shape.variable", "3,-1"}}, "no count");
+  expect_wrong({{"reel.shape.other", "1"}}, "it lacks 'other'");
+
+  write_index({});
+  load();
+  expect_equal(variable, reshape(tensor({1, 2, 1}), {3, 1}));
+  expect_equal(scalar, ones({}));
+  write_shard(1, {{"variable", ones({1})}, {"scalar", ones({0})}});
+  expect_error(load, {"must be a vector of i64"});
 }
