@@ -26,24 +26,44 @@ struct SizeClass {
   size_t bytes;
 };
 
+// A GPU's driver hands out memory in pages of this size.
+constexpr size_t largest_step = size_t{2} << 20;
+
+// Sizes are rounded up to the end of their class, but by less than `largest_step`. So the blocks of a class of large
+// sizes differ.
 SizeClass size_class(size_t bytes) {
   const size_t last_byte = std::max<size_t>(bytes, 256) - 1;
   const size_t shift = std::bit_width(last_byte) - 3;
   const size_t quarter = last_byte >> shift;  // From 4 to 7.
-  return {4 * shift + quarter - 4, reuse_blocks ? (quarter + 1) << shift : bytes};
+  const size_t step = std::min(size_t{1} << shift, largest_step);
+  return {4 * shift + quarter - 4, reuse_blocks ? (last_byte / step + 1) * step : bytes};
 }
 
 }  // namespace
 
 Storage CachingAllocator::allocate(size_t bytes) {
-  const auto [index, rounded] = size_class(bytes);
+  auto [index, rounded] = size_class(bytes);
   const auto take = [&]() -> void* {
     std::vector<Block>& blocks = cached_[index];
-    if (blocks.empty()) return allocate_uncached(rounded);
-    void* const cached = blocks.back().data;
-    blocks.pop_back();
-    stats_.bytes_cached -= rounded;
-    return cached;
+    auto best = blocks.rend();  // The smallest block that is large enough, and the newest of those.
+    for (auto block = blocks.rbegin(); block != blocks.rend(); ++block) {
+      if (block->bytes >= rounded && (best == blocks.rend() || block->bytes < best->bytes)) best = block;
+      if (block->bytes == rounded) break;
+    }
+    if (best != blocks.rend()) {
+      const Block cached = *best;
+      blocks.erase(std::next(best).base());
+      rounded = cached.bytes;
+      stats_.bytes_cached -= rounded;
+      return cached.data;
+    }
+    // The new block takes the place of one that is too small, so that growing sizes do not fill the cache.
+    if (!blocks.empty()) {
+      system_free(blocks[0].data, blocks[0].bytes);
+      stats_.bytes_cached -= blocks[0].bytes;
+      blocks.erase(blocks.begin());
+    }
+    return allocate_uncached(rounded);
   };
   std::unique_lock lock(mutex_);
   void* data = take();

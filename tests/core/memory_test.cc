@@ -1,6 +1,7 @@
 // The allocator, and which tensors share or reuse memory.
 #include <catch2/catch_test_macros.hpp>
 
+#include "reel/core/tensor_memory.h"
 #include "reel/reel.h"
 #include "tests/support/expect.h"
 
@@ -159,6 +160,21 @@ TEST_CASE("a freed buffer serves the next request of about its size") {
   CHECK(memory::stats().bytes_cached == block);
   memory::release_cache();
   CHECK(memory::stats().bytes_cached == 0);
+}
+
+TEST_CASE("a large buffer is rounded up to 2 MiB, serves smaller requests, and makes way for a larger one") {
+  const size_t before = in_use();
+  memory::release_cache();
+  const int64_t misses = memory::stats().system_allocations;
+  const auto bytes_for = [&](int64_t mebibytes) {
+    const Tensor x = allocate(TensorSpec::row_major("test", {mebibytes << 20}, DType::u8, default_device()));
+    return in_use() - before;
+  };
+  CHECK(bytes_for(67) == 68 << 20);
+  CHECK(bytes_for(65) == 68 << 20);
+  CHECK(memory::stats().system_allocations == misses + 1);
+  CHECK(bytes_for(71) == 72 << 20);
+  CHECK(memory::stats().bytes_cached == 72 << 20);
 }
 
 TEST_CASE("the cache stays under its bound by dropping its oldest buffers") {
