@@ -190,8 +190,9 @@ TEST_CASE("loops under transforms agree with eager code") {
 
 TEST_CASE("a network under a tape trains as in eager code, with its statistics, its draws and autocast") {
   const bool narrow = GENERATE(false, true);
-  const nn::Sequential model(nn::Conv2d(2, 4, 3), nn::BatchNorm2d(4), relu, nn::MaxPool2d(2), nn::Conv2d(4, 3, 2),
-                             nn::Flatten(), nn::Dropout(), nn::Linear(12, 5));
+  // The gradient of a bias before a batch norm would be nothing but rounding error.
+  const nn::Sequential model(nn::Conv2d(2, 4, 3, {.bias = false}), nn::BatchNorm2d(4), relu, nn::MaxPool2d(2),
+                             nn::Conv2d(4, 3, 2), nn::Flatten(), nn::Dropout(), nn::Linear(12, 5));
   const Program f = [&](const List& x) { return List{model(x[0])}; };
   const State parameters = model.parameters();
   State state = parameters;

@@ -80,7 +80,7 @@ TEST_CASE("dropout in attention drops single weights, and the gradients follow t
   expect_close(tangent, output, tolerance);
 }
 
-TEST_CASE("attention holds no scores, with dropout, in a window, or in f64") {
+TEST_CASE("attention holds no scores, with dropout, in a window, or in f64", "[cpu]") {
   const List inputs = random_inputs({1, 2048, 8}, GENERATE(DType::f32, DType::f64));
   const AttentionOptions options =
       GENERATE(AttentionOptions{}, AttentionOptions{.dropout = 0.1}, AttentionOptions{.window = 9});

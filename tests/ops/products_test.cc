@@ -51,7 +51,7 @@ TEST_CASE("a large batch of small products is right") {
 }
 
 // These sizes reach the processor's own instructions for bf16, if it has any.
-TEST_CASE("a convolution in bf16 and its gradients are those in f64, rounded") {
+TEST_CASE("a convolution in bf16 and its gradients are those in f64, rounded", "[cpu]") {
   random::seed(5);
   const Conv2dOptions options{.stride = GENERATE(1, 2), .padding = 1};
   const auto results = [&](const std::vector<Tensor>& in) {

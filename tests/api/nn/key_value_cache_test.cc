@@ -144,7 +144,7 @@ TEST_CASE("truncating refuses lengths that do not fit, and changes nothing then"
   expect_equal(cache.length(), tensor(1));
 }
 
-TEST_CASE("a traced step copies and converts no more for a larger capacity") {
+TEST_CASE("a traced step copies and converts no more for a larger capacity", "[cpu]") {
   const DType dtype = GENERATE(DType::f32, DType::bf16);
   const bool separate = GENERATE(false, true);
   const auto new_bytes = [&](int64_t capacity) {
