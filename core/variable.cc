@@ -12,11 +12,21 @@
 #include "reel/core/mode.h"
 #include "reel/core/tensor_memory.h"
 #include "reel/core/variable_lock.h"
+#include "reel/core/write_guard.h"
 
 namespace reel {
 namespace {
 
 constinit std::atomic<uint64_t> last_lineage = 0;
+
+// The mark of a tensor that was read from a Variable. No interceptor has this number.
+constexpr uint64_t read_from_variable = UINT64_MAX;
+
+// No failed kernel has changed what a Variable holds, so assigning such a value needs no WriteGuard. That matters to
+// code that puts an old value back: the guard would drop the write, and the old value would be lost.
+bool is_known_good(const Tensor& value) {
+  return std::ranges::count(value.node().marks, read_from_variable, &detail::Mark::interceptor) > 0;
+}
 
 }  // namespace
 
@@ -44,6 +54,13 @@ struct Variable::Slot {
     const detail::TensorNode& owner = tensor.node().owner();
     const bool shares = tensor.spec().same_layout(spec) && !owner.borrowed && owner.spec.bytes() <= spec.bytes();
     return shares ? make_view(tensor, spec, 0) : copy_as(tensor, spec);
+  }
+
+  // Takes the value of a storable tensor, unless a kernel before it turns out to have failed.
+  void replace_unless_failed(WriteGuard& guard, const Tensor& changed) {
+    Tensor next = is_sole_owner(value) ? value : allocate(spec);
+    guard.replace(value.node().data, changed.node().data, next.node().data, spec.bytes());
+    value = std::move(next);
   }
 
   TensorSpec spec;  // Its shape never changes.
@@ -92,6 +109,7 @@ Tensor Variable::value() const {
   slot_->require_own("value");
   Tensor value = make_alias(slot_->value);
   set_lineage(value, slot_->lineage);
+  if (device() != Device::cpu()) value.node().marks.push_back({read_from_variable, 0});
   return value;
 }
 
@@ -105,6 +123,8 @@ void Variable::assign(const Tensor& value) const {
   Tensor stored = slot_->storable(value);
   const std::scoped_lock lock(slot_->mutex);
   slot_->require_own("assign");
+  WriteGuard* const guard = WriteGuard::of(device());
+  if (guard && has_value() && !is_known_good(value)) return slot_->replace_unless_failed(*guard, stored);
   slot_->value = std::move(stored);
 }
 
@@ -174,8 +194,17 @@ Tensors update_variables(const Op& op, std::initializer_list<Variable> variables
     return run([&](size_t i) { return &values[i]; }, {},
                [&](size_t i, const Tensor& value) { variables.begin()[i].assign(value); });
   }
-  return run([&](size_t i) { return &lock.value(i); }, Positions::first(variables.size()),
-             [&](size_t i, Tensor value) { lock.replace(i, std::move(value)); });
+  const auto stored = [&](size_t i) { return &lock.value(i); };
+  const Positions donated = Positions::first(variables.size());
+  if (!WriteGuard::of(variables.begin()->device())) {
+    return run(stored, donated, [&](size_t i, Tensor value) { lock.replace(i, std::move(value)); });
+  }
+  InlineVector<void*, 3> buffers;
+  for (size_t i = 0; i < variables.size(); ++i) buffers.push_back(lock.own_memory(i));
+  const WriteGuard::Scope scope({buffers.data(), buffers.size()});
+  return run(stored, donated, [&](size_t i, const Tensor& value) {
+    if (value.node().data != buffers[i]) variables.begin()[i].assign(value);
+  });
 }
 
 std::string format_as(const Variable& variable) { return format_as(variable.value()); }

@@ -4,6 +4,7 @@
 
 #include "reel/core/fail.h"
 #include "reel/core/log.h"
+#include "reel/core/write_guard.h"
 #include "reel/graph/schedule.h"
 #include "reel/graph/undo_log.h"
 
@@ -119,7 +120,14 @@ Kernel compile(const Graph& graph, const Overlay& overlay, std::vector<size_t>* 
   }
   auto run = [executor = std::make_shared<Executor>(std::move(schedule), overlay, backend),
               attributes = std::move(attributes)](const Buffers& buffers) { executor->run(buffers); };
-  return {.run = std::move(run), .scratch_bytes = arena_bytes, .implementation = "graph"};
+  Kernel kernel{.run = std::move(run), .scratch_bytes = arena_bytes, .implementation = "graph"};
+  if (overlay.count > 0 && WriteGuard::of(device)) {
+    kernel.run = [unguarded = std::move(kernel.run), overlay](const Buffers& buffers) {
+      const WriteGuard::Scope scope({buffers.outputs + overlay.first_output, overlay.count});
+      unguarded(buffers);
+    };
+  }
+  return kernel;
 }
 
 }  // namespace reel::graph

@@ -34,7 +34,11 @@ class NewVariables {
     const VariableLock lock(pending_);
     for (size_t i = 0; i < pending_.size(); ++i) lock.replace(i, make_placeholder(pending_[i].spec()));
   }
-  void keep() { pending_.clear(); }
+  // Waits for an asynchronous device, which has written no Variable if one of the call's kernels has failed.
+  void keep() {
+    for (const Variable& variable : pending_) backend_for(variable.device()).synchronize();
+    pending_.clear();
+  }
 
  private:
   NewVariables() = default;

@@ -55,6 +55,9 @@ struct Step {
 
     /// An input that the output starts as, and may reuse too. Only the steps of the kernel's bodies then write it.
     std::optional<size_t> passes_on = {};
+
+    /// Whether the device has a WriteGuard, but the kernel would write this output in spite of it.
+    bool ignores_guard = false;
   };
 
   /// The arguments of a scatter, as placeholders. The UndoLog needs them to prepare the kernels that undo it.
@@ -118,10 +121,11 @@ Schedule choose_layouts(const Graph& graph, const Overlay& overlay);
 Specs output_layouts(const Graph& graph);
 
 /// Places every temporary: in an output, in a buffer that has just been read for the last time, or in the arena. Until
-/// every step that can fail has run, only updates may overwrite a Variable, and they can be undone.
+/// every step that can fail has run, only updates may overwrite a Variable, and a synchronous device can undo them.
 void plan_memory(Schedule& schedule, const Overlay& overlay);
 
-/// For each step, the earlier steps that write what it touches, or read what it writes. Memory must be planned first.
+/// For each step, the earlier steps that write what it touches, or read what it writes. A step that overwrites an input
+/// of the graph also waits for the steps that can fail. Memory must be planned first.
 Prerequisites find_prerequisites(const Schedule& schedule, const Overlay& overlay);
 
 /// Merges each step into an earlier step that the device can join it with, if its prerequisites all come before that

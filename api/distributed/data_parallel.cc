@@ -67,12 +67,14 @@ class Ranks final : public optim::Replicas {
     const auto pair = [&](int64_t seed, int64_t blocks) { return tensor({seed, blocks}, DType::i64, device); };
     const Variable state = random::state(device);
     const Tensor shared = state.value();
+    state.assign_add(pair(0, 1));
+    const Tensor next = state.value();  // After a kernel's error, a GPU drops every write but that of an old value.
     state.assign((reel::sum(shared * pair(1, per_block)) + pair(rank() + 1, 0) * per_rank) * pair(1, 0));
     std::optional<nn::SharedStatistics> statistics;
     if (options_.sync_batch_norm) statistics.emplace(stack_ranks);
     try {
       Tensor loss = compute_loss();
-      state.assign(shared + pair(0, 1));
+      state.assign(next);
       return loss;
     } catch (...) {
       state.assign(shared);

@@ -8,6 +8,7 @@
 #include <mutex>
 
 #include "reel/core/fail.h"
+#include "reel/core/write_guard.h"
 #include "reel/device/cuda/jit/map_launch.h"
 #include "reel/device/cuda/jit/nvrtc.h"
 #include "reel/device/cuda/kernels.h"
@@ -42,7 +43,7 @@ constexpr const KernelTable* kernel_tables[] = {
 };
 // clang-format on
 
-class CudaBackend final : public Backend {
+class CudaBackend final : public Backend, public WriteGuard {
  public:
   explicit CudaBackend(Device device) : gpu_(Gpu::of(device)), transfers_(gpu_) {}
 
@@ -105,17 +106,16 @@ class CudaBackend final : public Backend {
     gpu_.wait();
   }
 
-  // This does not throw a pending fault. A graph must not throw halfway, since it may have written some of its
-  // Variables.
-  bool holds(const void* flag) override {
+  // Loops ask this, and must end after a fault.
+  bool holds(const void* flag) override { return read(flag) && !gpu_.has_fault(); }
+
+  void replace(const void* old, const void* changed, void* destination, size_t bytes) override {
     const Gpu::Scope scope(gpu_);
-    bool value = false;
-    transfers_.download(flag, &value, sizeof value);
-    return value;
+    replace_unless_failed(gpu_, old, changed, destination, bytes);
   }
 
   void run_either(const void* flag, const Action& if_true, const Action& if_false) override {
-    if (!capture_either(gpu_, flag, if_true, if_false)) Backend::run_either(flag, if_true, if_false);
+    if (!capture_either(gpu_, flag, if_true, if_false)) (read(flag) ? if_true : if_false)();
   }
 
   void run_while(const void* flag, const Action& body) override {
@@ -140,6 +140,14 @@ class CudaBackend final : public Backend {
   }
 
  private:
+  // This does not throw a pending fault. A graph must not throw halfway, since the other ranks expect its collectives.
+  bool read(const void* flag) {
+    const Gpu::Scope scope(gpu_);
+    bool value = false;
+    transfers_.download(flag, &value, sizeof value);
+    return value;
+  }
+
   Kernel in_scope(Kernel kernel) const {
     if (!kernel.run || kernel.run.target<MapLaunch>()) return kernel;  // A MapLaunch opens its own scope.
     kernel.run = [&gpu = gpu_, run = std::move(kernel.run)](const Buffers& buffers) {

@@ -20,14 +20,15 @@ class Communicator {
   /// graph still uses it.
   static Communicator& join(Device device, const Id& id, int rank, int size);
 
-  /// An optional host function that the driver calls just before the collective. The collective waits for it. The
-  /// function must not use a GPU.
+  /// An optional function that another thread calls each time the collective is launched, in a CUDA graph too. The
+  /// collective does not wait for it, but the host does before it reads any result. The function must not use a GPU.
   struct Prelude {
     void (*function)(void*) = nullptr;
     void* argument = nullptr;
   };
 
-  /// Runs a collective after all work so far, and before all later work.
+  /// Runs a collective after all work so far, and before all later work. If a kernel has failed on any rank, the
+  /// collective sets the alarm of every rank.
   virtual void run(const Collective& collective, const Prelude& prelude, const void* input, void* output) = 0;
 
   /// `start` runs a collective in place, overlapped with later kernels. `wait` makes later kernels wait for the started

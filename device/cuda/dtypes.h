@@ -28,7 +28,7 @@ constexpr LibraryTypes library_types(DType dtype) {
     case DType::u32: return {.nccl = ncclUint32};
     case DType::u64: return {.nccl = ncclUint64};
     case DType::i32: return {.cudnn = CUDNN_DATA_INT32, .nccl = ncclInt32};
-    case DType::i64: return {.nccl = ncclInt64};
+    case DType::i64: return {.cudnn = CUDNN_DATA_INT64, .nccl = ncclInt64};
     case DType::f16: return {CUDA_R_16F, CUDNN_DATA_HALF};
     case DType::bf16: return {CUDA_R_16BF, CUDNN_DATA_BFLOAT16};
     case DType::f32: return {CUDA_R_32F, CUDNN_DATA_FLOAT, ncclFloat32};

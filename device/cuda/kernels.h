@@ -48,6 +48,22 @@ Kernel copy_kernel(Gpu& gpu, const TensorSpec& from, Place source, const TensorS
 /// Copies the input at position `input` to the first output, starting `offset` elements into that output.
 Kernel copy_kernel(Gpu& gpu, const TensorSpec& from, const TensorSpec& to, size_t input = 0, int64_t offset = 0);
 
+/// Runs WriteGuard::replace.
+void replace_unless_failed(Gpu& gpu, const void* old, const void* changed, void* destination, size_t bytes);
+
+/// Loads the kernel of replace_unless_failed, so that a capture does not have to.
+void prepare_to_replace(Gpu& gpu);
+
+/// A stable sort of dense rows of `length` elements, of which the first `count` are wanted.
+struct RowSort {
+  DType dtype;
+  int64_t row_count, length, count;
+  bool descending = false;
+};
+
+/// Writes the positions of each row's sorted elements. It uses the scratch memory after the first `scratch_bytes`.
+Kernel argsort_kernel(Gpu& gpu, const RowSort& sort, Place rows, Place positions, size_t scratch_bytes = 0);
+
 /// Fills the dense first output with zeros.
 Kernel zeros_kernel(Gpu& gpu, const TensorSpec& output);
 

@@ -6,6 +6,7 @@
 
 #include "reel/core/plan.h"
 #include "reel/core/tensor_memory.h"
+#include "reel/core/write_guard.h"
 #include "reel/graph/graph_ops.h"
 #include "reel/graph/passes/passes.h"
 #include "reel/graph/schedule.h"
@@ -36,6 +37,12 @@ bool may_fail_on_host(const Node& node) {
 
 bool is_scatter(const Op& op) {
   return &op == &prim::scatter || &op == &prim::scatter_add || &op == &prim::scatter_max;
+}
+
+// See WriteGuard.
+bool heeds_guard(const Op& op) {
+  const bool is_copy = &op == &prim::astype || &op == &prim::contiguous;
+  return !op.prepare && (is_copy || op.elementwise || &op == &fused::loop || is_scatter(op));
 }
 
 class Lowering {
@@ -129,7 +136,9 @@ class Lowering {
     for (size_t i = 0; i < plan.outputs.size(); ++i) {
       Positions overwritable = plan.outputs[i].may_overwrite;
       if (node.op == &fused::loop) overwritable.bits &= node.attrs.object<FusedLoop>().finished_inputs(i).bits;
-      step.outputs.push_back({results.emplace_back(temporary(plan.outputs[i].spec)).place.buffer, overwritable});
+      step.outputs.push_back({.buffer = results.emplace_back(temporary(plan.outputs[i].spec)).place.buffer,
+                              .may_overwrite = overwritable,
+                              .ignores_guard = !heeds_guard(*node.op) && WriteGuard::of(inputs[0].device())});
     }
     schedule.steps.push_back(std::move(step));
     return results;
@@ -160,7 +169,10 @@ class Lowering {
     Locations results;
     for (size_t i = 0; i < used.size(); ++i) {
       const TensorSpec spec = control.written[i] ? row_major(graph.values[node.outputs[i]]) : TensorSpec{{0}, {1}};
-      step.outputs.push_back({results.emplace_back(temporary(spec)).place.buffer, {}, control.passes_on[i]});
+      // A body heeds the guard only for the outputs that it expects to alias its inputs.
+      step.outputs.push_back({.buffer = results.emplace_back(temporary(spec)).place.buffer,
+                              .passes_on = control.passes_on[i],
+                              .ignores_guard = !control.passes_on[i] && WriteGuard::of(spec.device)});
     }
     schedule.steps.push_back(std::move(step));
     return results;

@@ -69,12 +69,21 @@ Range range_of(const Schedule& schedule, const Overlay& overlay, size_t buffer) 
   return {address, address + 1};
 }
 
+// Whether the step writes an output that aliases an input, and so may be a Variable.
+bool overwrites_input(const Schedule& schedule, const Overlay& overlay, const Step& step) {
+  return std::ranges::any_of(step.outputs, [&](const Step::Output& output) {
+    const Buffer& buffer = schedule.buffers[output.buffer];
+    return buffer.kind == Buffer::Kind::output && overlay.input_under(buffer.position);
+  });
+}
+
 Step joined(std::vector<Step> steps, Backend& backend) {
   if (steps.size() == 1) return std::move(steps[0]);
   Step all;
   std::vector<JoinedPart> parts;
   for (Step& step : steps) {
     parts.push_back({std::move(step.kernel), all.inputs.size(), all.outputs.size()});
+    all.may_fail = all.may_fail || step.may_fail;
     for (const Place& input : step.inputs) all.inputs.push_back(input);
     for (const Step::Output& output : step.outputs) all.outputs.push_back(output);
   }
@@ -86,8 +95,13 @@ Step joined(std::vector<Step> steps, Backend& backend) {
 
 Prerequisites find_prerequisites(const Schedule& schedule, const Overlay& overlay) {
   Prerequisites prerequisites(schedule.steps.size());
+  const bool has_aliases = overlay.count > 0 || !overlay.listed.empty();
   Accesses accesses;
   std::optional<size_t> barrier;  // The last step that runs alone.
+  std::vector<size_t> failing;    // Once these steps have run, all that can fail so far have run.
+  const size_t last_failing =
+      std::ranges::find(schedule.steps.rbegin(), schedule.steps.rend(), true, &Step::may_fail).base() -
+      schedule.steps.begin() - 1;
   for (size_t i = 0; i < schedule.steps.size(); ++i) {
     const Step& step = schedule.steps[i];
     std::vector<size_t>& awaited = prerequisites[i];
@@ -95,8 +109,15 @@ Prerequisites find_prerequisites(const Schedule& schedule, const Overlay& overla
       for (size_t earlier = barrier.value_or(0); earlier < i; ++earlier) awaited.push_back(earlier);
       barrier = i;
       accesses = {};
+      failing.clear();
       continue;
     }
+    // A WriteGuard can stop a write only after the error. The last step that can fail waits for the others, so that
+    // each of the many writes after it has only that one more prerequisite.
+    if (overwrites_input(schedule, overlay, step) || (i == last_failing && has_aliases)) {
+      awaited = step.may_fail ? std::exchange(failing, {}) : failing;
+    }
+    if (step.may_fail) failing.push_back(i);
     for (const Place& input : step.inputs) accesses.read(range_of(schedule, overlay, input.buffer), i, awaited);
     for (const Step::Output& output : step.outputs) {
       accesses.write(range_of(schedule, overlay, output.buffer), i, awaited);

@@ -93,7 +93,7 @@ class ResultPlacer {
   // The buffer, the buffer that its writer can update in place, and so on, as far back as the input `under`.
   std::vector<size_t> updates_before(size_t buffer, std::optional<size_t> under) const {
     std::vector<size_t> chain{buffer};
-    while (buffer != under && writer_of(buffer).updates) {
+    while (buffer != under && writer_of(buffer).updates && !output_for(buffer).ignores_guard) {
       const auto dies = [&](size_t input) { return lifetimes_[input].end == born(buffer) + 1; };
       const auto is_under = [&](size_t input) { return input == under && dies(input); };
       const auto is_free = [&](size_t input) {
@@ -113,8 +113,8 @@ class ResultPlacer {
     // A scatter checks its indices before it writes.
     if (first + (schedule_.steps[first].scatter ? 1 : 0) >= schedule_.unsafe_steps) return true;
     const bool only_scatters = std::ranges::all_of(chain, [&](size_t link) { return !!writer_of(link).scatter; });
-    if (!is_synchronous) return only_scatters || first >= unsafe_on_host_;
     if (!only_scatters && result.spec.bytes() < least_guarded_bytes) return false;
+    if (!is_synchronous) return only_scatters || first >= unsafe_on_host_;
     schedule_.guarded.push_back(result.output);
     return true;
   }
@@ -122,7 +122,7 @@ class ResultPlacer {
   // Whether the buffer's writer may write all of it over the input `under`.
   bool may_start_over(size_t buffer, size_t under) const {
     return born(buffer) >= schedule_.unsafe_steps && lifetimes_[under].end <= born(buffer) + 1 &&
-           may_lie_over(writer_of(buffer), output_for(buffer), under);
+           !output_for(buffer).ignores_guard && may_lie_over(writer_of(buffer), output_for(buffer), under);
   }
 
   // Returns the buffer of the copy.

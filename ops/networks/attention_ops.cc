@@ -20,9 +20,24 @@
 #include "reel/ops/view.h"
 
 namespace reel {
+
+/// Takes (query, key, value, states), and returns which weights extended_attention keeps for inputs of those specs, as
+/// f32 zeros and ones. A device whose attention kernels draw numbers of their own has a kernel for this op too. So a
+/// decomposition drops the same weights as those kernels do.
+namespace prim {
+extern const Op attention_dropout;
+}  // namespace prim
+
 namespace {
 
 constexpr std::string_view caller = "scaled_dot_product_attention";
+
+// Which weights Reel's own numbers keep.
+Tensor kept_by_uniform_numbers(const Shape& scores, const Tensor& states, double dropout) {
+  const int64_t streams = std::max<int64_t>(states.shape()[0], 1);
+  const RandomAttrs draws{TensorSpec::row_major(caller, scores, DType::f32).size() / streams, DType::f32};
+  return reshape(dispatch(prim::random_uniform, {&states}, draws)[1], scores) >= dropout;
+}
 
 // The inputs of a call, as plain attention takes them: there is a head of keys and values for each head of queries,
 // and one mask hides all that a query does not see.
@@ -49,12 +64,7 @@ struct Operands : AttentionCall {
     if (key_heads != shape[1]) {
       for (Tensor* x : {&keys, &values}) *x = repeat(*x, shape[1] / key_heads, 1);
     }
-    if (dropout == 0) return;
-    const Shape scores = with_size(shape, 3, keys.shape()[2]);
-    const int64_t streams = std::max<int64_t>(inputs[states]->shape()[0], 1);
-    const RandomAttrs draws{TensorSpec::row_major(caller, scores, DType::f32).size() / streams, DType::f32};
-    const Tensor numbers = reshape(dispatch(prim::random_uniform, {inputs[states]}, draws)[1], scores);
-    kept = where(numbers < dropout, 0, full({}, boost(), compute_dtype(queries.dtype()), queries.device()));
+    if (dropout > 0) stream_states = *inputs[states];
   }
   explicit Operands(const Call& call) : Operands(call.op, call.attrs, call.inputs) {}
 
@@ -63,13 +73,38 @@ struct Operands : AttentionCall {
     bias = !bias.defined() ? seen : is_floating(bias.dtype()) ? where(seen, bias, -INFINITY) : logical_and(seen, bias);
   }
 
-  // Dispatches `op`, which is attention or its backward op, with the mask after `inputs`.
-  Tensors dispatch_plain(const Op& op, Tensors inputs) const {
-    if (bias.defined()) inputs.push_back(bias);
-    return dispatch_all(op, inputs, AttentionAttrs{scale, causal});
+  // Whether the call has features that a device's kernel may lack, although it has one for the operands as they are
+  // now.
+  bool is_simplified() const {
+    return is_extended && (dropout == 0 || has_lengths || window > 0 || key_heads != queries.shape()[1]);
   }
 
-  Tensor dropped(const Tensor& weights) const { return kept.defined() ? weights * kept : weights; }
+  ExtendedAttentionAttrs plain_attrs() const { return {.scale = scale, .causal = causal, .dropout = dropout}; }
+
+  // Dispatches attention or its backward op, with the states and the mask after `inputs`.
+  Tensors dispatch_plain(Tensors inputs) const {
+    if (dropout > 0) inputs.push_back(stream_states);
+    if (bias.defined()) inputs.push_back(bias);
+    if (dropout > 0) {
+      return dispatch_all(is_backward ? prim::extended_attention_backward : prim::extended_attention, inputs,
+                          plain_attrs());
+    }
+    return dispatch_all(is_backward ? prim::attention_backward : prim::attention, inputs,
+                        AttentionAttrs{scale, causal});
+  }
+
+  // Dropout's factor for each weight. It is undefined without dropout.
+  Tensor dropout_factors() const {
+    if (dropout == 0) return {};
+    const Tensor factor = full({}, boost(), compute_dtype(queries.dtype()), queries.device());
+    // Only a GPU's kernels for halves have numbers of their own. Elsewhere, the graph stays one that a file can hold.
+    if (queries.device() == Device::cpu() || !is_half(queries.dtype())) {
+      return where(kept_by_uniform_numbers(with_size(queries.shape(), 3, keys.shape()[2]), stream_states, dropout),
+                   factor, 0);
+    }
+    const Tensors inputs{zeros_like(queries), zeros_like(keys), zeros_like(values), stream_states};
+    return dispatch_all(prim::attention_dropout, inputs, plain_attrs())[0] * factor;
+  }
 
   // The gradient of the given keys or values, from that of their repeats.
   Tensor summed_by_group(const Tensor& gradient) const {
@@ -79,13 +114,13 @@ struct Operands : AttentionCall {
   }
 
   Tensor queries, keys, values, bias;
-  Tensor kept;  // Dropout's factor for each weight.
+  Tensor stream_states;
   int64_t key_heads;
 };
 
 // The attention weights, which are the softmax of the scores. They are all held in memory, in the compute dtype.
 struct Weights {
-  explicit Weights(const Operands& x) {
+  explicit Weights(const Operands& x) : factors(x.dropout_factors()) {
     Tensor scores = matmul(in_compute_dtype(x.queries), matrix_transpose(in_compute_dtype(x.keys))) * x.scale;
     if (x.bias.defined()) scores = is_floating(x.bias.dtype()) ? scores + x.bias : where(x.bias, scores, -INFINITY);
     if (x.causal) {
@@ -103,12 +138,15 @@ struct Weights {
     log_total = squeeze(peak + log(total), -1);
   }
 
+  Tensor dropped(const Tensor& weights) const { return factors.defined() ? weights * factors : weights; }
+
   // The gradient of the scores, from that of the output.
   Tensor score_gradient(const Tensor& grad, const Operands& x) const {
-    const Tensor of_weights = x.dropped(matmul(in_compute_dtype(grad), matrix_transpose(in_compute_dtype(x.values))));
+    const Tensor of_weights = dropped(matmul(in_compute_dtype(grad), matrix_transpose(in_compute_dtype(x.values))));
     return values * (of_weights - sum(values * of_weights, -1, true));
   }
 
+  Tensor factors;
   Tensor values;
   Tensor log_total;
 };
@@ -166,12 +204,12 @@ Specs infer_backward(const Call& call) {
   return gradients;
 }
 
-// Without dropout, extended attention becomes plain attention, for which a device may have a kernel.
 Tensors decompose_forward(const Call& call) {
   const Operands x(call);
-  if (x.is_extended && x.dropout == 0) return x.dispatch_plain(prim::attention, {x.queries, x.keys, x.values});
+  if (x.is_simplified()) return x.dispatch_plain({x.queries, x.keys, x.values});
   const Weights weights(x);
-  return {matmul(x.dropped(weights.values), in_compute_dtype(x.values)).astype(call[0].dtype()), weights.log_total};
+  return {matmul(weights.dropped(weights.values), in_compute_dtype(x.values)).astype(call[0].dtype()),
+          weights.log_total};
 }
 
 // The weights are computed again, so that higher derivatives see how they depend on the query and the key.
@@ -179,13 +217,13 @@ Tensors decompose_backward(const Call& call) {
   const Operands x(call);
   const Tensor& grad = call[0];
   Tensors found;
-  if (x.is_extended && x.dropout == 0) {
-    found = x.dispatch_plain(prim::attention_backward, {grad, x.queries, x.keys, x.values, call[4], call[5]});
+  if (x.is_simplified()) {
+    found = x.dispatch_plain({grad, x.queries, x.keys, x.values, call[4], call[5]});
   } else {
     const Weights weights(x);
     const Tensor scaled = weights.score_gradient(grad, x) * x.scale;
     found = {matmul(scaled, in_compute_dtype(x.keys)), matmul(matrix_transpose(scaled), in_compute_dtype(x.queries)),
-             matmul(matrix_transpose(x.dropped(weights.values)), in_compute_dtype(grad))};
+             matmul(matrix_transpose(weights.dropped(weights.values)), in_compute_dtype(grad))};
   }
   for (size_t i = 0; i < 3; ++i) found[i] = (i == 0 ? found[i] : x.summed_by_group(found[i])).astype(grad.dtype());
   return found;
@@ -240,6 +278,21 @@ constexpr Op backward_op(std::string_view name, size_t most_inputs, AttrLayout a
 }
 
 }  // namespace
+
+constinit const Op prim::attention_dropout{
+    .name = "attention_dropout",
+    .arity = 4,
+    .attributes = layout_of<ExtendedAttentionAttrs>(),
+    .infer = [](const Call& call) -> Specs {
+      return {call.result(with_size(call[0].shape(), 3, call[1].shape()[2]), DType::f32)};
+    },
+    .decompose = [](const Call& call) -> Tensors {
+      const Shape scores = with_size(call[0].shape(), 3, call[1].shape()[2]);
+      const double dropout = call.attrs.as<ExtendedAttentionAttrs>().dropout;
+      return {kept_by_uniform_numbers(scores, call[3], dropout).astype(DType::f32)};
+    },
+    .batch = batching::over_first_axis,
+};
 
 constinit const Op prim::attention = forward_op("attention", 4, layout_of<AttentionAttrs>());
 constinit const Op prim::attention_backward = backward_op("attention_backward", 7, layout_of<AttentionAttrs>());

@@ -69,6 +69,21 @@ TEST_CASE("a deterministic scatter adds in order") {
   expect_equal(scatter_add(zeros({1}), zeros({5002}, DType::i64), updates, 0), zeros({1}));
 }
 
+TEST_CASE("a deterministic scatter of many updates has the bits of a sum in order") {
+  const Switched deterministic(set_deterministic);
+  const auto [shape, axis, shares_indices] = GENERATE(
+      std::tuple{Shape{3000, 3}, 0, true}, std::tuple{Shape{3, 1100}, 1, false}, std::tuple{Shape{2, 40, 3}, 1, false});
+  CAPTURE(shape);
+  Shape few = shape, own = shape;
+  few[axis] = 7;
+  if (shares_indices) own[1] = 1;
+  const Tensor totals = random::normal(few), updates = random::normal(shape);
+  const Tensor indices = broadcast_to(random::integers(own, -7, 6), shape);
+  const Device cpu = Device::cpu();
+  expect_equal(scatter_add(totals, indices, updates, axis),
+               scatter_add(totals.to(cpu), indices.to(cpu), updates.to(cpu), axis));
+}
+
 TEST_CASE("unsigned kernels are right where the top bit is set") {
   const DType dtype = GENERATE(DType::u32, DType::u64);
   const auto wrapped = [&](const std::vector<int64_t>& values) { return from_vector(values).astype(dtype); };

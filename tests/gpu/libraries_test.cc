@@ -187,10 +187,91 @@ TEST_CASE("cuDNN: attention with masks that leave some queries no key") {
   }
 }
 
+// Attention with dropout, from a fixed seed. The inputs are the query, the key, the value, and perhaps a mask.
+struct Dropping {
+  Tensor operator()(const List& x) const {
+    random::seed(3, x[0].device());
+    return scaled_dot_product_attention(
+        x[0], x[1], x[2],
+        {.mask = x.size() > 3 ? x[3] : Tensor(), .causal = causal, .dropout = 0.25, .window = window});
+  }
+
+  // With the identity for the values, the output is the weights. That shows which ones the GPU's forward pass drops.
+  Tensor kept(List x) const {
+    x[2] = broadcast_to(eye(x[1].shape()[2], x[2].dtype(), cpu), x[2].shape());
+    return ((*this)(on_gpu(x)) > 0).to(cpu);
+  }
+
+  // The same attention in plain ops, with the given weights kept.
+  Function keeping(const Tensor& kept) const {
+    return [*this, kept](const List& x) {
+      const Tensor identity = broadcast_to(eye(x[1].shape()[2], x[2].dtype(), cpu), x[2].shape());
+      const Tensor weights = scaled_dot_product_attention(
+          x[0], x[1], identity, {.mask = x.size() > 3 ? x[3] : Tensor(), .causal = causal, .window = window});
+      return matmul(where(kept, weights / 0.75, 0), repeat(x[2], x[0].shape()[1] / x[2].shape()[1], 1));
+    };
+  }
+
+  bool causal = false;
+  std::optional<int64_t> window = {};
+};
+
+TEST_CASE("cuDNN: the gradients of attention drop the weights that its forward pass has dropped") {
+  // With a mask and 64 keys, only the forward pass is fused. The mask's own gradient never is.
+  const auto [dtype, attend, keys, key_heads, has_mask] =
+      GENERATE(std::tuple{DType::bf16, Dropping{}, 40, 2, false}, std::tuple{DType::f16, Dropping{true}, 40, 2, false},
+               std::tuple{DType::bf16, Dropping{}, 40, 2, true}, std::tuple{DType::bf16, Dropping{}, 64, 2, true},
+               std::tuple{DType::bf16, Dropping{true, 9}, 40, 1, false});
+  CAPTURE(dtype, attend.causal, keys, key_heads, has_mask);
+  List inputs{sample({2, 2, 48, 16}, dtype), sample({2, key_heads, keys, 16}, dtype),
+              sample({2, key_heads, keys, keys}, dtype)};
+  if (has_mask) inputs.push_back(sample({48, keys}, dtype));
+  const Tensor kept = attend.kept(inputs);
+  if (!attend.causal) CHECK(std::abs(mean(kept.astype(DType::f32)).item<double>() - 0.75) < 0.025);
+  CHECK(any(kept[0] != kept[1]).item<bool>());
+
+  inputs.push_back(sample({2, 2, 48, keys}, dtype));
+  const List expected = with_gradients(attend.keeping(kept), exact(inputs)), given = on_gpu(inputs);
+  const auto eager = [attend = attend](const List& x) { return with_gradients(attend, x); };
+  expect_near(eager(given), expected, tolerance_of(dtype).relative);
+  const auto traced = trace(eager);
+  for (int run = 0; run < 2; ++run) expect_near(traced(given), expected, tolerance_of(dtype).relative);
+}
+
+TEST_CASE("cuDNN: forward mode and batches of gradients drop the same weights too") {
+  const List inputs{sample({1, 2, 24, 16}, DType::bf16), sample({1, 2, 16, 16}, DType::bf16),
+                    sample({1, 2, 16, 16}, DType::bf16)};
+  const Tensor direction = sample({1, 2, 24, 16}, DType::bf16), grads = sample({3, 1, 2, 24, 16}, DType::bf16);
+  const auto derivatives = [](const Function& attend, const List& x, const List& given) {
+    const auto of_query = [&](const Tensor& query) { return attend({query, x[1], x[2]}); };
+    const auto [y, tangent] = jvp(of_query, x[0], given[0]);
+    const auto [same_y, pull_back] = vjp(of_query, x[0]);
+    return List{y, tangent, vmap([&, pull = pull_back](const Tensor& grad) { return pull(grad); })(given[1])};
+  };
+  const Dropping attend;
+  expect_near(derivatives(attend, on_gpu(inputs), on_gpu({direction, grads})),
+              derivatives(attend.keeping(attend.kept(inputs)), exact(inputs), exact({direction, grads})),
+              tolerance_of(DType::bf16).relative);
+}
+
+TEST_CASE("cuDNN: each replay of attention drops other weights") {
+  const Tensor x = sample({1, 1, 16, 16}, DType::bf16).to(default_device());
+  const auto attend = trace([&] { return scaled_dot_product_attention(x, x, x, {.dropout = 0.5}); });
+  Tensor last = attend();
+  for (int call = 0; call < 3; ++call) {
+    const Tensor next = attend();
+    CHECK(any(next != std::exchange(last, next)).item<bool>());
+  }
+}
+
 TEST_CASE("cuDNN: attention and its gradients never hold the scores") {
   const int64_t positions = 1024;
   const Tensor x = sample({1, 1, positions, 16}, DType::bf16).to(default_device());
-  const Function attend = attention(arange(positions, {}, cpu) < 1000, true);
+  const Function masked = attention(arange(positions, {}, cpu) < 1000, true);
+  const Function dropping = [](const List& y) {
+    return scaled_dot_product_attention(y[0], y[1], y[2], {.causal = true, .dropout = 0.1});
+  };
+  const Function& attend = GENERATE(false, true) ? dropping : masked;
   memory::reset_peak(default_device());
   const size_t before = memory::stats(default_device()).bytes_in_use;
   with_gradients(attend, {x, x, x, x});

@@ -81,7 +81,7 @@ TEST_CASE("only the branch that is taken writes, draws and fails") {
   expect_traced_as_eager(f, {number(1)}, {a, b});
   expect_traced_as_eager(gradient_of(f, {a, b}), {number(1)}, {a, b});
   expect_error([&] { traced(f)({number(10)}); }, {"out of range"});
-  if (default_device() == Device::cpu()) expect_equal(a, number(0));  // A GPU finishes the step before it throws.
+  expect_equal(a, number(0));
 }
 
 TEST_CASE("while_loop runs as often as the data say, and has derivatives") {

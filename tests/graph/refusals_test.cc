@@ -64,7 +64,7 @@ TEST_CASE("a branch may take the gradient of what a tape recorded before it") {
   CHECK(slope(tensor(1e30)).item<double>() == 0);
 }
 
-TEST_CASE("an optimizer that a failed first call constructed goes on working", "[cpu]") {
+TEST_CASE("an optimizer that a failed first call constructed goes on working") {
   const Variable logits(zeros({1, 2}));
   std::optional<optim::SGD> optimizer;
   const auto step = trace([&](const Tensor& label) {

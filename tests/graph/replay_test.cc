@@ -222,7 +222,7 @@ TEST_CASE("an exception in a trace leaves the Variables as they were, and the ne
   expect_equal(f({tensor(2.0)})[0], tensor(6.0));
 }
 
-TEST_CASE("a bad label in a replay leaves the Variables as they were, and the next call works", "[cpu]") {
+TEST_CASE("a bad label in a replay leaves the Variables as they were, and the next call works") {
   const nn::Linear model(8, 5);
   optim::SGD optimizer(model.parameters(), {.learning_rate = 0.1, .momentum = 0.9});
   const Variable calls(tensor(0));

@@ -1,15 +1,18 @@
 // The entry of every test program. `--device cuda` makes the first GPU the default device, on which the tests then make
 // their tensors, and leaves out the cases tagged [cpu]. With no GPU, nothing runs and the status is 4, which is
-// Catch2's for "all skipped".
+// Catch2's for "all skipped". A run in which one of NVIDIA's libraries has refused work fails, unless
+// $REEL_TEST_ALLOWS_FALLBACKS is set.
 
 #include <catch2/catch_session.hpp>
 #include <catch2/reporters/catch_reporter_event_listener.hpp>
 #include <catch2/reporters/catch_reporter_registrars.hpp>
+#include <cstdlib>
 #include <iostream>
 #include <string>
 
 #include "reel/core/default_device.h"
 #include "reel/core/error.h"
+#include "reel/device/cuda/host/fallbacks.h"
 #include "reel/ops/random.h"
 
 namespace {
@@ -44,5 +47,9 @@ int main(int argc, char** argv) {
     config.testsOrTags.emplace_back("~[cpu]");
     session.useConfigData(config);
   }
-  return session.run();
+  const int status = session.run();
+  const int64_t fallbacks = reel::cuda::unexpected_fallbacks();
+  if (fallbacks == 0 || std::getenv("REEL_TEST_ALLOWS_FALLBACKS")) return status;
+  std::cout << "FAILED: the GPU fell back to a slower way " << fallbacks << " times; see the warnings above\n";
+  return 1;
 }

@@ -66,9 +66,8 @@ class HostTransport final : public Transport {
   std::exception_ptr failure_;  // Until `wait` has thrown it, tasks are dropped: the other ranks do not expect them.
 };
 
-/// The transport of GPU tensors. NCCL checks nothing, so the ranks first agree on each collective through MPI, in a
-/// host function that the GPU's stream calls. That function becomes part of a CUDA graph, whose replay runs no other
-/// code on the host. The transport is never destroyed.
+/// The transport of GPU tensors. NCCL checks nothing, so the ranks agree on each collective through MPI, on a thread
+/// beside the GPU's stream; see Communicator::Prelude. The transport is never destroyed.
 class GpuTransport final : public Transport {
  public:
   /// Without a channel, this is the only rank.

@@ -8,7 +8,7 @@
 namespace reel::cuda::cublas {
 
 const Library& library() {
-  static const auto* const instance = new Library("libcublasLt.so.13", "cuBLAS of CUDA 13");
+  static const auto* const instance = new Library("libcublasLt.so.13", "cuBLAS of CUDA 13", "nvidia-cublas==13.*");
   return *instance;
 }
 

@@ -9,11 +9,11 @@
 #include <tuple>
 
 #include "reel/core/fail.h"
+#include "reel/core/log.h"
 #include "reel/core/math_settings.h"
 #include "reel/device/cuda/dtypes.h"
 #include "reel/device/cuda/runtime/replay.h"
 #include "reel/device/cuda/runtime/timing.h"
-#include "reel/device/cuda/runtime/workspace.h"
 
 namespace reel::cuda::cublas {
 namespace {
@@ -44,7 +44,14 @@ const void* factor(DType dtype, bool one) {
 }
 
 // The workspace size that NVIDIA recommends.
-uint64_t workspace_limit(const Gpu& gpu) { return gpu.properties().architecture >= 90 ? 32 << 20 : 4 << 20; }
+size_t recommended_workspace(const Gpu& gpu) { return gpu.properties().architecture >= 90 ? 32 << 20 : 4 << 20; }
+
+// The elements from the first of a batch of matrices to the last.
+int64_t span_of(const Matrices& matrices, int64_t batch) {
+  const int64_t lines = matrices.by_columns ? matrices.columns : matrices.rows;
+  const int64_t length = matrices.by_columns ? matrices.rows : matrices.columns;
+  return (batch - 1) * matrices.spacing + (lines - 1) * matrices.leading + length;
+}
 
 }  // namespace
 
@@ -53,7 +60,7 @@ void Product::set(cublasLtMatmulDescAttributes_t attribute, T value) const {
   REEL_CUBLAS(cublasLtMatmulDescSetAttribute, operation_.get(), attribute, static_cast<const void*>(&value), sizeof(T));
 }
 
-Product::Product(const Gpu& gpu, const Problem& problem)
+Product::Product(Gpu& gpu, const Problem& problem)
     : gpu_(gpu),
       handle_(handle(gpu)),
       problem_(problem),
@@ -67,13 +74,11 @@ Product::Product(const Gpu& gpu, const Problem& problem)
   set<int32_t>(CUBLASLT_MATMUL_DESC_TRANSA, problem.b.by_columns ? CUBLAS_OP_T : CUBLAS_OP_N);
   set<int32_t>(CUBLASLT_MATMUL_DESC_TRANSB, problem.a.by_columns ? CUBLAS_OP_T : CUBLAS_OP_N);
   if (problem.addend == Addend::bias) set<uint32_t>(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
-  aligned_ = find_algorithms(vector_alignment, is_deterministic() ? 1 : timed_algorithms);
-  unaligned_ = find_algorithms(itemsize(problem.dtype), 1);
-  if (!is_supported()) return;
-  const size_t needed = std::max(aligned_[0].workspaceSize, unaligned_[0].workspaceSize);
-  std::erase_if(aligned_, [&](const auto& found) { return found.workspaceSize > std::max(needed, modest_workspace); });
-  workspace_bytes_ = needed;
-  for (const auto& found : aligned_) workspace_bytes_ = std::max(workspace_bytes_, found.workspaceSize);
+  Algorithms& aligned = algorithms_[fully_aligned] = find_algorithms(fully_aligned, recommended_workspace(gpu));
+  if (aligned.empty()) return;
+  const size_t allowed = std::max(aligned[0].workspaceSize, modest_workspace);
+  std::erase_if(aligned, [&](const auto& found) { return found.workspaceSize > allowed; });
+  for (const auto& found : aligned) workspace_bytes_ = std::max(workspace_bytes_, found.workspaceSize);
 }
 
 Product::Layout Product::describe(const Matrices& matrices) const {
@@ -90,26 +95,29 @@ Product::Layout Product::describe(const Matrices& matrices) const {
   return layout;
 }
 
-Product::Algorithms Product::find_algorithms(size_t alignment, int most) const {
+Product::Algorithms Product::find_algorithms(const Alignments& alignments, size_t workspace_limit) const {
+  const auto [of_a, of_b, of_addend, of_y] = alignments;
   cublasLtMatmulPreference_t preference = nullptr;
   REEL_CUBLAS(cublasLtMatmulPreferenceCreate, &preference);
   const std::shared_ptr<void> owner(preference, REEL_FUNCTION_IN(library(), cublasLtMatmulPreferenceDestroy));
   const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
     REEL_CUBLAS(cublasLtMatmulPreferenceSetAttribute, preference, attribute, &value, sizeof value);
   };
-  const auto alignment_of_each = [&](const Matrices& matrices) {
+  const auto alignment_of_each = [&](size_t alignment, const Matrices& matrices) {
     return static_cast<uint32_t>(std::gcd(alignment, matrices.spacing * itemsize(problem_.dtype)));
   };
-  prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace_limit(gpu_));
+  prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t{workspace_limit});
   // The other schemes round the parts of a split sum to the result's dtype.
   prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
-  prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of_each(problem_.b));
-  prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of_each(problem_.a));
-  prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of_each(problem_.y));
-  prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment_of_each(problem_.y));
+  prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of_each(of_b, problem_.b));
+  prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of_each(of_a, problem_.a));
+  prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES,
+         alignment_of_each(problem_.addend == Addend::full ? of_addend : of_y, problem_.y));
+  prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment_of_each(of_y, problem_.y));
   // The heuristics infer the bias's alignment from its address, which they never dereference.
-  if (problem_.addend == Addend::bias) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, pointer_to(alignment));
+  if (problem_.addend == Addend::bias) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, pointer_to(of_addend));
 
+  const int most = is_deterministic() ? 1 : timed_algorithms;
   Algorithms results(most);
   int count = 0;
   const cublasStatus_t status = REEL_TRY_CUBLAS(cublasLtMatmulAlgoGetHeuristic, handle_, operation_.get(), b_.get(),
@@ -122,19 +130,48 @@ Product::Algorithms Product::find_algorithms(size_t alignment, int most) const {
 }
 
 // Each problem is timed once in a process, and one at a time, so that no timing disturbs another.
-size_t Product::fastest_for(const std::function<void(size_t)>& launch) const {
+size_t Product::fastest_for(const Alignments& alignments, size_t count,
+                            const std::function<void(size_t)>& launch) const {
   static auto* const mutex = new std::mutex;
-  static auto* const chosen = new std::map<std::tuple<const Gpu*, cublasComputeType_t, Problem>, size_t>;
-  const std::tuple key{&gpu_, compute_type_, problem_};
+  static auto* const chosen = new std::map<std::tuple<const Gpu*, cublasComputeType_t, Problem, Alignments>, size_t>;
+  const std::tuple<const Gpu*, cublasComputeType_t, Problem, Alignments> key{&gpu_, compute_type_, problem_,
+                                                                             alignments};
   const std::scoped_lock lock(*mutex);
-  if (!chosen->contains(key)) chosen->emplace(key, find_fastest(gpu_, aligned_.size(), launch).value_or(0));
-  return std::min(chosen->at(key), aligned_.size() - 1);
+  if (!chosen->contains(key)) chosen->emplace(key, find_fastest(gpu_, count, launch).value_or(0));
+  return std::min(chosen->at(key), count - 1);
+}
+
+void Product::run_on_aligned_copies(Operands operands, void* workspace) {
+  const int64_t batch = problem_.batch, of_y = span_of(problem_.y, batch);
+  const std::array spans{span_of(problem_.a, batch), span_of(problem_.b, batch),
+                         problem_.addend == Addend::bias ? problem_.y.columns : of_y, of_y};
+  const auto copy = [&](size_t i, const void* from, const void* to) {
+    REEL_DRIVER(cuMemcpyDtoDAsync, address_of(to), address_of(from), spans[i] * itemsize(problem_.dtype),
+                gpu_.stream());
+  };
+  const void* const y = operands[3];
+  for (size_t i = 0; i < operands.size(); ++i) {
+    if (address_of(operands[i]) % fully_aligned[i] == 0) continue;
+    if (!copies_[i]) copies_[i] = std::make_shared<Storage>(gpu_.allocate(spans[i] * itemsize(problem_.dtype)));
+    copy(i, operands[i], copies_[i]->data());  // The gaps between y's rows have to come back as they were.
+    operands[i] = copies_[i]->data();
+  }
+  run(operands[0], operands[1], operands[2], const_cast<void*>(operands[3]), workspace);
+  if (operands[3] != y) copy(3, operands[3], y);
 }
 
 void Product::run(const void* a, const void* b, const void* addend, void* y, void* workspace) {
-  const bool aligned =
-      is_vector_aligned(a) && is_vector_aligned(b) && is_vector_aligned(addend) && is_vector_aligned(y);
-  Algorithms& algorithms = aligned ? aligned_ : unaligned_;
+  const Operands operands{a, b, addend, y};
+  Alignments alignments = fully_aligned;
+  for (size_t i = 0; i < operands.size(); ++i) alignments[i] = std::gcd(alignments[i], size_t{address_of(operands[i])});
+  if (!algorithms_.contains(alignments)) {
+    const Algorithms& found = algorithms_[alignments] = find_algorithms(alignments, workspace_bytes_);
+    if (found.empty())
+      logging::debug("cuBLASLt has no algorithm for a product's alignment, so its operands are copied");
+  }
+  Algorithms& algorithms = algorithms_[alignments];
+  if (algorithms.empty()) return run_on_aligned_copies(operands, workspace);
+
   const bool is_full = problem_.addend == Addend::full;
   if (problem_.addend == Addend::bias) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, addend);
   const auto launch = [&](size_t i) {
@@ -144,7 +181,7 @@ void Product::run(const void* a, const void* b, const void* addend, void* y, voi
   };
   // A product that accumulates into its result cannot be repeated for timing.
   if (algorithms.size() > 1 && is_rehearsal() && addend != y) {
-    algorithms = {algorithms[fastest_for(launch)]};
+    algorithms = {algorithms[fastest_for(alignments, algorithms.size(), launch)]};
   }
   launch(0);
 }

@@ -3,6 +3,7 @@
 
 #include "reel/core/fail.h"
 #include "reel/device/cuda/cublas/product.h"
+#include "reel/device/cuda/host/fallbacks.h"
 #include "reel/device/cuda/jit/loop.h"
 #include "reel/device/cuda/kernels.h"
 #include "reel/device/cuda/runtime/workspace.h"
@@ -94,7 +95,10 @@ Kernel prepare_rnn(Gpu& gpu, KernelRequest& request) {
   RnnSteps rnn(wanted);
   if (std::max(rnn.batch, rnn.gates_width) > INT32_MAX) return {};
   Product product(gpu, describe_product(rnn));
-  if (!product.is_supported()) return {};
+  if (!product.is_supported()) {
+    note_fallback(Fallback::rejected_product, format_as(request));
+    return {};
+  }
   request.inputs = wanted.inputs;
   request.outputs = wanted.outputs;
 

@@ -31,46 +31,60 @@ void make_readable(TensorSpec& spec) {
 
 class Builder {
  public:
-  // `first` is the position of the query among the inputs, and `mask` that of the mask if there is one.
-  Builder(AttentionGraph& result, KernelRequest& request, size_t first, size_t mask)
+  Builder(AttentionGraph& result, KernelRequest& request, const AttentionCall& call)
       : result_(result),
         graph_(result.graph),
         request_(request),
-        attrs_(request.attrs.as<AttentionAttrs>()),
+        attrs_(call),
         dtype_(request.inputs[0].dtype),
-        query_(read(first)),
-        keys_by_columns_(read(first + 1, true)),
+        query_(read(call.query)),
+        keys_by_columns_(read(call.query + 1, true)),
         scale_(graph_.number(static_cast<float>(attrs_.scale))),
         scores_(
             dense({query_.spec.shape[0], query_.spec.shape[1], query_.spec.shape[2], keys_by_columns_.spec.shape[3]})),
         per_query_(dense({scores_.shape[0], scores_.shape[1], scores_.shape[2], 1})) {
-    if (mask >= request.inputs.size()) return;
-    Shape shape = request.inputs[mask].shape;
+    if (!call.has_mask) return;
+    Shape shape = request.inputs[call.mask].shape;
     shape[3] = scores_.shape[3];
     const TensorSpec bias = dense(shape, dtype_);
     result.bias = {graph_.reserve(bias), bias};
   }
 
-  void forward() {
+  // With `only_dropout`, the one output is which weights are kept, and the attention's results go to scratch memory.
+  void forward(bool only_dropout) {
     const Value scores = without_future(biased_scores());
     const Value peak = graph_.reduce(CUDNN_REDUCE_TENSOR_MAX, scores, graph_.inner(per_query_));
     const Value exponentials = map(CUDNN_POINTWISE_EXP, {map(CUDNN_POINTWISE_SUB, {scores, peak})});
     const Value total = graph_.reduce(CUDNN_REDUCE_TENSOR_ADD, exponentials, graph_.inner(per_query_));
     const Value log_total = map(CUDNN_POINTWISE_LOG, {total});
-    graph_.pointwise(CUDNN_POINTWISE_ADD, {peak, log_total}, graph_.operand(output(1), per_query_));
-    const Value weights = graph_.pointwise(CUDNN_POINTWISE_DIV, {exponentials, total}, like_scores(dtype_));
+    graph_.pointwise(CUDNN_POINTWISE_ADD, {peak, log_total},
+                     only_dropout ? temporary(per_query_) : graph_.operand(output(1), per_query_));
+    Value weights = graph_.pointwise(CUDNN_POINTWISE_DIV, {exponentials, total},
+                                     like_scores(attrs_.dropout > 0 ? DType::f32 : dtype_));
+    if (attrs_.dropout > 0) {
+      const Value kept = draw(only_dropout ? graph_.operand(output(0), scores_) : like_scores());
+      const Value thinned = map(CUDNN_POINTWISE_MUL, {weights, kept});
+      weights = graph_.pointwise(CUDNN_POINTWISE_MUL, {thinned, boost()}, like_scores(dtype_));
+    }
     const Value value = read(2);
-    graph_.matmul(weights, value, write(0, 0));
+    Shape attended = query_.spec.shape;
+    attended[3] = value.spec.shape[3];
+    graph_.matmul(weights, value, only_dropout ? temporary(dense(attended, dtype_)) : write(0, 0));
   }
 
   void backward(bool deterministic) {
-    // `mean` is the weighted mean of the weights' gradient. The factor 1 is the share of the weights that dropout
-    // keeps.
+    const std::optional<Value> kept = attrs_.dropout > 0 ? std::optional(draw(like_scores())) : std::nullopt;
+    const std::optional<Value> factor = kept ? std::optional(boost()) : std::nullopt;
+    const auto times = [&](const Value& x, const std::optional<Value>& y) {
+      return y ? map(CUDNN_POINTWISE_MUL, {x, *y}) : x;
+    };
+
+    // `mean` is the weighted mean of the weights' gradient, without dropout's factor.
     const Value grad = read(0), attended = read(4);
     const Value products = map(CUDNN_POINTWISE_MUL, {grad, attended});
     const Value sums = graph_.reduce(CUDNN_REDUCE_TENSOR_ADD, products, graph_.inner(per_query_));
-    const Value one = graph_.number(1);
-    const Value mean = graph_.pointwise(CUDNN_POINTWISE_MUL, {sums, one}, temporary(per_query_));
+    const Value share = graph_.number(static_cast<float>(1 - attrs_.dropout));
+    const Value mean = graph_.pointwise(CUDNN_POINTWISE_MUL, {sums, share}, temporary(per_query_));
 
     request_.inputs[5].lay_out_row_major();
     if (result_.bias) result_.logarithms = {graph_.reserve(per_query_), request_.inputs[5]};
@@ -78,12 +92,12 @@ class Builder {
     const Value shifted = map(CUDNN_POINTWISE_SUB, {biased_scores(), logarithms});
     const Value weights = map(CUDNN_POINTWISE_EXP, {without_future(shifted)});
     const Value value_gradient = write(2, 3);
-    graph_.matmul(graph_.transposed(weights, dtype_), grad, value_gradient);
+    graph_.matmul(graph_.transposed(times(times(weights, kept), factor), dtype_), grad, value_gradient);
 
     const Value values_by_columns = read(3, true);
     const Value weight_gradient = graph_.matmul(grad, values_by_columns, like_scores());
-    const Value centred = map(CUDNN_POINTWISE_SUB, {weight_gradient, mean});
-    const Value score_gradient = map(CUDNN_POINTWISE_MUL, {map(CUDNN_POINTWISE_MUL, {centred, weights}), scale_});
+    const Value centred = map(CUDNN_POINTWISE_SUB, {times(weight_gradient, kept), mean});
+    const Value score_gradient = times(times(times(centred, weights), factor), scale_);
     const Value key_gradient = write(1, 2);
     graph_.matmul(graph_.transposed(score_gradient, dtype_), query_, key_gradient);
 
@@ -116,6 +130,18 @@ class Builder {
     return graph_.pointwise(mode, inputs, graph_.inner(dense(inputs[0].spec.shape)));
   }
 
+  // Fills `kept` with a 1 for each weight that dropout keeps.
+  Value draw(const Value& kept) {
+    const TensorSpec word = dense({1, 1, 1, 1}, DType::i64);
+    const Place seed = graph_.reserve(word), offset = graph_.reserve(word);
+    result_.seed = {seed, word};
+    result_.offset = {offset, word};
+    const Value first = graph_.operand(seed, word), second = graph_.operand(offset, word);
+    return graph_.bernoulli(1 - attrs_.dropout, first, second, kept);
+  }
+
+  Value boost() { return graph_.number(static_cast<float>(attrs_.boost())); }
+
   Value biased_scores() {
     Value scores = map(CUDNN_POINTWISE_MUL, {graph_.matmul(query_, keys_by_columns_, like_scores()), scale_});
     if (!result_.bias) return scores;
@@ -135,7 +161,7 @@ class Builder {
   AttentionGraph& result_;
   Graph& graph_;
   KernelRequest& request_;
-  AttentionAttrs attrs_;
+  AttentionCall attrs_;
   DType dtype_;
   Value query_, keys_by_columns_, scale_;
   TensorSpec scores_, per_query_;
@@ -144,11 +170,11 @@ class Builder {
 }  // namespace
 
 AttentionGraph::AttentionGraph(KernelRequest& request, bool deterministic) {
-  if (&request.op == &prim::attention) {
-    Builder(*this, request, 0, 3).forward();
-  } else {
-    Builder(*this, request, 1, 6).backward(deterministic);
-  }
+  const bool only_dropout = &request.op == &prim::attention_dropout;
+  AttentionCall call(only_dropout ? prim::extended_attention : request.op, request.attrs, request.inputs.size());
+  if (only_dropout) call.causal = false;  // A causal kernel skips the tiles of the future.
+  Builder builder(*this, request, call);
+  call.is_backward ? builder.backward(deterministic) : builder.forward(only_dropout);
 }
 
 }  // namespace reel::cuda::cudnn

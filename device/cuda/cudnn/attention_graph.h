@@ -5,9 +5,15 @@
 
 #include "reel/device/cuda/cudnn/graph.h"
 
+namespace reel::prim {
+extern const Op attention_dropout;  ///< See ops/networks/attention_ops.cc.
+}  // namespace reel::prim
+
 namespace reel::cuda::cudnn {
 
-/// The graph of attention or of attention_backward, and what has to be in the scratch memory before it runs.
+/// The graph of an attention op, and what has to be in the scratch memory before it runs. An extended op may have
+/// dropout with one stream, but no other extension. For attention_dropout, it is the forward graph, made to store which
+/// weights it keeps.
 struct AttentionGraph {
   /// Requests layouts that cuDNN can read. With `deterministic`, the backward graph needs no atomic sums.
   AttentionGraph(KernelRequest& request, bool deterministic);
@@ -24,6 +30,9 @@ struct AttentionGraph {
 
   /// Present in the backward op if there is a mask. It is the log-sum-exp, made finite for each query that sees no key.
   std::optional<Temporary> logarithms;
+
+  /// Present if there is dropout. They are the state of cuDNN's generator.
+  std::optional<Temporary> seed, offset;
 };
 
 }  // namespace reel::cuda::cudnn

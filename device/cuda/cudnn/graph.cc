@@ -156,6 +156,19 @@ Value Graph::reduce(cudnnReduceTensorOp_t mode, const Value& x, const Value& y) 
   return y;
 }
 
+Value Graph::bernoulli(double probability, const Value& seed, const Value& offset, const Value& y) {
+  signature_ += message("{} ", probability);
+  Descriptor settings(CUDNN_BACKEND_RNG_DESCRIPTOR);
+  settings.set(CUDNN_ATTR_RNG_DISTRIBUTION, CUDNN_RNG_DISTRIBUTION_BERNOULLI)
+      .set(CUDNN_ATTR_RNG_BERNOULLI_DIST_PROBABILITY, probability)
+      .finalize();
+  add(Descriptor(CUDNN_BACKEND_OPERATION_RNG_DESCRIPTOR).set(CUDNN_ATTR_OPERATION_RNG_DESC, settings),
+      {{CUDNN_ATTR_OPERATION_RNG_SEED, seed},
+       {CUDNN_ATTR_OPERATION_RNG_OFFSET_DESC, offset},
+       {CUDNN_ATTR_OPERATION_RNG_YDESC, y}});
+  return y;
+}
+
 // To cuDNN, a reshape is the same memory with other strides.
 Value Graph::transposed(const Value& x, DType dtype) {
   Value y = inner(swapped({x.spec.shape, x.spec.strides, dtype}));

@@ -48,6 +48,9 @@ class Graph {
   Value pointwise(cudnnPointwiseMode_t mode, const std::vector<Value>& inputs, const Value& y);
   Value reduce(cudnnReduceTensorOp_t mode, const Value& x, const Value& y);
 
+  /// Ones with the given probability, and otherwise zeros. `seed` and `offset` are single i64 values on the GPU.
+  Value bernoulli(double probability, const Value& seed, const Value& offset, const Value& y);
+
   /// The position of each element of `x` along an axis.
   Value positions(const Value& x, int64_t axis);
 

@@ -10,6 +10,7 @@
 #include "reel/core/fail.h"
 #include "reel/core/log.h"
 #include "reel/device/cuda/cudnn/engines.h"
+#include "reel/device/cuda/host/fallbacks.h"
 #include "reel/device/cuda/runtime/timing.h"
 #include "reel/device/cuda/runtime/workspace.h"
 
@@ -194,10 +195,12 @@ Kernel unless_refused(Gpu& gpu, KernelRequest& request, Kernel (*prepare)(Gpu&, 
   if (kernel.run) {
     request.inputs = std::move(trial.inputs);
     request.outputs = std::move(trial.outputs);
+  } else {
+    note_fallback(Fallback::refused_by_cudnn, "it has no engine for " + format_as(request));
   }
   return kernel;
 } catch (const Refusal& refusal) {
-  logging::debug(refusal.what());
+  note_fallback(Fallback::refused_by_cudnn, message("{}: {}", format_as(request), refusal.what()));
   return {};
 }
 

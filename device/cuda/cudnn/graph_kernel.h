@@ -13,7 +13,7 @@ enum class Choice : uint8_t { by_heuristics, by_timing };
 Kernel graph_kernel(Gpu& gpu, const Graph& graph, Choice choice);
 
 /// Calls `prepare` on a copy of the request. If that returns a kernel, the request takes the copy's layouts. If cuDNN
-/// refuses, this returns no kernel, and the request is unchanged.
+/// refuses, this notes a fallback and returns no kernel, and the request is unchanged.
 Kernel unless_refused(Gpu& gpu, KernelRequest& request, Kernel (*prepare)(Gpu&, KernelRequest&));
 
 }  // namespace reel::cuda::cudnn

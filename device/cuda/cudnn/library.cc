@@ -49,7 +49,7 @@ class ThreadHandles {
 }  // namespace
 
 const Library& library() {
-  static const auto* const instance = new Library("libcudnn.so.9", "cuDNN 9");
+  static const auto* const instance = new Library("libcudnn.so.9", "cuDNN 9", "nvidia-cudnn-cu13");
   return *instance;
 }
 

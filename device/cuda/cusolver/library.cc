@@ -3,16 +3,18 @@
 #include <map>
 
 #include "reel/core/fail.h"
+#include "reel/device/cuda/host/fallbacks.h"
+#include "reel/device/cuda/runtime/capture.h"
 
 namespace reel::cuda::cusolver {
 
 const Library& library() {
-  static const auto* const instance = new Library("libcusolver.so.12", "cuSOLVER of CUDA 13");
+  static const auto* const instance = new Library("libcusolver.so.12", "cuSOLVER of CUDA 13", "nvidia-cusolver==12.*");
   return *instance;
 }
 
 const Library& blas_library() {
-  static const auto* const instance = new Library("libcublas.so.13", "cuBLAS of CUDA 13");
+  static const auto* const instance = new Library("libcublas.so.13", "cuBLAS of CUDA 13", "nvidia-cublas==13.*");
   return *instance;
 }
 
@@ -60,7 +62,10 @@ Lease::Lease(const Gpu& gpu) : gpu_(gpu), handles_(Handles::of(gpu)), lock_(hand
   if (!handles_.jacobi_parameters) REEL_CUSOLVER(cusolverDnCreateGesvdjInfo, &handles_.jacobi_parameters);
 }
 
+// Some of cuSOLVER's routines wait for the GPU or work on the host, and NVIDIA does not promise that the others can be
+// captured.
 cusolverDnHandle_t Lease::solver() const {
+  if (capturing_stream()) throw Uncapturable("it calls cuSOLVER to decompose a matrix");
   REEL_CUSOLVER(cusolverDnSetStream, handles_.solver, gpu_.stream());
   return handles_.solver;
 }

@@ -29,7 +29,8 @@ class Lease {
  public:
   explicit Lease(const Gpu& gpu);
 
-  /// Each handle is set to the stream that this thread's work goes to.
+  /// Each handle is set to the stream that this thread's work goes to. `solver` aborts a capture, so the graph then
+  /// runs kernel by kernel.
   cusolverDnHandle_t solver() const;
   cublasHandle_t blas(void* workspace) const;
 

@@ -99,7 +99,7 @@ Kernel prepare_eigh(Gpu& gpu, KernelRequest& request) {
     on_device = std::max(on_device, device_bytes);
     on_host = std::max(on_host, host_bytes);
   }
-  d.call_outside_graphs([=, &gpu, work = d.workspace(on_device)](const Lease& lease, const Buffers& buffers) {
+  d.call([=, &gpu, work = d.workspace(on_device)](const Lease& lease, const Buffers& buffers) {
     std::vector<std::byte> host(on_host);
     for (int64_t i = 0; i < count; i += most) {
       REEL_CUSOLVER(cusolverDnXsyevBatched, lease.solver(), lease.parameters(), job, lower, n, type,
@@ -115,44 +115,85 @@ Kernel prepare_eigh(Gpu& gpu, KernelRequest& request) {
   return d.finish("cuSOLVER");
 }
 
+// Where the results of an SVD go. Each has room for all the matrices.
+struct SingularResults {
+  Place s, u, v;
+  int64_t u_stride, v_stride;
+};
+
+// Adds a step that runs gesvd on the matrices at `matrices`: on all of them, or only on those whose `info` is not 0.
+// gesvd returns the transpose of V.
+template <class T>
+void decompose_in_turn(Decomposition& d, Place matrices, SingularResults to, signed char job, bool only_failed) {
+  const int m = d.m, n = d.n, count = d.count;
+  const Place info = d.info, unconverged = d.reserve({{n}, {1}, d.dtype});
+  int length = 0;
+  REEL_TYPED_CUSOLVER(T, gesvd_bufferSize, Lease(d.gpu()).solver(), m, n, &length);
+  d.call([=, &gpu = d.gpu(), work = d.workspace(length * sizeof(T))](const Lease& lease, const Buffers& buffers) {
+    std::vector<int> is_due(count, 1);
+    if (only_failed) {
+      gpu.wait();
+      REEL_DRIVER(cuMemcpyDtoH, is_due.data(), address_of(info.in(buffers)), count * sizeof(int));
+    }
+    for (int64_t i = 0; i < count; ++i) {
+      if (is_due[i] == 0) continue;
+      REEL_TYPED_CUSOLVER(T, gesvd, lease.solver(), job, job, m, n, at<T>(matrices, buffers, i * m * n), m,
+                          at<T>(to.s, buffers, i * n), at<T>(to.u, buffers, i * to.u_stride), m,
+                          at<T>(to.v, buffers, i * to.v_stride), n, static_cast<T*>(work.in(buffers.scratch)), length,
+                          at<T>(unconverged, buffers), at<int>(info, buffers, i));
+    }
+  });
+}
+
+// Runs the Jacobi method on the whole batch. It may not converge for an ill-conditioned matrix, which then goes to
+// gesvd.
+template <class T>
+void decompose_together(Decomposition& d, SingularResults to, bool has_vectors) {
+  const int m = d.m, n = d.n, count = d.count;
+  const Place copies = d.copies, info = d.info, originals = d.reserve(d.copy_spec);
+  const cusolverEigMode_t job = has_vectors ? CUSOLVER_EIG_MODE_VECTOR : CUSOLVER_EIG_MODE_NOVECTOR;
+  int length = 0;
+  {
+    const Lease preparing(d.gpu());
+    REEL_TYPED_CUSOLVER(T, gesvdjBatched_bufferSize, preparing.solver(), job, m, n, nullptr, m, nullptr, nullptr, m,
+                        nullptr, n, &length, preparing.jacobi_parameters(), count);
+  }
+  d.add(copy_kernel(d.gpu(), d.copy_spec, copies, d.copy_spec, originals));
+  d.call([=, work = d.workspace(length * sizeof(T))](const Lease& lease, const Buffers& buffers) {
+    REEL_TYPED_CUSOLVER(T, gesvdjBatched, lease.solver(), job, m, n, at<T>(copies, buffers), m, at<T>(to.s, buffers),
+                        at<T>(to.u, buffers), m, at<T>(to.v, buffers), n, static_cast<T*>(work.in(buffers.scratch)),
+                        length, at<int>(info, buffers), lease.jacobi_parameters(), count);
+  });
+  if (!has_vectors) return decompose_in_turn<T>(d, originals, to, 'N', true);
+
+  const TensorSpec v = d.matrices(n, n), flags = d.each(DType::i32);
+  const Place failed = d.reserve(flags), transposes = d.reserve(v);
+  d.add(copy_kernel(d.gpu(), flags, info, flags, failed));
+  decompose_in_turn<T>(d, originals, {to.s, to.u, transposes, to.u_stride, to.v_stride}, 'A', true);
+  Loop loop("merge_vectors", v.shape, v.axis_order());
+  loop.read("failed", failed, {{count, 1, 1}, {1, 1, 1}, DType::i32});
+  loop.pointer("transposed", transposes, {v.shape, {to.v_stride, n, 1}, v.dtype});
+  loop.pointer("v", to.v, v);
+  d.map(loop, "if (failed) *v = *transposed;");
+}
+
 template <class T>
 Kernel prepare_svd(Gpu& gpu, KernelRequest& request) {
   const auto attrs = request.attrs.as<linalg::SvdAttrs>();
   Decomposition d(gpu, request, Part::all);
-  const int m = d.m, n = d.n, count = d.count;
+  const int m = d.m, n = d.n;
   // The batched routine takes at most 32 rows, and always needs room for a square U.
-  const bool is_batched = count > 1 && m <= 32;
+  const bool is_batched = d.count > 1 && m <= 32;
   const int64_t u_columns = is_batched ? m : attrs.vectors ? request.outputs[1].shape[-1] : 0;
   narrow(request.op, m * u_columns);
   TensorSpec u_spec = d.matrices(m, u_columns), v_spec = d.matrices(n, u_columns > 0 ? n : 0);
-  const Place copies = d.copies, info = d.info, s = d.reserve(d.matrices(n, 1));
-  const Place u = d.reserve(u_spec), v = d.reserve(v_spec);
-
-  int length = 0;
+  const Place s = d.reserve(d.matrices(n, 1)), u = d.reserve(u_spec), v = d.reserve(v_spec);
+  const SingularResults results{s, u, v, u_spec.strides[0], v_spec.strides[0]};
   if (is_batched) {
-    const cusolverEigMode_t job = attrs.vectors ? CUSOLVER_EIG_MODE_VECTOR : CUSOLVER_EIG_MODE_NOVECTOR;
-    const Lease preparing(gpu);
-    REEL_TYPED_CUSOLVER(T, gesvdjBatched_bufferSize, preparing.solver(), job, m, n, nullptr, m, nullptr, nullptr, m,
-                        nullptr, n, &length, preparing.jacobi_parameters(), count);
-    d.call_outside_graphs([=, work = d.workspace(length * sizeof(T))](const Lease& lease, const Buffers& buffers) {
-      REEL_TYPED_CUSOLVER(T, gesvdjBatched, lease.solver(), job, m, n, at<T>(copies, buffers), m, at<T>(s, buffers),
-                          at<T>(u, buffers), m, at<T>(v, buffers), n, static_cast<T*>(work.in(buffers.scratch)), length,
-                          at<int>(info, buffers), lease.jacobi_parameters(), count);
-    });
+    decompose_together<T>(d, results, attrs.vectors);
   } else {
-    const signed char job = !attrs.vectors ? 'N' : attrs.complete ? 'A' : 'S';
-    const int64_t u_stride = u_spec.strides[0], v_stride = v_spec.strides[0];
-    const Place unconverged = d.reserve({{n}, {1}, d.dtype});
-    REEL_TYPED_CUSOLVER(T, gesvd_bufferSize, Lease(gpu).solver(), m, n, &length);
-    d.call_outside_graphs([=, work = d.workspace(length * sizeof(T))](const Lease& lease, const Buffers& buffers) {
-      for (int64_t i = 0; i < count; ++i) {
-        REEL_TYPED_CUSOLVER(T, gesvd, lease.solver(), job, job, m, n, at<T>(copies, buffers, i * m * n), m,
-                            at<T>(s, buffers, i * n), at<T>(u, buffers, i * u_stride), m,
-                            at<T>(v, buffers, i * v_stride), n, static_cast<T*>(work.in(buffers.scratch)), length,
-                            at<T>(unconverged, buffers), at<int>(info, buffers, i));
-      }
-    });
-    std::swap(v_spec.strides[1], v_spec.strides[2]);  // gesvd returns the transpose of V.
+    decompose_in_turn<T>(d, d.copies, results, !attrs.vectors ? 'N' : attrs.complete ? 'A' : 'S', false);
+    std::swap(v_spec.strides[1], v_spec.strides[2]);
   }
   d.judge(attrs.caller);
   d.publish(0, s, d.matrices(n, 1));

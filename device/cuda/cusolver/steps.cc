@@ -4,7 +4,6 @@
 
 #include "reel/core/fail.h"
 #include "reel/device/cuda/kernels.h"
-#include "reel/device/cuda/runtime/capture.h"
 
 namespace reel::cuda::cusolver {
 namespace {
@@ -42,13 +41,6 @@ void Steps::call(Calls calls) {
   add({.run = [&gpu = gpu_, calls = std::move(calls)](const Buffers& buffers) { calls(Lease(gpu), buffers); }});
 }
 
-void Steps::call_outside_graphs(Calls calls) {
-  call([calls = std::move(calls)](const Lease& lease, const Buffers& buffers) {
-    if (capturing_stream()) fail("cuSOLVER waits for the GPU as it finds eigenvalues or singular values");
-    calls(lease, buffers);
-  });
-}
-
 Place Steps::addresses(Place place, const TensorSpec& firsts, const Shape& batch) {
   const TensorSpec list = TensorSpec::row_major("addresses", batch, DType::i64);
   const Place written = reserve(list);
@@ -61,7 +53,7 @@ Place Steps::addresses(Place place, const TensorSpec& firsts, const Shape& batch
 
 void Steps::refuse(Loop& loop, int64_t count, linalg::Caller caller, const std::string& lines) {
   loop.coordinate("matrix", 0);
-  const std::array words{loop.number(count), loop.number(static_cast<int64_t>(caller)), loop.fault(gpu_)};
+  const std::array words{loop.number(count), loop.number(static_cast<int64_t>(caller)), loop.alarm(gpu_)};
   reduce(loop,
          {.axes = {~uint64_t{0}},
           .totals = {{"first", "Extreme<i64, false>"}},

@@ -40,10 +40,6 @@ class Steps {
   using Calls = std::function<void(const Lease&, const Buffers&)>;
   void call(Calls calls);
 
-  /// Like `call`, for routines that wait for the GPU. Such a step aborts a capture, so the graph then runs kernel by
-  /// kernel.
-  void call_outside_graphs(Calls calls);
-
   /// Builds the array of addresses that a batched routine takes. It has the address of each element of `firsts`,
   /// broadcast to `batch`.
   Place addresses(Place place, const TensorSpec& firsts, const Shape& batch);

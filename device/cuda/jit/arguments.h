@@ -32,9 +32,16 @@ inline Place scratch(size_t offset) { return {Place::Kind::scratch, 0, static_ca
 /// Each method that adds a word returns the expression that reads the word in the kernel's source.
 class Arguments {
  public:
-  /// The two words that every kernel has.
+  /// The words that every kernel has.
   static constexpr const char* aligned = "p.w[0]";  ///< Whether every address has the alignment that was given for it.
   static constexpr const char* stage = "p.w[1]";    ///< The stage number that was passed to `fill`.
+  static constexpr const char* guarded = "p.w[2]";  ///< The bit_of each output that a WriteGuard::Scope guards.
+  static constexpr const char* alarm = "p.w[3]";    ///< The address of Alarm::word.
+
+  /// The last bit stands for every output from there on.
+  static constexpr uint64_t bit_of(size_t output) { return uint64_t{1} << (output < 63 ? output : 63); }
+
+  void set_alarm(uint64_t address) { words_[3] = address; }
 
   std::string constant(uint64_t value);
   std::string address(Place place, size_t alignment = 1);
@@ -51,7 +58,7 @@ class Arguments {
     size_t alignment;
   };
 
-  std::vector<uint64_t> words_ = {0, 0};
+  std::vector<uint64_t> words_ = {0, 0, 0, 0};
   std::vector<Address> addresses_;
 };
 

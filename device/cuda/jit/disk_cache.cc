@@ -8,9 +8,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <fstream>
+#include <tuple>
+#include <vector>
 
 #include "reel/core/fail.h"
 
@@ -38,6 +41,13 @@ bool claim(int descriptor, const std::string& draft) {
          stat(draft.c_str(), &named) == 0 && opened.st_ino == named.st_ino;
 }
 
+// Whether a file is an entry or a draft, and so may be deleted.
+bool is_own(const std::filesystem::path& file) {
+  const std::string stem = file.stem();
+  return stem.size() == 16 && stem.find_first_not_of("0123456789abcdef") == std::string::npos &&
+         (file.extension().empty() || file.extension() == ".draft");
+}
+
 }  // namespace
 
 uint64_t digest(std::string_view bytes) {
@@ -63,6 +73,7 @@ std::optional<std::string> DiskCache::find(std::string_view key) const {
   const std::string_view rest = std::string_view(entry).substr(start);
   const std::string expected = key_lines(key);
   if (!entry.starts_with(digest_line(rest)) || !rest.starts_with(expected)) return std::nullopt;
+  utimensat(AT_FDCWD, file_for(key).c_str(), nullptr, 0);  // The time of its last change is that of its last use.
   return std::string(rest.substr(expected.size()));
 }
 
@@ -81,6 +92,28 @@ void DiskCache::store(std::string_view key, std::string_view value) const {
     if (!written || error) std::filesystem::remove(draft, error);
   }
   close(descriptor);
+  if (room_.fetch_sub(entry.size()) < entry.size()) trim();
+}
+
+// Listing the folder is slow, so a process does it for its first entry, and then for each eighth of the limit.
+void DiskCache::trim() const {
+  room_ = limit_ / 8;
+  std::vector<std::tuple<std::filesystem::file_time_type, uintmax_t, std::filesystem::path>> entries;
+  uintmax_t total = 0;
+  std::error_code error, ignored;
+  for (std::filesystem::directory_iterator file(folder_, error), end; !error && file != end; file.increment(error)) {
+    std::error_code gone;
+    const uintmax_t bytes = file->file_size(gone);
+    if (gone || !is_own(file->path())) continue;
+    entries.emplace_back(file->last_write_time(ignored), bytes, file->path());
+    total += bytes;
+  }
+  std::ranges::sort(entries);
+  for (const auto& [time, bytes, file] : entries) {
+    if (total <= limit_ - limit_ / 8) break;
+    std::filesystem::remove(file, ignored);
+    total -= bytes;
+  }
 }
 
 }  // namespace reel::cuda

@@ -14,7 +14,7 @@ namespace {
 CUmodule load_module(const Gpu& gpu, const std::string& name, const std::string& source) {
   const int architecture = gpu.properties().architecture;
   const std::string key = compilation_key(source, architecture);
-  const DiskCache cache;
+  static const auto& cache = *new DiskCache;
   CUmodule module = nullptr;
   if (const auto image = cache.find(key);
       image && REEL_TRY_DRIVER(cuModuleLoadData, &module, image->data()) == CUDA_SUCCESS) {

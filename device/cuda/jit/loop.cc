@@ -100,9 +100,14 @@ std::string Loop::number(double value) {
   return message("__longlong_as_double({})", arguments_.constant(std::bit_cast<uint64_t>(value)));
 }
 
-std::string Loop::fault(const Gpu& gpu) { return message("(Fault*){}", arguments_.constant(gpu.fault_address())); }
+std::string Loop::alarm(const Gpu& gpu) {
+  return message("Alarm{{(u32*){}, (Fault*){}}}", Arguments::alarm, arguments_.constant(gpu.fault_address()));
+}
+
+std::string Loop::has_failed() { return message("(*(const u32*){} != 0)", Arguments::alarm); }
 
 Kernel Loop::map(Gpu& gpu, const std::string& lines) {
+  arguments_.set_alarm(gpu.alarm_address());
   LoopWriter writer(*this);
   Nest nest = writer.nest_of("at", {}, false);
   writer.widen(nest);
@@ -121,6 +126,7 @@ Kernel Loop::map(Gpu& gpu, const std::string& lines) {
 }
 
 Kernel Loop::reduce(Gpu& gpu, const Reduction& reduction, size_t scratch_bytes) {
+  arguments_.set_alarm(gpu.alarm_address());
   LoopWriter writer(*this);
   const Nest kept = writer.nest_of("kept", reduction.axes, false);
   Nest reduced = writer.nest_of("at", reduction.axes, true);

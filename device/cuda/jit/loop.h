@@ -33,7 +33,8 @@ class Loop {
   void define(std::string_view source);
 
   /// These declare an input and an output, which broadcast to the loop's shape. A written value is rounded to the
-  /// tensor's dtype. For each element, every read comes before any write, so an output may alias an input.
+  /// tensor's dtype. For each element, every read comes before any write, so an output may alias an input. Writes heed
+  /// the WriteGuard.
   void read(std::string name, Place place, const TensorSpec& spec);
   void write(std::string name, Place place, const TensorSpec& spec);
 
@@ -45,11 +46,14 @@ class Loop {
   void position(std::string name, const Strides& strides);
   void coordinate(std::string name, int64_t axis);
 
-  /// These return expressions for an i64, an f64, and a GPU's `Fault*`. The values are passed as arguments, so they do
+  /// These return expressions for an i64, an f64, and a GPU's `Alarm`. The values are passed as arguments, so they do
   /// not change the source.
   std::string number(int64_t value);
   std::string number(double value);
-  std::string fault(const Gpu& gpu);
+  std::string alarm(const Gpu& gpu);
+
+  /// An expression for whether a kernel has failed since the host last threw an error.
+  static std::string has_failed();
 
   /// Runs `lines` on every element.
   Kernel map(Gpu& gpu, const std::string& lines);

@@ -28,6 +28,12 @@ uint64_t reciprocal(uint64_t divisor) {
   return shift << 32 | ((((uint64_t{1} << shift) - divisor) << 32) / divisor + 1);
 }
 
+// An expression for whether the kernel may store to a place.
+std::string may_write(Place place) {
+  return place.kind == Place::Kind::output ? message("!(p_blocked & {}ULL)", Arguments::bit_of(place.position))
+                                           : "true";
+}
+
 }  // namespace
 
 int64_t Nest::packs() const {
@@ -149,7 +155,7 @@ std::string LoopWriter::visit(const std::string& lines, const Nest& nest, const 
       loads += message("Pack<{}, {}> {}_pack = {{}};\n", dtype, nest.width, name);
       variables += message("{} {} = 0;\n", compute_dtype(dtype), name);
       results += message("{0}_pack.lane[lane] = convert<{1}>({0});\n", name, dtype);
-      stores += message("store({}_pack, {}, lanes, whole);\n", name, first);
+      stores += message("if ({}) store({}_pack, {}, lanes, whole);\n", may_write(place), name, first);
     }
   }
   const std::string lanes =
@@ -173,7 +179,7 @@ std::string LoopWriter::visit_in_place(const std::string& lines, const Nest& nes
       variables += message("const auto {} = widen(*{});\n", name, element);
     } else {
       variables += message("{} {} = 0;\n", compute_dtype(dtype), name);
-      stores += message("if ({}) *{} = convert<{}>({});\n", condition, element, dtype, name);
+      stores += message("if ({} && {}) *{} = convert<{}>({});\n", condition, may_write(place), element, dtype, name);
     }
   }
   return variables + lines + "\n" + stores;
@@ -184,7 +190,7 @@ KernelText LoopWriter::finish(const std::string& declarations, const std::string
       "reel_" + loop_.name_,
       message("#include \"loop.cuh\"\n#include \"totals.cuh\"\n{}using namespace reel::cuda;\nusing Index = {};\n{}",
               loop_.includes_, small_ ? "i32" : "i64", declarations),
-      body};
+      message("const u64 p_blocked = blocked_outputs({}, {});\n{}", Arguments::guarded, Arguments::alarm, body)};
 }
 
 }  // namespace reel::cuda

@@ -9,18 +9,12 @@
 
 #include "reel/core/fail.h"
 #include "reel/device/cuda/jit/disk_cache.h"
-#include "reel/device/cuda/runtime/library.h"
 
-#define REEL_TRY_NVRTC(name, ...) REEL_FUNCTION_IN(library(), name)(__VA_ARGS__)
+#define REEL_TRY_NVRTC(name, ...) REEL_FUNCTION_IN(nvrtc_library(), name)(__VA_ARGS__)
 #define REEL_NVRTC(name, ...) check(REEL_TRY_NVRTC(name, __VA_ARGS__), #name)
 
 namespace reel::cuda {
 namespace {
-
-const Library& library() {
-  static const auto* const instance = new Library("libnvrtc.so.13", "NVRTC of CUDA 13");
-  return *instance;
-}
 
 void check(nvrtcResult result, const char* function) {
   if (result != NVRTC_SUCCESS) fail("NVRTC failed in {}: {}", function, REEL_TRY_NVRTC(nvrtcGetErrorString, result));
@@ -72,8 +66,14 @@ std::string fetch(const Program& program, auto get_size, auto get) {
 
 }  // namespace
 
-#define REEL_FETCH(program, what) \
-  fetch(program, REEL_FUNCTION_IN(library(), nvrtcGet##what##Size), REEL_FUNCTION_IN(library(), nvrtcGet##what))
+#define REEL_FETCH(program, what)                                         \
+  fetch(program, REEL_FUNCTION_IN(nvrtc_library(), nvrtcGet##what##Size), \
+        REEL_FUNCTION_IN(nvrtc_library(), nvrtcGet##what))
+
+const Library& nvrtc_library() {
+  static const auto* const instance = new Library("libnvrtc.so.13", "NVRTC of CUDA 13", "nvidia-cuda-nvrtc==13.*");
+  return *instance;
+}
 
 std::string nvrtc_version() {
   int major = 0, minor = 0;
@@ -90,7 +90,7 @@ std::string compilation_key(const std::string& source, int architecture) {
 
 std::string compile(const std::string& source, int architecture) {
   static std::once_flag opened;
-  std::call_once(opened, [] { library().open_companion("libnvrtc-builtins.so." + nvrtc_version()); });
+  std::call_once(opened, [] { nvrtc_library().open_companion("libnvrtc-builtins.so." + nvrtc_version()); });
   const Target target(architecture);
   std::vector<const char*> options;
   options.reserve(target.options.size());

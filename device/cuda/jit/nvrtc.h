@@ -4,6 +4,8 @@
 #include <span>
 #include <string>
 
+#include "reel/device/cuda/runtime/library.h"
+
 namespace reel::cuda {
 
 /// A file of device/cuda/source/, which the build embeds as text. Kernels include it by its bare name.
@@ -14,7 +16,10 @@ struct Header {
 
 std::span<const Header> headers();
 
-/// Such as "13.0". Throws if NVRTC is missing.
+/// Opens NVRTC on first use. Throws if the library is missing.
+const Library& nvrtc_library();
+
+/// Such as "13.0".
 std::string nvrtc_version();
 
 /// Everything that the result of `compile` depends on.

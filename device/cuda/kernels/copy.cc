@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "reel/core/write_guard.h"
 #include "reel/device/cuda/jit/loop.h"
 #include "reel/device/cuda/kernels.h"
 #include "reel/device/layout.h"
@@ -55,9 +56,12 @@ Kernel copy_kernel(Gpu& gpu, const TensorSpec& from, const TensorSpec& to, size_
 
 Kernel copy_kernel(Gpu& gpu, const TensorSpec& from, Place source, const TensorSpec& to, Place destination) {
   if (from.dtype == to.dtype && from.same_layout(to) && to.is_dense()) {
+    prepare_to_replace(gpu);
     auto run = [=, &gpu, bytes = to.bytes()](const Buffers& buffers) {
-      REEL_DRIVER(cuMemcpyDtoDAsync, address_of(destination.in(buffers)), address_of(source.in(buffers)), bytes,
-                  gpu.stream());
+      auto* const target = const_cast<std::byte*>(destination.in(buffers));
+      if (WriteGuard::Scope::guards(target))
+        return replace_unless_failed(gpu, target, source.in(buffers), target, bytes);
+      REEL_DRIVER(cuMemcpyDtoDAsync, address_of(target), address_of(source.in(buffers)), bytes, gpu.stream());
     };
     return {.run = run, .implementation = "memcpy"};
   }

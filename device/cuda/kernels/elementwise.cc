@@ -117,7 +117,7 @@ std::string instruction_lines(const Gpu& gpu, Loop& loop, const FusedLoop& fused
     if (op == &prim::sum) continue;
     std::string value;
     for (const size_t operand : operands) value += message("{}{}{}", value.empty() ? "" : ", ", prefix, operand);
-    if (op->checks_values) value += ", " + loop.fault(gpu);
+    if (op->checks_values) value += ", " + loop.alarm(gpu);
     if (op != &prim::astype) value = message("{}({})", function_for(loop, *op), value);
     lines += message("const auto {}{} = rounded<{}>({});\n", prefix, fused.input_count + i, result.dtype, value);
   }

@@ -1,24 +1,56 @@
-// gather and the scatters. A bad index is reported, and then reads a zero or writes nothing.
+// gather and the scatters. A bad index is reported, and gather then reads a zero. A scatter checks all its indices
+// before it writes, and writes nothing while the alarm is set.
 
 #include "reel/core/fail.h"
 #include "reel/core/math_settings.h"
 #include "reel/device/cuda/jit/loop.h"
 #include "reel/device/cuda/kernels.h"
+#include "reel/device/layout.h"
 #include "reel/ops/internal/primitives.h"
 
 namespace reel::cuda {
 namespace {
 
-// Up to this many updates on one line, each update compares its index with the later ones instead of using a table.
+// Up to this many updates on one line, each update compares its index with the later ones instead of using a table,
+// and a sum in order needs no sort.
 constexpr int64_t few_updates = 32;
+
+// So many lines of updates fill a GPU, even with one thread for each.
+constexpr int64_t many_lines = 1 << 16;
 
 // Returns the source line that computes `place` from `index`.
 std::string resolve(Gpu& gpu, Loop& loop, GatherAttrs attrs, const TensorSpec& indexed, std::string_view kind) {
   loop.include("indexing.cuh");
-  const std::array words{loop.number(attrs.axis), loop.number(indexed.shape[attrs.axis]), loop.fault(gpu)};
+  const std::array words{loop.number(attrs.axis), loop.number(indexed.shape[attrs.axis]), loop.alarm(gpu)};
   return message("const i64 place = resolve_index(index, {}, {}, {}, FaultKind::{});\n", words[0], words[1], words[2],
                  attrs.labels ? "gather_label" : kind);
 }
+
+// The axes, other than the scatter's own, on which its indices are broadcast.
+AxisSet broadcast_axes(const KernelRequest& request) {
+  AxisSet axes;
+  for (int64_t axis = 0; axis < request.inputs[1].ndim(); ++axis) {
+    if (axis != request.attrs.as<GatherAttrs>().axis && request.inputs[1].strides[axis] == 0) axes.add(axis);
+  }
+  return axes;
+}
+
+// Declares a scatter's distinct indices as `index`, and returns the source line that computes `place`.
+std::string resolve_distinct(Gpu& gpu, Loop& loop, const KernelRequest& request) {
+  loop.read("index", input(1), first_along(request.inputs[1], broadcast_axes(request)));
+  return resolve(gpu, loop, request.attrs.as<GatherAttrs>(), request.outputs[0], message("{}_index", request.op.name));
+}
+
+// Adds a pass that only reports bad indices. A single index needs none, since every thread checks it before it writes.
+void add_index_check(Gpu& gpu, const KernelRequest& request, std::vector<Kernel>& passes) {
+  const TensorSpec indices = first_along(request.inputs[1], broadcast_axes(request));
+  if (indices.size() == 1) return;
+  Loop loop("check_indices", indices.shape, indices.axis_order());
+  passes.push_back(loop.map(gpu, resolve_distinct(gpu, loop, request)));
+}
+
+// An expression for whether an update goes to its `place`.
+std::string may_update() { return message("place >= 0 && !{}", Loop::has_failed()); }
 
 // Copies the first input to the output, unless the op runs in place.
 Kernel start_from_input(Gpu& gpu, const KernelRequest& request) {
@@ -42,7 +74,7 @@ Kernel scatter_atomically(Gpu& gpu, const KernelRequest& request, std::string_vi
   loop.read("index", input(1), request.inputs[1]);
   loop.read("update", input(2), updates);
   const std::string lines = resolve(gpu, loop, attrs, totals, message("{}_index", request.op.name));
-  return loop.map(gpu, message("{}if (place >= 0) {}(totals + place * {}, {}(update));", lines, function,
+  return loop.map(gpu, message("{}if ({}) {}(totals + place * {}, {}(update));", lines, may_update(), function,
                                loop.number(totals.strides[attrs.axis]), totals.dtype));
 }
 
@@ -51,10 +83,7 @@ Kernel scatter_atomically(Gpu& gpu, const KernelRequest& request, std::string_vi
 class Winners {
  public:
   explicit Winners(const KernelRequest& request) : attrs_(request.attrs.as<GatherAttrs>()) {
-    AxisSet broadcast;
-    for (int64_t axis = 0; axis < request.inputs[1].ndim(); ++axis) {
-      if (axis != attrs_.axis && request.inputs[1].strides[axis] == 0) broadcast.add(axis);
-    }
+    const AxisSet broadcast = broadcast_axes(request);
     indices_ = first_along(request.inputs[1], broadcast);
     table_ = TensorSpec::row_major("scatter", first_along(request.outputs[0], broadcast).shape,
                                    indices_.shape[attrs_.axis] > INT32_MAX ? DType::i64 : DType::i32);
@@ -121,9 +150,48 @@ Kernel scatter_in_order(Gpu& gpu, const KernelRequest& request, GatherAttrs attr
     for (i64 i = 0; i < {}; ++i) {{
       const i64 index = indices[i * {}];
       {}
-      if (place >= 0) totals[place * {}] += widen(updates[i * {}]);
+      if ({}) totals[place * {}] += widen(updates[i * {}]);
     }})",
-                               words[0], words[1], words[2], words[3], words[4]));
+                               words[0], words[1], words[2], may_update(), words[3], words[4]));
+}
+
+// Sorts each line of updates by their places. The thread of a place's first update then adds all its updates. The sort
+// is stable, so the sums have the bits of scatter_in_order.
+Kernel scatter_by_segments(Gpu& gpu, const KernelRequest& request, GatherAttrs attrs) {
+  const TensorSpec &totals = request.outputs[0], &updates = request.inputs[2];
+  const AxisSet axis = only_axis(attrs.axis);
+  const int64_t length = updates.shape[attrs.axis];
+  TensorSpec lines = first_along(request.inputs[1], broadcast_axes(request)), sorted = lines;
+  lines.dtype = sorted.dtype = DType::i64;
+  lay_out_sort(sorted, lines, attrs.axis);
+  size_t scratch_bytes = 0;
+  const Place places = scratch(reserve_scratch(scratch_bytes, lines.bytes()));
+  const Place order = scratch(reserve_scratch(scratch_bytes, sorted.bytes()));
+
+  Loop resolving("resolve_indices", lines.shape, lines.axis_order());
+  resolving.write("resolved", places, lines);
+  Kernel first = resolving.map(gpu, resolve_distinct(gpu, resolving, request) + "resolved = place;");
+  Kernel second =
+      argsort_kernel(gpu, {DType::i64, lines.size() / length, length, length}, places, order, scratch_bytes);
+
+  Loop loop("scatter_add_by_segments", updates.shape, updates.axis_order());
+  loop.pointer("totals", output(0), first_along(totals, axis));
+  loop.pointer("updates", input(2), first_along(updates, axis));
+  loop.pointer("places", places, first_along(lines, axis));
+  loop.pointer("order", order, first_along(sorted, axis));
+  loop.coordinate("number", attrs.axis);
+  const std::array words{loop.number(totals.strides[attrs.axis]), loop.number(length),
+                         loop.number(updates.strides[attrs.axis])};
+  Kernel third = loop.map(gpu, message(R"(
+    const i64 place = places[order[number]];
+    if ({0} && (number == 0 || places[order[number - 1]] != place)) {{
+      auto total = totals[place * {1}];
+      for (i64 i = number; i < {2} && places[order[i]] == place; ++i) total += widen(updates[order[i] * {3}]);
+      totals[place * {1}] = total;
+    }})",
+                                       may_update(), words[0], words[1], words[2]));
+  third.implementation = "NVRTC, sorted and summed by segments";
+  return one_after_another({std::move(first), std::move(second), std::move(third)});
 }
 
 Kernel prepare_gather(Gpu& gpu, KernelRequest& request) {
@@ -148,6 +216,7 @@ Kernel prepare_scatter(Gpu& gpu, KernelRequest& request) {
   loop.read("update", input(2), as_words(updates));
   std::string lines;
   if (updates.shape[axis] <= few_updates) {
+    add_index_check(gpu, request, passes);
     lines = compare_with_later(gpu, loop, request);
   } else {
     const Winners winners(request);
@@ -155,27 +224,35 @@ Kernel prepare_scatter(Gpu& gpu, KernelRequest& request) {
     lines = winners.declare(gpu, loop) + "const bool is_last = *winner == number;\n";
   }
   passes.push_back(loop.map(
-      gpu, message("{}if (place >= 0 && is_last) y[place * {}] = update;", lines, loop.number(y.strides[axis]))));
+      gpu, message("{}if ({} && is_last) y[place * {}] = update;", lines, may_update(), loop.number(y.strides[axis]))));
   return one_after_another(std::move(passes));
 }
 
 Kernel prepare_scatter_add(Gpu& gpu, KernelRequest& request) {
   const auto attrs = request.attrs.as<GatherAttrs>();
   widen_for_atomics(request.outputs[0]);
-  Kernel start = start_from_input(gpu, request);
-  if (request.inputs[1].size() == 0) return start;
+  std::vector<Kernel> passes{start_from_input(gpu, request)};
+  if (request.inputs[1].size() == 0) return passes[0];
+  const int64_t length = request.inputs[1].shape[attrs.axis];
   // Sums of integers do not depend on their order.
-  const bool in_order =
-      is_floating(request.outputs[0].dtype) && (is_deterministic() || request.inputs[1].shape[attrs.axis] == 1);
-  return one_after_another({std::move(start), in_order ? scatter_in_order(gpu, request, attrs)
-                                                       : scatter_atomically(gpu, request, "add_atomically")});
+  const bool in_order = is_floating(request.outputs[0].dtype) && (is_deterministic() || length == 1);
+  if (in_order && length > few_updates && request.inputs[1].size() / length < many_lines) {
+    passes.push_back(scatter_by_segments(gpu, request, attrs));
+  } else {
+    add_index_check(gpu, request, passes);
+    passes.push_back(in_order ? scatter_in_order(gpu, request, attrs)
+                              : scatter_atomically(gpu, request, "add_atomically"));
+  }
+  return one_after_another(std::move(passes));
 }
 
 Kernel prepare_scatter_max(Gpu& gpu, KernelRequest& request) {
   widen_for_atomics(request.outputs[0]);
-  Kernel start = start_from_input(gpu, request);
-  if (request.inputs[1].size() == 0) return start;
-  return one_after_another({std::move(start), scatter_atomically(gpu, request, "raise_atomically")});
+  std::vector<Kernel> passes{start_from_input(gpu, request)};
+  if (request.inputs[1].size() == 0) return passes[0];
+  add_index_check(gpu, request, passes);
+  passes.push_back(scatter_atomically(gpu, request, "raise_atomically"));
+  return one_after_another(std::move(passes));
 }
 
 }  // namespace

@@ -57,6 +57,12 @@ struct Norm {
     return message("const {0} scale = 1 / formula::sqrt(variance + {0}({1}));\n", real, loop.number(eps));
   }
 
+  // Like `scale`, and also stores it for each group, which saves a later launch a root and a division for each element.
+  std::string keep_scale(Loop& loop, Place place) const {
+    loop.write("kept_scale", place, temporary());
+    return scale(loop) + "kept_scale = scale;\n";
+  }
+
   // Returns source lines that compute `grad`, and declares the operands that they need.
   std::string load_gradient(Loop& loop) const {
     if (!fused.before) {
@@ -137,11 +143,13 @@ Kernel prepare_forward(Gpu& gpu, const KernelRequest& request, const Norm& norm)
   // A channel is too large for one block, so its elements get a launch of their own.
   size_t scratch_bytes = 0;
   const Place residual = scratch(reserve_scratch(scratch_bytes, norm.temporary().bytes()));
+  const Place scale = scratch(reserve_scratch(scratch_bytes, norm.temporary().bytes()));
   statistics.write("residual", residual, norm.temporary());
+  reduction.finish += norm.keep_scale(statistics, scale);
   Loop elements = declare(norm.loop("_elements"));
   elements.read("residual", residual, norm.temporary());
-  elements.read("variance", output(2), norm.by_group(request.outputs[2]));
-  const std::string start = pivot + norm.scale(elements), lines = start + norm.store(elements, normalized);
+  elements.read("scale", scale, norm.temporary());
+  const std::string lines = pivot + norm.store(elements, normalized);
   return one_after_another({statistics.reduce(gpu, reduction, scratch_bytes), elements.map(gpu, lines)});
 }
 
@@ -157,6 +165,7 @@ Kernel prepare_backward(Gpu& gpu, const KernelRequest& request, const Norm& norm
   };
   size_t scratch_bytes = 0;
   const Place residual = scratch(reserve_scratch(scratch_bytes, norm.temporary().bytes()));
+  const Place scale = scratch(reserve_scratch(scratch_bytes, norm.temporary().bytes()));
   const std::string sum = message("Sum<{}>", norm.real);
   const auto count = [&](Loop& loop) {
     return message("const {} count = {};\n", norm.real, loop.number(norm.x.size() / norm.groups()));
@@ -173,13 +182,13 @@ Kernel prepare_backward(Gpu& gpu, const KernelRequest& request, const Norm& norm
       .step = message("{}const auto g = {};\noffsets.add(x - mean);\nplain.add(g);\nproducts.add(g * (x - mean));",
                       gradient, norm.layer ? "grad * weight" : "grad"),
       .finish = count(groups)};
-  reduction.finish += norm.scale(groups) +
+  reduction.finish += norm.keep_scale(groups, scale) +
                       "residual = offsets.value / count;\n"
                       "const auto along_z = (products.value - residual * plain.value) * scale;\n";
   Loop rest = declare(norm.loop(norm.layer ? "_parameters" : "_elements"));
   rest.read("residual", residual, norm.temporary());
-  std::string start = norm.load_gradient(rest);
-  start += norm.scale(rest) + standardize;
+  rest.read("scale", scale, norm.temporary());
+  std::string start = norm.load_gradient(rest) + standardize;
 
   if (norm.layer) {
     reduction.after = gradient + standardize +

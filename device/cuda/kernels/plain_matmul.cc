@@ -1,6 +1,7 @@
 // Matrix products as reductions, for what cuBLASLt does not do, such as integers.
 
 #include "reel/core/fail.h"
+#include "reel/device/cuda/host/fallbacks.h"
 #include "reel/device/cuda/jit/loop.h"
 #include "reel/device/cuda/kernels.h"
 #include "reel/ops/internal/primitives.h"
@@ -11,6 +12,7 @@ namespace {
 Kernel prepare_plain_matmul(Gpu& gpu, KernelRequest& request) {
   const TensorSpec &a = request.inputs[0], &b = request.inputs[1], &y = request.outputs[0];
   if (a.size() == 0) return zeros_kernel(gpu, y);
+  if (is_floating(y.dtype)) note_fallback(Fallback::rejected_product, format_as(request));
 
   // The loop has the product's axes, without leading axes of size 1, and with the inner axis inserted before the
   // columns.

@@ -52,7 +52,7 @@ Kernel prepare_cross_entropy(Gpu& gpu, KernelRequest& request) {
   loop.read("x", input(logits), x);
   loop.read("label", input(logits + 1), column(request.inputs[logits + 1]));
   loop.coordinate("number", 1);
-  const std::array words{loop.number(x.shape[1]), loop.fault(gpu)};
+  const std::array words{loop.number(x.shape[1]), loop.alarm(gpu)};
   Loop::Reduction reduction{
       .axes = classes,
       .totals = {{"row", message("Exponentials<{}>", wide_name(x.dtype))}},

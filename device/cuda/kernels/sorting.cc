@@ -35,7 +35,7 @@ struct Runs {
 
   std::string expression(Loop& loop, const std::string& name) const {
     loop.pointer(name + "_keys", keys, {.dtype = DType::u8});
-    loop.pointer(name + "_positions", in_row() == 1 ? output(0) : positions, {.dtype = DType::i64});
+    loop.pointer(name + "_positions", positions, {.dtype = DType::i64});
     const std::array words{loop.number(length), loop.number(width), loop.number(kept())};
     return message("Runs<Key>{{(Key*){0}_keys, {0}_positions, {1}, {2}, {3}}}", name, words[0], words[1], words[2]);
   }
@@ -44,10 +44,10 @@ struct Runs {
   Place keys = {}, positions = {};
 };
 
-Kernel sort_tiles(Gpu& gpu, DType dtype, int64_t rows, bool descending, const Runs& runs) {
+Kernel sort_tiles(Gpu& gpu, DType dtype, int64_t rows, bool descending, Place x, const Runs& runs) {
   const int64_t tiles = divide_up(rows * runs.in_row(), tile_size / runs.width);
   Loop loop = loop_with_keys("sort_tiles", tiles * KernelText::block_size, dtype);
-  loop.pointer("x", input(0), {.dtype = dtype});
+  loop.pointer("x", x, {.dtype = dtype});
   const std::array words{loop.number(rows), loop.number(-int64_t{descending}), runs.expression(loop, "to")};
   return loop.map(gpu, message("sort_tile<{}>(x, {}, Key({}), thread / {}, {});", tile_size, words[0], words[1],
                                KernelText::block_size, words[2]));
@@ -63,27 +63,8 @@ Kernel prepare_argsort(Gpu& gpu, KernelRequest& request) {
   const auto attrs = request.attrs.as<SortAttrs>();
   TensorSpec& x = request.inputs[0];
   lay_out_sort(request.outputs[0], x, attrs.axis);
-  const int64_t length = x.shape[attrs.axis], rows = x.size() / length;
-
-  const auto width = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(std::min(length, tile_size))));
-  std::vector<Runs> levels{{length, width, attrs.count}};
-  while (levels.back().in_row() > 1) levels.push_back({length, 2 * levels.back().width, attrs.count});
-  int64_t items = 0;
-  for (const Runs& runs : levels) items = std::max(items, rows * runs.in_row() * runs.kept());
-
-  size_t scratch_bytes = 0;
-  std::vector<Kernel> passes;
-  for (size_t i = 0; i < levels.size(); ++i) {  // The levels take turns with two buffers.
-    Runs& runs = levels[i];
-    runs.keys = i >= 2 ? levels[i - 2].keys : scratch(reserve_scratch(scratch_bytes, items * key_bytes(x.dtype)));
-    runs.positions = i >= 2 ? levels[i - 2].positions
-                            : scratch(reserve_scratch(scratch_bytes, runs.in_row() > 1 ? items * sizeof(int64_t) : 0));
-    passes.push_back(i == 0 ? sort_tiles(gpu, x.dtype, rows, attrs.descending, runs)
-                            : merge_runs(gpu, x.dtype, rows, levels[i - 1], runs));
-  }
-  Kernel kernel = one_after_another(std::move(passes));
-  kernel.scratch_bytes = scratch_bytes;
-  return kernel;
+  const int64_t length = x.shape[attrs.axis];
+  return argsort_kernel(gpu, {x.dtype, x.size() / length, length, attrs.count, attrs.descending}, input(0), output(0));
 }
 
 Kernel prepare_searchsorted(Gpu& gpu, KernelRequest& request) {
@@ -107,6 +88,29 @@ Kernel prepare_searchsorted(Gpu& gpu, KernelRequest& request) {
 }
 
 }  // namespace
+
+Kernel argsort_kernel(Gpu& gpu, const RowSort& sort, Place rows, Place positions, size_t scratch_bytes) {
+  const auto [dtype, row_count, length, count, descending] = sort;
+  const auto width = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(std::min(length, tile_size))));
+  std::vector<Runs> levels{{length, width, count}};
+  while (levels.back().in_row() > 1) levels.push_back({length, 2 * levels.back().width, count});
+  int64_t items = 0;
+  for (const Runs& runs : levels) items = std::max(items, row_count * runs.in_row() * runs.kept());
+
+  std::vector<Kernel> passes;
+  for (size_t i = 0; i < levels.size(); ++i) {  // The levels take turns with two buffers.
+    Runs& runs = levels[i];
+    runs.keys = i >= 2 ? levels[i - 2].keys : scratch(reserve_scratch(scratch_bytes, items * key_bytes(dtype)));
+    runs.positions = runs.in_row() == 1 ? positions
+                     : i >= 2           ? levels[i - 2].positions
+                                        : scratch(reserve_scratch(scratch_bytes, items * sizeof(int64_t)));
+    passes.push_back(i == 0 ? sort_tiles(gpu, dtype, row_count, descending, rows, runs)
+                            : merge_runs(gpu, dtype, row_count, levels[i - 1], runs));
+  }
+  Kernel kernel = one_after_another(std::move(passes));
+  kernel.scratch_bytes = scratch_bytes;
+  return kernel;
+}
 
 extern constinit const KernelTable sorting_kernels = {
     {&prim::argsort, prepare_argsort},

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstddef>
+#include <string>
 
 // NOLINTBEGIN(readability-identifier-naming, performance-enum-size)
 extern "C" {
@@ -26,6 +27,9 @@ enum ncclDataType_t : int {
 };
 
 const char* ncclGetErrorString(ncclResult_t result);
+ncclResult_t ncclGetVersion(int* version);
+ncclResult_t ncclGroupStart();
+ncclResult_t ncclGroupEnd();
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id);
 ncclResult_t ncclCommInitRank(ncclComm** communicator, int size, ncclUniqueId id, int rank);
 ncclResult_t ncclAllReduce(const void* input, void* output, size_t count, ncclDataType_t type, ncclRedOp_t op,
@@ -38,3 +42,15 @@ ncclResult_t ncclBroadcast(const void* input, void* output, size_t count, ncclDa
                            ncclComm* communicator, CUstream stream);
 }
 // NOLINTEND(readability-identifier-naming, performance-enum-size)
+
+namespace reel::cuda {
+
+class Library;
+
+/// Opens NCCL on first use. Throws if the library is missing.
+const Library& nccl_library();
+
+/// Such as "2.28.9".
+std::string nccl_version();
+
+}  // namespace reel::cuda

@@ -14,6 +14,7 @@ namespace {
 constinit thread_local CUstream capturing = nullptr;
 constinit thread_local int depth = 0;  // How deeply captures are nested.
 constinit thread_local Branches capturing_branches = Branches::in_a_row;
+thread_local std::vector<std::function<void()>> captured_tasks;
 
 // Other threads may go on using the GPU, and a library may allocate.
 constexpr CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
@@ -113,11 +114,15 @@ bool capturing_conditional() { return depth > 1; }
 
 Executable capture(const Launches& launches, Branches branches) {
   capturing_branches = branches;
+  captured_tasks.clear();
   const Graph graph = record(launches);
-  CUgraphExec executable = nullptr;
-  REEL_DRIVER(cuGraphInstantiateWithFlags, &executable, graph.get(), 0);
-  return {executable, [](CUgraphExec done) { REEL_TRY_DRIVER(cuGraphExecDestroy, done); }};
+  CUgraphExec instance = nullptr;
+  REEL_DRIVER(cuGraphInstantiateWithFlags, &instance, graph.get(), 0);
+  return {{instance, [](CUgraphExec done) { REEL_TRY_DRIVER(cuGraphExecDestroy, done); }},
+          std::exchange(captured_tasks, {})};
 }
+
+void capture_task(std::function<void()> task) { captured_tasks.push_back(std::move(task)); }
 
 bool capture_side_by_side(const Prerequisites& prerequisites, const std::function<void(size_t)>& action) {
   if (!capturing || capturing_branches != Branches::side_by_side) return false;

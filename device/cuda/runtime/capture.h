@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "reel/core/backend.h"
 #include "reel/device/cuda/runtime/driver.h"
@@ -19,7 +20,10 @@ bool capturing_conditional();
 using Launches = std::function<void()>;
 
 /// A graph that is ready to launch.
-using Executable = std::shared_ptr<CUgraphExec_st>;
+struct Executable {
+  std::shared_ptr<CUgraphExec_st> graph;
+  std::vector<std::function<void()>> tasks;  ///< For Gpu::run_aside, at each launch.
+};
 
 /// Whether a graph's nodes wait only for their prerequisites, or each for the one before it.
 enum class Branches : uint8_t { side_by_side, in_a_row };
@@ -32,7 +36,10 @@ Executable capture(const Launches& launches, Branches branches);
 /// Branches::side_by_side.
 bool capture_side_by_side(const Prerequisites& prerequisites, const std::function<void(size_t)>& action);
 
-// Call the next two functions only during a capture.
+// Call the next three functions only during a capture.
+
+/// Adds to Executable::tasks. The body of a conditional node cannot have tasks.
+void capture_task(std::function<void()> task);
 
 /// A condition for one node of the graph that is being recorded. A kernel sets it with cudaGraphSetConditional.
 CUgraphConditionalHandle make_condition(CUcontext context);

@@ -7,6 +7,8 @@
 #include <mutex>
 
 #include "reel/core/fail.h"
+#include "reel/device/cuda/host/fallbacks.h"
+#include "reel/device/cuda/host/task_queue.h"
 #include "reel/device/cuda/runtime/capture.h"
 #include "reel/ops/linalg/attributes.h"
 
@@ -56,6 +58,8 @@ std::string describe(const Fault& fault) {
     case FaultKind::fit: return misfit(fault.index);
     case FaultKind::unsigned_fit: return misfit(static_cast<uint64_t>(fault.index));
     case FaultKind::matrix: return refusal(static_cast<linalg::Caller>(fault.axis), fault.index, fault.size);
+    case FaultKind::other_rank:
+      return "distributed: a kernel of another rank has met a bad value; see that rank's error";
   }
   return "";
 }
@@ -82,7 +86,7 @@ Gpu& Gpu::of(Device device) {
   return *gpu;
 }
 
-Gpu::Gpu(Device device) : CachingAllocator(device, SIZE_MAX), properties_(device.ordinal()) {
+Gpu::Gpu(Device device) : CachingAllocator(device, SIZE_MAX), properties_(device.ordinal()), tasks_(new TaskQueue) {
   if (properties_.architecture < oldest_architecture) {
     fail("{} has compute capability {}, and Reel needs {}", properties_.name, properties_.architecture / 10.0,
          oldest_architecture / 10.0);
@@ -97,6 +101,8 @@ Gpu::Gpu(Device device) : CachingAllocator(device, SIZE_MAX), properties_(device
   REEL_DRIVER(cuMemHostAlloc, &memory, sizeof(Fault), CU_MEMHOSTALLOC_DEVICEMAP);
   fault_ = new (memory) Fault{};
   REEL_DRIVER(cuMemHostGetDevicePointer, &fault_address_, memory, 0);
+  REEL_DRIVER(cuMemAlloc, &alarm_address_, sizeof(unsigned));
+  REEL_DRIVER(cuMemsetD8Async, alarm_address_, 0, sizeof(unsigned), stream_);
 }
 
 // Errors are ignored here and reported by later calls, so that destructors can open a scope even while the process
@@ -116,18 +122,25 @@ Gpu::Scope::~Scope() {
 
 CUstream Gpu::stream() const { return capturing_stream() ? capturing_stream() : stream_; }
 
-void Gpu::wait() const {
-  if (capturing_stream()) fail("the host has to wait for a result, which a CUDA graph cannot do");
-  REEL_DRIVER(cuStreamSynchronize, stream_);
+void Gpu::run_aside(std::function<void()> task) const {
+  capturing_stream() ? capture_task(std::move(task)) : tasks_->add(std::move(task));
 }
 
+void Gpu::wait() const {
+  if (capturing_stream()) throw Uncapturable("the host has to wait for a result, as in the gradient of a while_loop");
+  REEL_DRIVER(cuStreamSynchronize, stream_);
+  tasks_->wait();
+}
+
+bool Gpu::has_fault() const { return std::atomic_ref(fault_->kind).load() != FaultKind::none; }
+
+// No kernel writes the record again before the alarm has been cleared.
 void Gpu::throw_fault() {
-  const std::atomic_ref kind(fault_->kind);
-  if (kind.load() == FaultKind::none) return;
+  if (!has_fault()) return;
   Fault fault = *fault_;
-  fault.kind = kind.exchange(FaultKind::none);
+  fault.kind = std::atomic_ref(fault_->kind).exchange(FaultKind::none);
   if (fault.kind == FaultKind::none) return;  // Another thread has thrown it.
-  std::atomic_ref(fault_->claimed).store(0);
+  REEL_DRIVER(cuMemsetD8Async, alarm_address_, 0, sizeof(unsigned), stream_);
   const std::string text = message("{} (in an earlier kernel on the GPU, whose result is not valid)", describe(fault));
   if (fault.kind == FaultKind::matrix) throw linalg::BadMatrix(text);
   throw Error(text);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <string>
 
 #include "reel/core/allocator.h"
@@ -9,6 +10,8 @@
 #include "reel/device/cuda/source/fault.h"
 
 namespace reel::cuda {
+
+class TaskQueue;
 
 struct GpuProperties {
   /// Queries the driver. This needs no context.
@@ -47,13 +50,22 @@ class Gpu final : public CachingAllocator {
   /// Where this thread's work goes now: the GPU's stream, or the one that is capturing it. Ask again for each launch.
   CUstream stream() const;
 
-  /// Waits for the stream. Throws, and so abandons the capture, if this thread's work is being captured.
+  /// Runs a task on another thread of the host, after the earlier tasks. No kernel waits for it. During a capture, the
+  /// task is run at each launch of the graph instead. It must not throw, and must not use a GPU.
+  void run_aside(std::function<void()> task) const;
+
+  /// Waits for the stream and for those tasks. Throws, and so abandons the capture, if this thread's work is being
+  /// captured.
   void wait() const;
 
-  /// If a finished kernel has reported a fault, throws it and clears it.
+  /// Whether a finished kernel has reported a fault.
+  bool has_fault() const;
+
+  /// If so, throws the fault, and clears it and the alarm.
   void throw_fault();
 
-  /// The device address at which kernels report a fault.
+  /// The device addresses of the two members of the Alarm.
+  CUdeviceptr alarm_address() const { return alarm_address_; }
   CUdeviceptr fault_address() const { return fault_address_; }
 
  private:
@@ -67,6 +79,8 @@ class Gpu final : public CachingAllocator {
   CUstream stream_ = nullptr;
   Fault* fault_ = nullptr;  // In the host's memory, which the GPU writes to.
   CUdeviceptr fault_address_ = 0;
+  CUdeviceptr alarm_address_ = 0;
+  TaskQueue* tasks_;
 };
 
 }  // namespace reel::cuda

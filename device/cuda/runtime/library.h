@@ -10,9 +10,12 @@ namespace reel::cuda {
 /// A shared library, which stays open for good.
 class Library {
  public:
-  /// Searches the dynamic linker's path, and then the toolkit at $CUDA_HOME, $CUDA_PATH or /usr/local/cuda. If the file
-  /// is not found, the error tells the user to install `product`.
-  Library(const std::string& file, std::string_view product);
+  /// Searches the dynamic linker's path, and then library_folders(). If the file is not found, the error tells the user
+  /// to install `product`, which `pip_package` holds unless it is empty.
+  Library(const std::string& file, std::string_view product, std::string_view pip_package = "");
+
+  /// The file that was opened.
+  std::string path() const;
 
   /// Opens another file from the library's own folder, if it exists. The library can then find that file by its name
   /// alone.

@@ -11,6 +11,7 @@
 
 #include "reel/core/fail.h"
 #include "reel/core/log.h"
+#include "reel/device/cuda/host/fallbacks.h"
 #include "reel/device/cuda/runtime/capture.h"
 #include "reel/device/cuda/runtime/timing.h"
 
@@ -68,12 +69,15 @@ void Recording::choose() {
 
 bool Recording::prepare(const Launches& launches) {
   choose();
-  if (forms_[0].executable) return false;
+  if (forms_[0].executable.graph) return false;
   try {
     forms_[0].executable = capture(launches, forms_[0].branches);
     return true;
-  } catch (const Error&) {
+  } catch (const Uncapturable&) {
+    throw;
+  } catch (const Error& error) {
     if (forms_.size() == 1) throw;
+    note_fallback(Fallback::failed_capture, error.what());
     forms_.erase(forms_.begin());
     prepare(launches);
     return true;
@@ -82,14 +86,15 @@ bool Recording::prepare(const Launches& launches) {
 
 void Recording::launch() {
   const Event start = is_timing() ? record_event(gpu_) : nullptr;
-  REEL_DRIVER(cuGraphLaunch, forms_[0].executable.get(), gpu_.stream());
+  REEL_DRIVER(cuGraphLaunch, forms_[0].executable.graph.get(), gpu_.stream());
+  for (const auto& task : forms_[0].executable.tasks) gpu_.run_aside(task);
   if (!start) return;
   forms_[0].runs.emplace_back(start, record_event(gpu_));
   std::swap(forms_[0], forms_[1]);
 }
 
 void Recording::forget() {
-  for (Form& form : forms_) form.executable.reset();
+  for (Form& form : forms_) form.executable = {};
 }
 
 // A capture costs about as much as this many launches. A buffer that moves twice within so many runs is assumed to keep
@@ -178,7 +183,8 @@ class Replay {
     capturable_ = false;
     recording_.forget();
     slots_.clear();
-    logging::debug(message("a graph runs kernel by kernel, since it could not be captured: {}", error.what()));
+    const bool is_known_limit = dynamic_cast<const Uncapturable*>(&error) != nullptr;
+    note_fallback(is_known_limit ? Fallback::uncapturable_step : Fallback::failed_capture, error.what());
   }
 
   void follow(Slot& slot, const void* address) {

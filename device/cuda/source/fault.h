@@ -16,15 +16,24 @@ enum class FaultKind : long long {
   power,
   fit,
   unsigned_fit,
-  matrix
+  matrix,
+  other_rank
 };
 
+/// The record of an error, in the host's memory.
 struct Fault {
   FaultKind kind;
   long long index;
   long long axis;  ///< For FaultKind::matrix, this holds the linalg::Caller.
   long long size;
-  unsigned claimed;  ///< Set by the one thread that writes the rest.
+};
+
+/// Where a kernel reports an error.
+struct Alarm {
+  /// In the GPU's memory. The one thread that sets it writes the record. It stays set until the host has thrown the
+  /// error; see core/write_guard.h.
+  unsigned* word;
+  Fault* record;
 };
 
 }  // namespace reel::cuda

@@ -8,8 +8,9 @@
 namespace reel::cuda {
 
 /// Reports a bad value to the host, unless an earlier report is still pending.
-__device__ inline void report(volatile Fault* fault, FaultKind kind, i64 index = 0, i64 axis = 0, i64 size = 0) {
-  if (fault->claimed || atomicExch(const_cast<u32*>(&fault->claimed), 1U)) return;
+__device__ inline void report(Alarm alarm, FaultKind kind, i64 index = 0, i64 axis = 0, i64 size = 0) {
+  if (*alarm.word || atomicExch(alarm.word, 1U)) return;
+  volatile Fault* const fault = alarm.record;
   fault->index = index;
   fault->axis = axis;
   fault->size = size;
@@ -123,7 +124,7 @@ struct Division {
 
 /// Python's divmod.
 template <class T>
-__device__ Division<T> divide_down(T a, T b, Fault* fault, FaultKind kind) {
+__device__ Division<T> divide_down(T a, T b, Alarm alarm, FaultKind kind) {
   if constexpr (is_real<T>) {
     const T rest = fmod(a, b);
     if (b == 0) return {a / b, rest};
@@ -133,7 +134,7 @@ __device__ Division<T> divide_down(T a, T b, Fault* fault, FaultKind kind) {
                                                               : rest == 0 ? copysign(T(0), b)
                                                                           : rest};
   } else {
-    if (b == 0) report(fault, kind);
+    if (b == 0) report(alarm, kind);
     if (b == 0 || (!is_unsigned<T> && i64(b) == -1)) return {b == 0 ? T(0) : negative(a), 0};
     const bool overshot = !is_unsigned<T> && a % b != 0 && (i64(a) < 0) != (i64(b) < 0);
     return {T(a / b - overshot), T(a % b + (overshot ? b : 0))};
@@ -141,27 +142,27 @@ __device__ Division<T> divide_down(T a, T b, Fault* fault, FaultKind kind) {
 }
 
 template <class T>
-__device__ T floor_divide(T a, T b, Fault* fault) {
-  return divide_down(a, b, fault, FaultKind::floor_divide).quotient;
+__device__ T floor_divide(T a, T b, Alarm alarm) {
+  return divide_down(a, b, alarm, FaultKind::floor_divide).quotient;
 }
 
 template <class T>
-__device__ T remainder(T a, T b, Fault* fault) {
-  return divide_down(a, b, fault, FaultKind::remainder).remainder;
+__device__ T remainder(T a, T b, Alarm alarm) {
+  return divide_down(a, b, alarm, FaultKind::remainder).remainder;
 }
 
 template <class T>
-__device__ T check_fit(T given, T kept, Fault* fault) {
-  if (given != kept) report(fault, is_unsigned<T> ? FaultKind::unsigned_fit : FaultKind::fit, i64(given));
+__device__ T check_fit(T given, T kept, Alarm alarm) {
+  if (given != kept) report(alarm, is_unsigned<T> ? FaultKind::unsigned_fit : FaultKind::fit, i64(given));
   return given;
 }
 
 template <class T>
-__device__ T pow(T base, T exponent, Fault* fault) {
+__device__ T pow(T base, T exponent, Alarm alarm) {
   if constexpr (is_real<T>) {
     return T(::pow(f64(base), f64(exponent)));  // CUDA's powf is up to 4 ULP off, even for small whole numbers.
   } else {
-    if (!is_unsigned<T> && i64(exponent) < 0) report(fault, FaultKind::power);
+    if (!is_unsigned<T> && i64(exponent) < 0) report(alarm, FaultKind::power);
     u64 power = 1;
     for (u64 square = u64(base); exponent > 0; exponent /= 2, square *= square) {
       if (exponent % 2 == 1) power *= square;

@@ -7,10 +7,10 @@ namespace reel::cuda {
 
 /// Returns the index counted from the start of an axis of `size`. If it is out of range, reports a fault and returns
 /// -1.
-__device__ inline i64 resolve_index(i64 index, i64 axis, i64 size, Fault* fault, FaultKind kind) {
+__device__ inline i64 resolve_index(i64 index, i64 axis, i64 size, Alarm alarm, FaultKind kind) {
   const bool is_label = kind == FaultKind::label || kind == FaultKind::gather_label;
   if (index < size && index >= (is_label ? 0 : -size)) return index < 0 ? index + size : index;
-  report(fault, kind, index, axis, size);
+  report(alarm, kind, index, axis, size);
   return -1;
 }
 

@@ -26,6 +26,9 @@ __device__ inline Part part_of(const u64* records, int record_size) {
   return {records + 1, blockIdx.x - first, u32(*records) - first};
 }
 
+/// The outputs that a kernel must not write, one bit each: the `guarded` ones, if the alarm is set.
+__device__ inline u64 blocked_outputs(u64 guarded, u64 alarm) { return guarded && *(const u32*)alarm ? guarded : 0; }
+
 /// Divides `rest` by `size`, and returns the remainder. Below 2^31, it multiplies by a reciprocal that the host has
 /// computed.
 __device__ inline i32 take_digit(i32& rest, u64 size, u64 reciprocal) {

@@ -75,6 +75,7 @@ void check_attention(const Shape& query, const Shape& value, const Shape& mask, 
   const DType dtype = GENERATE(DType::f16, DType::bf16);
   const bool causal = GENERATE(false, true);
   const Attrs attrs = AttentionAttrs{0.125, causal};
+  const Attrs dropping = ExtendedAttentionAttrs{.scale = 0.125, .causal = causal, .dropout = 0.1};
   const auto laid_out = [&](const Shape& shape) {
     TensorSpec spec = dense(shape, dtype);
     if (interleaved) spec.lay_out({0, 2, 1, 3});
@@ -83,8 +84,14 @@ void check_attention(const Shape& query, const Shape& value, const Shape& mask, 
   const TensorSpec q = laid_out(query), k = laid_out({value[0], value[1], value[2], query[3]}), v = laid_out(value);
   const TensorSpec y = laid_out({query[0], query[1], query[2], value[3]});
   const TensorSpec logarithms = dense({query[0], query[1], query[2]}, DType::f32);
+  const TensorSpec state = dense({1, 2}, DType::i64),
+                   kept = dense({query[0], query[1], query[2], value[2]}, DType::f32);
+  KernelRequest only_dropout{prim::attention_dropout, dropping, {q, k, v, state}, {kept}};
+  CHECK(has_engine(AttentionGraph(only_dropout, false).graph, {true, true}));
   for (KernelRequest request :
-       {KernelRequest{prim::attention, attrs, {q, k, v}, {y, logarithms}},
+       {KernelRequest{prim::extended_attention, dropping, {q, k, v, state}, {y, logarithms}},
+        KernelRequest{prim::extended_attention_backward, dropping, {y, q, k, v, y, logarithms, state}, {q, k, v}},
+        KernelRequest{prim::attention, attrs, {q, k, v}, {y, logarithms}},
         KernelRequest{prim::attention_backward, attrs, {y, q, k, v, y, logarithms}, {q, k, v}}}) {
     if (mask.ndim() > 0) request.inputs.push_back(dense(mask, DType::boolean));
     for (const bool deterministic : {false, true}) {

@@ -173,7 +173,8 @@ cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t o
   }
 }
 
-// An algorithm is the preferences that it was found with. There is none for a bias on a single row of D.
+// An algorithm is the preferences that it was found with. There is none for a bias on a single row of D, nor for a
+// single product of f16 whose matrices are aligned only to their elements.
 cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtMatmulDesc_t opaque,
                                               cublasLtMatrixLayout_t a, cublasLtMatrixLayout_t b,
                                               cublasLtMatrixLayout_t c, cublasLtMatrixLayout_t d,
@@ -184,6 +185,10 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtM
   *count = 0;
   if (operation.epilogue == CUBLASLT_EPILOGUE_BIAS && as<Layout>(d).rows == 1) return CUBLAS_STATUS_NOT_SUPPORTED;
   auto algorithm = as<Preference>(preference);
+  const bool is_single_f16 = as<Layout>(d).type == CUDA_R_16F && as<Layout>(d).batch == 1;
+  if (refuses("products") || (is_single_f16 && std::ranges::min(algorithm.alignments) < 4)) {
+    return CUBLAS_STATUS_NOT_SUPPORTED;
+  }
   if (algorithm.workspace < workspace_bytes) misuse("a product is allowed no workspace");
   if (algorithm.reductions & ~CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE) misuse("a sum may be split in the result's type");
   algorithm.alignments[4] = 1U << std::countr_zero(reinterpret_cast<uintptr_t>(operation.bias) | 256);

@@ -163,7 +163,7 @@ cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t opaque) {
         proposals(descriptor.part(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH));
   } else if (descriptor.type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR) {
     require_current(handle_in(descriptor, CUDNN_ATTR_EXECUTION_PLAN_HANDLE));
-    if (index_of(engine_of(descriptor)) == unbuildable) return CUDNN_STATUS_NOT_SUPPORTED;
+    if (index_of(engine_of(descriptor)) == unbuildable || refuses("engines")) return CUDNN_STATUS_NOT_SUPPORTED;
     descriptor.attributes[CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE] = {CUDNN_TYPE_INT64, {workspace_bytes}};
   }
   descriptor.finalized = true;

@@ -1,6 +1,7 @@
 // libcudnn: runs a graph's operations one by one, in the order given. So a query that sees no key gives NaN.
 
 #include <algorithm>
+#include <random>
 
 #include "tests/gpu/emulator/cudnn_state.h"
 
@@ -96,6 +97,7 @@ class Run {
       case CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR: return matmul();
       case CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR: return pointwise();
       case CUDNN_BACKEND_OPERATION_REDUCTION_DESCRIPTOR: return reduction();
+      case CUDNN_BACKEND_OPERATION_RNG_DESCRIPTOR: return bernoulli();
       case CUDNN_BACKEND_OPERATION_RESHAPE_DESCRIPTOR: return reshape();
       default: misuse("this operation is not emulated");
     }
@@ -162,6 +164,18 @@ class Run {
     return y;
   }
 
+  // As in the real library, these are not the numbers of Reel's own generator.
+  Tensor& bernoulli() {
+    const Descriptor& settings = operation_->part(CUDNN_ATTR_OPERATION_RNG_DESC);
+    const int64_t probability = settings.word(CUDNN_ATTR_RNG_BERNOULLI_DIST_PROBABILITY, CUDNN_TYPE_DOUBLE);
+    const auto bits_of = [&](Name port) { return std::bit_cast<uint64_t>(read(port).values.at(0)); };
+    std::mt19937_64 generator(bits_of(CUDNN_ATTR_OPERATION_RNG_SEED) + bits_of(CUDNN_ATTR_OPERATION_RNG_OFFSET_DESC));
+    std::bernoulli_distribution distribution(std::bit_cast<double>(probability));
+    Tensor& y = write(CUDNN_ATTR_OPERATION_RNG_YDESC);
+    for_each(y.shape, [&](const Index& at) { y[at] = distribution(generator); });
+    return y;
+  }
+
   Tensor& reshape() {
     Tensor &x = read(CUDNN_ATTR_OPERATION_RESHAPE_XDESC), &y = write(CUDNN_ATTR_OPERATION_RESHAPE_YDESC);
     if (x.span() != y.span()) misuse("a reshape changes the size");
@@ -191,6 +205,7 @@ Format Tensor::format() const {
     case CUDNN_DATA_HALF: return Format::f16;
     case CUDNN_DATA_BFLOAT16: return Format::bf16;
     case CUDNN_DATA_FLOAT: return Format::f32;
+    case CUDNN_DATA_INT64:  // Only its bits are used.
     case CUDNN_DATA_DOUBLE: return Format::f64;
     default: misuse("a stored tensor of this type is not emulated");
   }

@@ -1,5 +1,5 @@
 // libcusolver. Each routine fills its workspace with garbage, along with whatever else the real routine may overwrite.
-// The iterative routines wait for their stream, which must therefore not be capturing.
+// The iterative routines wait for their stream. No routine may be captured.
 
 #include <cusolverDn.h>
 
@@ -140,6 +140,13 @@ int gesvd(const Matrix<T>& a, T* s, const Matrix<T>& u, auto v) {
   return 0;
 }
 
+// Spoils all that the Jacobi method writes for a matrix, and gives the info for no convergence.
+template <class T>
+int diverge(std::initializer_list<Matrix<T>> written) {
+  for (const Matrix<T>& x : written) std::fill_n(x.data, x.leading * x.columns, NAN);
+  return static_cast<int>(written.begin()->columns) + 1;
+}
+
 // With a shift that makes it positive definite, a matrix's singular vectors are its eigenvectors.
 template <class T>
 int syev(const Matrix<T>& a, T* values, bool has_vectors) {
@@ -183,6 +190,13 @@ cusolverStatus_t cusolverDnCreate(cusolverDnHandle_t* handle) {
 }
 
 cusolverStatus_t cusolverDnSetStream(cusolverDnHandle_t handle, cudaStream_t stream) {
+  CUstreamCaptureStatus status{};
+  CUgraph graph = nullptr;
+  const CUgraphNode* nodes = nullptr;
+  const CUgraphEdgeData* edges = nullptr;
+  size_t count = 0;
+  cuStreamGetCaptureInfo(stream, &status, nullptr, &graph, &nodes, &edges, &count);
+  if (graph) misuse("cuSOLVER is given a stream that captures");
   handle->stream = stream;
   return CUSOLVER_STATUS_SUCCESS;
 }
@@ -300,7 +314,10 @@ cusolverStatus_t cusolverDnXsyevBatched(cusolverDnHandle_t handle, cusolverDnPar
     const int64_t all = count;                                                                                        \
     const Matrix<T> matrices = matrix_at(a, m, n * all, lda), values = matrix_at(s, n, all, n);                       \
     const Matrix<T> left = matrix_at(u, m, m * all, ldu), right = matrix_at(v, n, n * all, ldv);                      \
-    const auto routine = [=](int i) {                                                                                 \
+    const auto routine = [=, is_failing = refuses("jacobi")](int i) {                                                 \
+      if (is_failing && i % 2 == 1) {                                                                                 \
+        return diverge({part(matrices, i, n), part(values, i, 1), part(left, i, m), part(right, i, n)});              \
+      }                                                                                                               \
       return gesvd(part(matrices, i, n), &values(0, i),                                                               \
                    job == CUSOLVER_EIG_MODE_VECTOR ? part(left, i, m) : Matrix<T>{}, part(right, i, n));              \
     };                                                                                                                \

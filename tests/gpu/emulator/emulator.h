@@ -9,6 +9,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
 #include <functional>
 #include <string_view>
 
@@ -19,6 +20,12 @@ inline constexpr size_t free_memory = size_t{3} << 30;
 
 /// Ends the process. It is called for a misuse that would crash or give wrong results on a real GPU.
 [[noreturn]] void misuse(std::string_view what);
+
+/// Whether a test has asked, in $EMULATOR_REFUSES, for a failure that the real library may have.
+inline bool refuses(std::string_view what) {
+  const char* asked = std::getenv("EMULATOR_REFUSES");
+  return asked && asked == what;
+}
 
 /// Where the host can reach `bytes` at a device address, all of which must be allocated.
 void* host_address(uint64_t address, size_t bytes);

@@ -93,6 +93,12 @@ CUresult cuMemcpyDtoHAsync(void* destination, CUdeviceptr source, size_t bytes, 
   return copy(pinned(destination, bytes), host_address(source, bytes), bytes, stream);
 }
 
+// It does not wait for any stream, since Reel's do not block the default one.
+CUresult cuMemcpyDtoH(void* destination, CUdeviceptr source, size_t bytes) {
+  std::memcpy(destination, host_address(source, bytes), bytes);
+  return CUDA_SUCCESS;
+}
+
 CUresult cuMemcpyDtoDAsync(CUdeviceptr destination, CUdeviceptr source, size_t bytes, CUstream stream) {
   if (destination < source + bytes && source < destination + bytes) misuse("a copy's ranges overlap");
   return copy(host_address(destination, bytes), host_address(source, bytes), bytes, stream);

@@ -81,6 +81,13 @@ ncclResult_t sum(const void* input, void* output, size_t total, size_t first, si
 }  // namespace
 
 const char* ncclGetErrorString(ncclResult_t /*result*/) { return "the emulator failed"; }
+ncclResult_t ncclGroupStart() { return ncclSuccess; }
+ncclResult_t ncclGroupEnd() { return ncclSuccess; }
+
+ncclResult_t ncclGetVersion(int* version) {
+  *version = 22809;
+  return ncclSuccess;
+}
 
 // The id is the folder's name, in REEL_CACHE.
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {

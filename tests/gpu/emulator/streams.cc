@@ -133,11 +133,6 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned /*flags*/) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void* argument) {
-  enqueue(stream, [=] { function(argument); });
-  return CUDA_SUCCESS;
-}
-
 CUresult cuEventSynchronize(CUevent event) {
   const auto lock = lock_driver();
   if (event->captured_on) misuse("the host waits for a stream that captures");
@@ -241,6 +236,7 @@ CUresult cuGraphDestroy(CUgraph graph) {
 }
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, unsigned long long /*flags*/) {
+  if (refuses("graphs")) return CUDA_ERROR_NOT_SUPPORTED;
   *executable = new CUgraphExec_st{graph->in_worst_order(), graph->depth()};
   return CUDA_SUCCESS;
 }

@@ -5,6 +5,7 @@
 
 #include "reel/reel.h"
 #include "tests/gpu/emulator/emulator.h"
+#include "tests/support/expect.h"
 
 namespace reel::testing {
 namespace {
@@ -66,7 +67,7 @@ TEST_CASE_METHOD(Training, "a traced step with loss scaling is one CUDA graph, a
   run(0, 10);
   const emulator::Counts traffic = traffic_of([&] { run(10, 20); });
   CHECK(traffic.graph_launches == 10);
-  CHECK(traffic.launches == 4L * 10);  // The rate's upload; and the rate, the batch and the loss.
+  CHECK(traffic.launches == 4L * 10);  // The rate's upload and assignment; the batch and the loss.
   CHECK(traffic.captures == 0);
   CHECK(traffic.waits == 0);
 }
@@ -115,14 +116,29 @@ TEST_CASE("a traced product takes the fastest algorithm, unless results must be 
   set_deterministic(false);
 }
 
-TEST_CASE("linear systems and determinants never wait for the GPU, and join a CUDA graph") {
+// The emulator has no algorithm for f16 at an odd element.
+TEST_CASE("a product runs where its operands lie, unless cuBLASLt has no algorithm for their alignment") {
+  const Tensor row = (arange(70) % 3).astype(DType::f16), identity = eye(8, DType::f16);
+  const auto launches_at = [&](int64_t start) {
+    const Tensor x = reshape(row[Slice(start, start + 64)], {8, 8});
+    expect_equal(matmul(x, identity), x);
+    return traffic_of([&] { matmul(x, identity); }).launches;
+  };
+  CHECK(launches_at(2) == launches_at(0));
+  CHECK(launches_at(4) == launches_at(0));
+  CHECK(launches_at(1) == launches_at(0) + 1);
+}
+
+TEST_CASE("linear systems and determinants never wait for the GPU, and only cuBLAS's routines join a CUDA graph") {
   const Tensor a = tensor({{2.0, 1.0}, {1.0, 3.0}});
   const auto slope = grad([](const Tensor& x) { return sum(linalg::solve(linalg::cholesky(x), x)) + linalg::det(x); });
   slope(a);
   CHECK(traffic_of([&] { slope(a); }).waits == 0);
-  const auto step = trace(slope);
-  step(a);
-  CHECK(traffic_of([&] { step(a); }).graph_launches == 1);
+  const emulator::Counts on_cusolver = settled_traffic_of([&, step = trace(slope)] { step(a); });
+  CHECK(on_cusolver.graph_launches == 0);
+  CHECK(on_cusolver.waits == 0);
+  const auto solve = trace([](const Tensor& x) { return linalg::solve(x, x); });
+  CHECK(settled_traffic_of([&, batch = stack({a, a})] { solve(batch); }).graph_launches == 1);
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <catch2/catch_test_macros.hpp>
+#include <chrono>
 #include <fstream>
 
 #include "tests/api/files.h"
@@ -61,6 +62,26 @@ TEST_CASE_METHOD(Cached, "the draft of a killed writer does not stay") {
   cache.store("key", value);
   CHECK(cache.find("key") == value);
   CHECK(only_file().extension().empty());
+}
+
+TEST_CASE_METHOD(Cached, "the kernel cache stays under its limit by dropping what was used longest ago") {
+  const cuda::DiskCache small(path, 20'000);
+  const std::string code(1000, 'x');
+  const fs::path foreign = folder.write("new/kernels/notes.txt", "mine");
+  small.store("favourite", code);
+  for (int i = 0; i < 60; ++i) {
+    uintmax_t total = 0;
+    for (const fs::directory_entry& file : fs::directory_iterator(path)) {
+      total += file.file_size();
+      fs::last_write_time(file, fs::last_write_time(file) - std::chrono::minutes(1));
+    }
+    CHECK(total <= 20'000);
+    CHECK(small.find("favourite") == code);
+    small.store(std::to_string(i), code);
+  }
+  CHECK(!small.find("0"));
+  CHECK(small.find("50") == code);
+  CHECK(exists(foreign));
 }
 
 TEST_CASE("a kernel cache that cannot be written stays empty") {
