@@ -117,7 +117,7 @@
   OP(batch_norm) OP(batch_norm_backward) OP(batch_norm_inference) OP(layer_norm) OP(layer_norm_backward)               \
   OP(softmax) OP(softmax_backward) OP(log_softmax) OP(log_softmax_backward)                                            \
   OP(attention) OP(attention_backward) OP(cross_entropy) OP(cross_entropy_backward) OP(rnn) OP(rnn_backward)           \
-  OP(extended_attention) OP(extended_attention_backward) OP(adamw_update) OP(random_uniform)
+  OP(extended_attention) OP(extended_attention_backward) OP(attention_dropout) OP(adamw_update) OP(random_uniform)
 // clang-format on
 
 namespace reel::prim {

@@ -20,24 +20,9 @@
 #include "reel/ops/view.h"
 
 namespace reel {
-
-/// Takes (query, key, value, states), and returns which weights extended_attention keeps for inputs of those specs, as
-/// f32 zeros and ones. A device whose attention kernels draw numbers of their own has a kernel for this op too. So a
-/// decomposition drops the same weights as those kernels do.
-namespace prim {
-extern const Op attention_dropout;
-}  // namespace prim
-
 namespace {
 
 constexpr std::string_view caller = "scaled_dot_product_attention";
-
-// Which weights Reel's own numbers keep.
-Tensor kept_by_uniform_numbers(const Shape& scores, const Tensor& states, double dropout) {
-  const int64_t streams = std::max<int64_t>(states.shape()[0], 1);
-  const RandomAttrs draws{TensorSpec::row_major(caller, scores, DType::f32).size() / streams, DType::f32};
-  return reshape(dispatch(prim::random_uniform, {&states}, draws)[1], scores) >= dropout;
-}
 
 // The inputs of a call, as plain attention takes them: there is a head of keys and values for each head of queries,
 // and one mask hides all that a query does not see.
@@ -97,11 +82,6 @@ struct Operands : AttentionCall {
   Tensor dropout_factors() const {
     if (dropout == 0) return {};
     const Tensor factor = full({}, boost(), compute_dtype(queries.dtype()), queries.device());
-    // Only a GPU's kernels for halves have numbers of their own. Elsewhere, the graph stays one that a file can hold.
-    if (queries.device() == Device::cpu() || !is_half(queries.dtype())) {
-      return where(kept_by_uniform_numbers(with_size(queries.shape(), 3, keys.shape()[2]), stream_states, dropout),
-                   factor, 0);
-    }
     const Tensors inputs{zeros_like(queries), zeros_like(keys), zeros_like(values), stream_states};
     return dispatch_all(prim::attention_dropout, inputs, plain_attrs())[0] * factor;
   }
@@ -229,6 +209,20 @@ Tensors decompose_backward(const Call& call) {
   return found;
 }
 
+void check_dropout(const Call& call) {
+  const auto attrs = call.attrs.as<ExtendedAttentionAttrs>();
+  if (attrs.dropout == 0 || attrs.window != 0) fail("{}: it needs dropout, and takes no window", call.op.name);
+  infer_forward({prim::extended_attention, call.inputs, call.attrs});
+  require_shape(call.op.name, "key", call[1].spec(), with_size(call[0].shape(), 2, call[1].shape()[2]));
+}
+
+Tensors decompose_dropout(const Call& call) {
+  const TensorSpec kept = call.op.infer(call)[0];
+  const RandomAttrs draws{kept.size() / std::max<int64_t>(call[3].shape()[0], 1), DType::f32};
+  const Tensor numbers = reshape(dispatch(prim::random_uniform, {&call[3]}, draws)[1], kept.shape);
+  return {(numbers >= call.attrs.as<ExtendedAttentionAttrs>().dropout).astype(DType::f32)};
+}
+
 Tensors rule(Vjp& v) {
   InlineVector<const Tensor*, 8> inputs{&v.grad(), &v.input(0), &v.input(1), &v.input(2), &v.output(0), &v.output(1)};
   for (size_t i = 3; i < v.input_count(); ++i) inputs.push_back(&v.input(i));
@@ -279,18 +273,18 @@ constexpr Op backward_op(std::string_view name, size_t most_inputs, AttrLayout a
 
 }  // namespace
 
+// Takes (query, key, value, states), and returns which weights extended_attention keeps for inputs of those specs, as
+// f32 zeros and ones. A device whose attention kernels draw numbers of their own has a kernel for this op too. So a
+// decomposition drops the same weights as those kernels do.
 constinit const Op prim::attention_dropout{
     .name = "attention_dropout",
     .arity = 4,
     .attributes = layout_of<ExtendedAttentionAttrs>(),
+    .check = check_dropout,
     .infer = [](const Call& call) -> Specs {
       return {call.result(with_size(call[0].shape(), 3, call[1].shape()[2]), DType::f32)};
     },
-    .decompose = [](const Call& call) -> Tensors {
-      const Shape scores = with_size(call[0].shape(), 3, call[1].shape()[2]);
-      const double dropout = call.attrs.as<ExtendedAttentionAttrs>().dropout;
-      return {kept_by_uniform_numbers(scores, call[3], dropout).astype(DType::f32)};
-    },
+    .decompose = decompose_dropout,
     .batch = batching::over_first_axis,
 };
 

@@ -209,6 +209,10 @@ std::vector<Program> programs() {
   };
   all.push_back(
       {"extended attention", with_gradients(extended_attention), {wave({1, 4, 3, 2}), wave({1, 2, 4, 2}, 1)}});
+  const auto dropped_attention = [](const TensorList& in) -> TensorList {
+    return {scaled_dot_product_attention(in[0], in[0], in[0], {.mask = in[1], .dropout = 0.25})};
+  };
+  all.push_back({"attention with dropout", with_gradients(dropped_attention), {wave({2, 3, 2}), wave({3, 3}, 1)}});
   const auto more_products = [weight = quantize(wave({3, 3}), {.bits = 4})](const TensorList& in) -> TensorList {
     return {linalg::lstsq(transpose(linear(in[0], weight)), in[1])};
   };

@@ -5,10 +5,6 @@
 
 #include "reel/device/cuda/cudnn/graph.h"
 
-namespace reel::prim {
-extern const Op attention_dropout;  ///< See ops/networks/attention_ops.cc.
-}  // namespace reel::prim
-
 namespace reel::cuda::cudnn {
 
 /// The graph of an attention op, and what has to be in the scratch memory before it runs. An extended op may have

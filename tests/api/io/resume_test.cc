@@ -96,3 +96,15 @@ TEST_CASE("a checkpoint of format 1 loads into each kind of object") {
     }
   }
 }
+
+// Three ranks saved format_2.safetensors and its shards, which never change. Their one step of SGD started from a
+// weight and a bias that counted up from 0, with gradients of 2 and 3, and a rate of 1/2.
+TEST_CASE("a checkpoint of format 2 loads into one process") {
+  const nn::Linear model(3, 2);
+  const optim::SGD optimizer(model.parameters(), {.momentum = 0.9});
+  io::load_checkpoint("tests/api/io/format_2.safetensors", model, optimizer);
+  expect_equal(model.weight, tensor({{-1.0, 0.0, 1.0}, {2.0, 3.0, 4.0}}));
+  expect_equal(model.bias.value(), tensor({-1.5, -0.5}));
+  CHECK(optimizer.step_count() == 1);
+  expect_equal(optimizer.state().back().second, tensor({3.0, 3.0}));
+}
