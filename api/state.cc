@@ -64,7 +64,8 @@ bool agree(const Tensor& a, const Tensor& b) {
 StateDict values_of(const NamedVariables& variables) {
   distinct_names("values_of", variables);
   for (const auto& [name, variable] : variables) {
-    if (!variable.has_value()) fail("'{}' has no value yet; load the model that skipped its initialisation", name);
+    if (!variable.has_value() && !sharding::find_whole(variable))
+      fail("'{}' has no value yet; load the model that skipped its initialisation", name);
   }
   return {variables.begin(), variables.end()};
 }

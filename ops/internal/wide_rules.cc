@@ -22,7 +22,7 @@ bool recomputes_output(const Op& op, DType dtype) {
 template <class Fetch>
 class WideCall final : public Vjp {
  public:
-  WideCall(const Op& op, Tensor grad, Fetch fetch)
+  WideCall(const Op& op, const Tensor& grad, Fetch fetch)
       : op_(op), recomputes_(recomputes_output(op, grad.dtype())), fetch_(fetch), tensors_{in_compute_dtype(grad)} {}
 
   const Tensor& grad(size_t /*output*/) const override { return tensors_[0]; }

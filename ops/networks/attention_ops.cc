@@ -83,7 +83,7 @@ struct Operands : AttentionCall {
     if (dropout == 0) return {};
     const Tensor factor = full({}, boost(), compute_dtype(queries.dtype()), queries.device());
     const Tensors inputs{zeros_like(queries), zeros_like(keys), zeros_like(values), stream_states};
-    return dispatch_all(prim::attention_dropout, inputs, plain_attrs())[0] * factor;
+    return dispatch_all(prim::attention_dropout, inputs, plain_attrs())[0].astype(factor.dtype()) * factor;
   }
 
   // The gradient of the given keys or values, from that of their repeats.

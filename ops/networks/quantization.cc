@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 #include "reel/core/dispatch.h"
 #include "reel/core/fail.h"

@@ -388,6 +388,7 @@ ATTENTIONS = [
     Row("attention/mask", attention, *attention_inputs(2, HEADS), mask(2, 1, QUERIES, KEYS)),
     Row("attention/key_mask", lambda q, k, v, m: attention(q, k, v, m[None]), *attention_inputs(HEADS), mask(KEYS)),
     Row("attention/bias", attention, *attention_inputs(HEADS), heads(QUERIES, KEYS, finite=True)),
+    Row("attention/faint_dropout", attention, *attention_inputs(HEADS), heads(QUERIES, KEYS, finite=True)),
     Row("attention/shared_keys", attention, attention_inputs(2, 2, 2)[0], *attention_inputs(2, 1)[1:]),
 ]
 

@@ -26,7 +26,7 @@ namespace {
 template <class T>
 int64_t block_size() {
   static const bool has_large_cache = sysconf(_SC_LEVEL2_CACHE_SIZE) > 1 << 20;
-  return (HWY_TARGET != HWY_AVX3 ? 256 : has_large_cache ? 640 : 384) * 1024 / sizeof(T);
+  return (HWY_TARGET != HWY_AVX3 ? 256 : has_large_cache ? 640 : 384) * (1024 / sizeof(T));
 }
 template <class T>
 int64_t largest_block() {

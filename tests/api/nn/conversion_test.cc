@@ -58,7 +58,7 @@ TEST_CASE("a model converts its dtype for all its handles, and a traced function
   const Words model;
   const auto traced = trace([&](const Tensor& ids) { return model(ids); });
   const Tensor before = traced(some_ids()), weight = model.mix.weight;
-  const Words copy = model;
+  const Words copy = model;  // NOLINT(performance-unnecessary-copy-initialization): a copy must follow.
   const DType dtype = GENERATE(DType::bf16, DType::f64);
   model.to(dtype);
   expect_equal(copy.mix.weight, weight.astype(dtype));
@@ -81,7 +81,7 @@ TEST_CASE("a quantized model is close to the original, and keeps its ties") {
   const int64_t bits = GENERATE(8, 4);
   nn::quantize(model, {.bits = bits, .group_size = 32});
   CHECK(model.head.weight.id() == model.embedding.weight.id());
-  CHECK(model.mix.weight.spec().bytes() == static_cast<size_t>(96 * 96 * bits / 8));
+  CHECK(model.mix.weight.spec().bytes() == static_cast<size_t>(bits * 96 * 96 / 8));
   CHECK(model.parameters().size() == 3);
 
   const double error = distance(model(some_ids()), before);

@@ -321,6 +321,8 @@ constexpr Row table[] = {
     {"attention/mask", [](Inputs& x) { return attend(x, {.mask = x[3]}); }},
     {"attention/key_mask", [](Inputs& x) { return attend(x, {.mask = x[3]}); }},
     {"attention/bias", [](Inputs& x) { return attend(x, {.mask = x[3]}); }},
+    // The probability is 0 in f32, so no draw lies under it. attention_test.cc has the weights that are dropped.
+    {"attention/faint_dropout", [](Inputs& x) { return attend(x, {.mask = x[3], .dropout = 1e-300}); }},
     {"attention/shared_keys", [](Inputs& x) { return attend(x); }},
 
     // Ops with state.
