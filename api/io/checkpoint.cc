@@ -254,6 +254,7 @@ void save_checkpoint(const std::filesystem::path& path, const std::vector<Checkp
       fail("this rank has only shards of some Variables; call distributed::save_checkpoint on all ranks");
     }
     const Contents contents(objects, single_format);
+    protect_shards_of_moved_file(path);
     safetensors::write(path, contents.values, contents.metadata);
   });
   remove_shards(path, [](const std::string& /*id*/) { return true; });
@@ -282,6 +283,7 @@ void commit_shards(const std::filesystem::path& path, const std::vector<Checkpoi
     Contents contents(objects, sharded_format);
     contents.metadata.merge(describe_shards(set, contents.shapes));
     map_shards(path, contents.metadata);
+    protect_shards_of_moved_file(path, set.id);
     safetensors::write(path, contents.values, contents.metadata);
   });
 }

@@ -6,6 +6,7 @@
 #include <ranges>
 #include <string_view>
 
+#include "reel/io/bytes.h"
 #include "reel/io/file/contents.h"
 #include "reel/io/safetensors/file.h"
 #include "reel/ops/slicing.h"
@@ -35,6 +36,24 @@ fs::path folder_of(const fs::path& checkpoint) {
 
 fs::path path_of(const fs::path& checkpoint, const std::string& id, int64_t rank) {
   return folder_of(checkpoint) / message("{}-{}.safetensors", id, rank);
+}
+
+fs::path protection_of(const fs::path& checkpoint, const std::string& id) {
+  return folder_of(checkpoint) / (id + ".keep");
+}
+
+// The files, each with its id.
+std::vector<std::pair<std::string, fs::path>> unprotected_shards(const fs::path& checkpoint) {
+  std::vector<std::pair<std::string, fs::path>> shards;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder_of(checkpoint), error), end; !error && entry != end;
+       entry.increment(error)) {
+    const std::string name = entry->path().filename(), id = name.substr(0, name.find('-'));
+    if (is_id(id) && name.ends_with(".safetensors") && !fs::exists(protection_of(checkpoint, id), error)) {
+      shards.emplace_back(id, entry->path());
+    }
+  }
+  return shards;
 }
 
 int64_t parse_count(std::string_view text, std::string_view key) {
@@ -134,16 +153,19 @@ std::map<std::string, StoredTensor> map_shards(const fs::path& checkpoint, const
   return tensors;
 }
 
-void remove_shards(const fs::path& checkpoint, const std::function<bool(const std::string&)>& is_chosen) {
-  const fs::path folder = folder_of(checkpoint);
-  std::error_code error;
-  std::vector<fs::path> chosen;
-  for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
-    const std::string name = entry->path().filename(), id = name.substr(0, name.find('-'));
-    if (is_id(id) && name.ends_with(".safetensors") && is_chosen(id)) chosen.push_back(entry->path());
+void protect_shards_of_moved_file(const fs::path& checkpoint, const std::string& new_id) {
+  if (std::error_code error; fs::exists(checkpoint, error)) return;
+  for (const auto& [id, path] : unprotected_shards(checkpoint)) {
+    if (id != new_id) save_bytes(protection_of(checkpoint, id), std::string_view());
   }
-  for (const fs::path& path : chosen) fs::remove(path, error);
-  if (!chosen.empty() && !fs::is_symlink(folder, error)) fs::remove(folder, error);
+}
+
+void remove_shards(const fs::path& checkpoint, const std::function<bool(const std::string&)>& is_chosen) {
+  std::error_code error;
+  bool has_removed = false;
+  for (const auto& [id, path] : unprotected_shards(checkpoint)) has_removed |= is_chosen(id) && fs::remove(path, error);
+  if (const fs::path folder = folder_of(checkpoint); has_removed && !fs::is_symlink(folder, error))
+    fs::remove(folder, error);
 }
 
 }  // namespace reel::io

@@ -41,6 +41,10 @@ Metadata describe_shards(const ShardSet& set, const std::map<std::string, Shape>
 /// Maps the files that the metadata names, and checks them against it. The elements are read only when they are used.
 std::map<std::string, StoredTensor> map_shards(const std::filesystem::path& checkpoint, const Metadata& metadata);
 
+/// Call this before a save replaces the file. If there is none, it may have been renamed as a backup, which still needs
+/// its shards. They are marked, so that no later save removes them.
+void protect_shards_of_moved_file(const std::filesystem::path& checkpoint, const std::string& new_id = "");
+
 /// Removes the shards whose id is chosen, and then the folder if it is empty. It ignores errors, since the checkpoint
 /// is whole either way.
 void remove_shards(const std::filesystem::path& checkpoint, const std::function<bool(const std::string&)>& is_chosen);

@@ -109,6 +109,21 @@ TEST_CASE_METHOD(SharedFolder, "each save leaves one shard for each rank, and a 
   barrier();
 }
 
+TEST_CASE_METHOD(SharedFolder, "later saves keep the shards of a file that was renamed") {
+  if (world_size() == 1) SKIP("it takes two ranks");
+  Run run(0, Sharding::parameters);
+  const fs::path backup = path.string() + ".bak";
+  distributed::save_checkpoint(path, run.model, run.optimizer);
+  on_first_rank([&] { fs::rename(path, backup); });
+  run.go_on();
+  for (int i = 0; i < 2; ++i) distributed::save_checkpoint(path, run.model, run.optimizer);
+  distributed::save_checkpoint(path, make_model(1));
+  on_first_rank([&] { fs::copy(shards, backup.string() + ".shards"); });
+  distributed::load_checkpoint(backup, run.model, run.optimizer);
+  expect_same_weights(run.model, make_model(0), {});
+  barrier();
+}
+
 TEST_CASE_METHOD(SharedFolder, "a save that fails on one rank leaves the earlier checkpoint whole") {
   if (world_size() == 1) SKIP("it takes two ranks");
   Run run(0, Sharding::parameters);
