@@ -111,6 +111,8 @@ Walk::Share share_of_task(Builder& builder, int64_t axis, int64_t tasks) {
   return {axis, tasks, builder.compute_index(Code::first_task, {}), builder.compute_index(Code::end_task, {})};
 }
 
+void emit_nest(Builder& builder, Nest nest, bool of_partial_results);
+
 // Divides a reduced axis into bands, each of which leaves partial results. A second nest then reduces those.
 // The tasks divide `shared_axis`, or else the bands.
 void emit_in_bands(Builder& builder, Nest nest, Walk walk, int64_t axis, int64_t bands, int64_t tasks,
@@ -145,13 +147,11 @@ void emit_in_bands(Builder& builder, Nest nest, Walk walk, int64_t axis, int64_t
   emit_loops(builder, nest, walk);
   builder.end_loop({next});
   if (tasks > 1) builder.begin_stage(1);
-  emit(builder, second);
+  emit_nest(builder, second, true);
   for (const Term& partial : second.terms) builder.release(partial.array.first.buffer);
 }
 
-}  // namespace
-
-void emit(Builder& builder, Nest nest) {
+void emit_nest(Builder& builder, Nest nest, bool of_partial_results) {
   const bool tiny = is_tiny(nest.shape);
   simplify_axes(nest);
   if (tiny) return emit_loops(builder, nest, Walk::with(nest, {}, true));
@@ -165,6 +165,8 @@ void emit(Builder& builder, Nest nest) {
                       : std::min(most_tasks, power_below(size_of(nest.shape) / (work_for_a_task / work + 1)));
   const Longest kept = longest_loop(nest, walk, false), reduced = longest_loop(nest, walk, true);
   int64_t bands = reduced.axis < 0 ? 1 : bands_for_cache(nest, walk, reduced);
+  // The roundings of a few partial results do not average out, and a column has no lanes to spread its terms over.
+  if (of_partial_results || bands > 1) walk.longest_run = 4;
   if (kept.trips < 8) bands = std::max(bands, std::min(tasks, power_below(reduced.trips)));
 
   // The tasks divide the bands, or a kept axis.
@@ -179,5 +181,9 @@ void emit(Builder& builder, Nest nest) {
   emit_loops(builder, nest, walk);
   if (tasks > 1) builder.begin_stage(1);
 }
+
+}  // namespace
+
+void emit(Builder& builder, Nest nest) { emit_nest(builder, std::move(nest), false); }
 
 }  // namespace reel::code

@@ -11,10 +11,6 @@
 namespace reel::code {
 namespace {
 
-// A sum adds at most this many terms one after another, and then starts a new partial sum. So its rounding error grows
-// with the logarithm of its length.
-constexpr int64_t longest_run = 128;
-
 using Points = InlineVector<Point, 8>;
 
 class Walker {
@@ -85,7 +81,7 @@ class Walker {
 
   Regs loop(Reg first, Reg end, int64_t step, int64_t trips, const std::function<Regs(Reg)>& body) {
     int64_t run = 1;  // The trips of the loop inside this one.
-    while (kept_points_ > 0 && trips > run * longest_run) run *= longest_run;
+    while (kept_points_ > 0 && trips > run * walk_.longest_run) run *= walk_.longest_run;
     Regs initial{first};
     for (const Result* result : reductions_) initial.insert(initial.end(), kept_points_, identity(*result));
 

@@ -28,6 +28,10 @@ struct Walk {
   AxisSet unrolled = {};
   Shape order = {};  ///< Outermost first. The reduced axes come last.
   std::vector<Share> shares = {};
+
+  /// A sum adds at most this many terms one after another, and then starts a new partial sum. So its rounding error
+  /// grows with the logarithm of its length.
+  int64_t longest_run = 32;
 };
 
 /// The positions at which the loop over an axis must end and start again, because a piece ends. The first is 0, and the
